@@ -1,0 +1,78 @@
+"""Turn what users bring into arrays that are safe to keep in a graph."""
+
+from numbers import Real
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_KEPT = (*FLOATS, np.dtype(bool))
+_CHEAP_TO_COPY = 1024  # bytes
+_snapshots: WeakValueDictionary[tuple[Any, ...], np.ndarray] = WeakValueDictionary()
+
+
+def as_array(data: Any) -> np.ndarray:
+    """`data` as float64, unless it came as float32 or as booleans. May share its memory."""
+    if type(data) is np.ndarray and data.dtype in _KEPT:
+        return data
+    if hasattr(data, "toarray"):
+        raise TypeError("Sparse data is not supported. Make it dense with .toarray().")
+    if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
+        raise ValueError("The data has masked entries. Choose their value with .filled(value).")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError("The data is ragged. Give every row the same length.") from error
+    if array.dtype in _KEPT:
+        return array
+    if array.dtype.kind not in "iuf":
+        for item in array.flat if array.dtype == object else array.ravel()[:1].tolist():
+            if array.dtype != object or not isinstance(item, Real | np.bool_):
+                raise TypeError(_not_a_number(item))
+    return array.astype(np.float32 if array.dtype.str[1:] == "f4" else np.float64)
+
+
+def _not_a_number(item: Any) -> str:
+    if hasattr(item, "backward"):
+        return "An array of Values would lose their gradients. Join them with stack([...])."
+    if isinstance(item, str | bytes):
+        return f"Expected numbers, but got text ({item!r}). Convert or encode it as numbers first."
+    if isinstance(item, complex):
+        return f"Expected real numbers, but got a complex one ({item!r}). Use .real or abs()."
+    return f"Expected numbers, but got {item!r}. Pass a number, a list of numbers or an array."
+
+
+def snapshot(data: Any) -> np.ndarray:
+    """A private copy of `data`. One copy serves for as long as the contents stay the same."""
+    array = as_array(data)
+    if array.nbytes <= _CHEAP_TO_COPY:
+        return array.copy()
+    source = data if isinstance(data, np.ndarray) else array
+    place = (source.ctypes.data, source.shape, source.strides, array.dtype)
+    contents = array.tobytes()
+    copy = _snapshots.get(place)
+    if copy is None or copy.base != contents:
+        copy = _snapshots[place] = np.ndarray(array.shape, array.dtype, contents)
+    return copy
+
+
+def whole_numbers(array: Any) -> Any:
+    """Indices travel through a graph as floats. This turns them back."""
+    if array.dtype == bool:
+        return array
+    with np.errstate(invalid="ignore"):
+        integers = array.astype(np.intp)
+    wrong = integers != array
+    if wrong.any():
+        raise IndexError(f"An index must be a whole number, but got {array[wrong].flat[0]}.")
+    return integers
+
+
+def has_nan(array: Any) -> bool:
+    squares = np.vdot(array, array)  # several times quicker than isnan(array).any()
+    return squares != squares
+
+
+def shape_of(data: Any) -> tuple[int, ...]:
+    return getattr(data, "shape", ())

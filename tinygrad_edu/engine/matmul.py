@@ -1,0 +1,52 @@
+"""The matrix product. For C = A @ B, the gradients are grad @ Bᵀ and Aᵀ @ grad."""
+
+from typing import Any
+
+import numpy as np
+
+from .arrays import has_nan
+from .op import Builtin
+from .ops import times
+from .shape_ops import unbroadcast
+
+
+def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
+    """`a @ b`. In a rule, `zero_wins` is the position of the upstream gradient (see `times`)."""
+    try:
+        product = a @ b
+    except ValueError as error:
+        raise ValueError(
+            f"Cannot multiply shapes {a.shape} @ {b.shape}: the columns of the first must match "
+            "the rows of the second. Is a transpose missing? For a single number, use *."
+        ) from error
+    if zero_wins is None or not has_nan(product):
+        return product
+    left, right = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
+    upstream, local = (left, right.mT) if zero_wins == 0 else (right.mT, left)
+    # Only a term with a zero upstream and a non-finite local needs care. BLAS does the rest.
+    others = [tuple(range(m.ndim - 1)) for m in (upstream, local)]
+    risky = (upstream == 0).any(axis=others[0]) & ~np.isfinite(local).all(axis=others[1])
+    total = left[..., ~risky] @ right[..., ~risky, :]
+    for k in np.flatnonzero(risky):
+        column, row = left[..., :, k, None], right[..., None, k, :]
+        total += times(column, row) if zero_wins == 0 else times(row, column)
+    return total.reshape(product.shape)
+
+
+def _left_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = None) -> Any:
+    if b.ndim == 1:
+        return times(grad[..., None] if grad.ndim else grad, b)
+    if a.ndim == 1 and b.ndim > 2:
+        return unbroadcast(matmul(grad[..., None, :], b.mT, zero_wins=0), a.shape)
+    return unbroadcast(matmul(grad, b.mT, zero_wins=0), a.shape)
+
+
+def _right_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = None) -> Any:
+    if a.ndim == 1:
+        return times(grad, a) if b.ndim == 1 else times(grad[..., None, :], a[:, None])
+    if b.ndim == 1 and a.ndim > 2:
+        return unbroadcast(matmul(grad[..., None, :], a, zero_wins=0), b.shape)
+    return unbroadcast(matmul(a.mT, grad, zero_wins=1), b.shape)
+
+
+matmul = Builtin("matmul", _matmul, _left_rule, _right_rule, elementwise=False)

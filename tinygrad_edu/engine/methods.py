@@ -1,0 +1,147 @@
+"""The operators and methods that nodes and symbols share. Each one only calls an op."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from . import numpy_functions as functions
+from . import ops, reductions
+from .matmul import matmul
+from .op import Function, Op, Operand
+from .reductions import Axis
+from .shape_ops import getitem, reshape
+
+
+def _method(op: Op) -> Function:
+    return lambda self, *other: op(self, *other)
+
+
+def _reflected(op: Op) -> Function:
+    return lambda self, other: op(other, self)
+
+
+def _equality(op: Op) -> Function:
+    def compare(self: Any, other: Any) -> Any:
+        numeric = isinstance(other, Operand | int | float | list | tuple | np.ndarray | np.generic)
+        return op(self, other) if numeric else NotImplemented
+
+    return compare
+
+
+class NumberMethods(Operand):
+    """Arithmetic, the elementwise functions, and NumPy's protocols."""
+
+    __slots__ = ()
+
+    __add__, __radd__ = _method(ops.add), _reflected(ops.add)
+    __sub__, __rsub__ = _method(ops.sub), _reflected(ops.sub)
+    __mul__, __rmul__ = _method(ops.mul), _reflected(ops.mul)
+    __truediv__, __rtruediv__ = _method(ops.div), _reflected(ops.div)
+    __pow__, __rpow__ = _method(ops.power), _reflected(ops.power)
+    __neg__, __pos__, __abs__ = _method(ops.neg), _method(ops.identity), _method(ops.absolute)
+    __lt__, __le__ = _method(ops.less), _method(ops.less_equal)
+    __gt__, __ge__ = _method(ops.greater), _method(ops.greater_equal)
+    __eq__, __ne__ = _equality(ops.equal), _equality(ops.not_equal)
+    __hash__ = object.__hash__
+
+    exp, log, log1p = _method(ops.exp), _method(ops.log), _method(ops.log1p)
+    sqrt, sin, cos = _method(ops.sqrt), _method(ops.sin), _method(ops.cos)
+    tanh, sigmoid, softplus = _method(ops.tanh), _method(ops.sigmoid), _method(ops.softplus)
+    relu, abs, step = _method(ops.relu), _method(ops.absolute), _method(ops.step)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        if "out" in kwargs or (kwargs and method == "__call__"):
+            return self.on_data(function, args, kwargs)
+        return self.__array_function__(function, (), args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.where and len(args) == 1:
+            function = np.nonzero
+        if function in functions.DIFFERENTIABLE and not kwargs.keys() & {"out", "where", "dtype"}:
+            return functions.DIFFERENTIABLE[function](*args, **kwargs)
+        return self.on_data(function, args, kwargs)
+
+    def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """Answer a call of a NumPy function that is none of our ops."""
+        raise NotImplementedError
+
+
+class ArrayMethods(NumberMethods):
+    """What an array can do beyond a number, with NumPy's meaning."""
+
+    __slots__ = ()
+    shape: tuple[int, ...]
+
+    __matmul__, __rmatmul__ = _method(matmul), _reflected(matmul)
+    __and__ = __rand__ = _method(ops.logical_and)
+    __or__ = __ror__ = _method(ops.logical_or)
+    __invert__ = _method(ops.logical_not)
+    __getitem__ = getitem
+
+    sum, mean, prod = functions.total, functions.mean, functions.product
+    max, min = functions.largest, functions.smallest
+    var, std = functions.var, functions.std
+    logsumexp = functions.reducer(reductions.logsumexp)
+    clip, dot, swapaxes = functions.clip, functions.dot, functions.swapaxes
+    squeeze = functions.DIFFERENTIABLE[np.squeeze]
+    ravel = flatten = functions.DIFFERENTIABLE[np.ravel]
+    copy = _method(ops.identity)
+
+    def softmax(self, axis: Axis = -1) -> Any:
+        return reductions.softmax(self, axis=axis)
+
+    def log_softmax(self, axis: Axis = -1) -> Any:
+        return reductions.log_softmax(self, axis=axis)
+
+    def reshape(self, *shape: Any) -> Any:
+        return reshape(self, shape=functions.as_shape(shape[0] if len(shape) == 1 else shape))
+
+    def transpose(self, *axes: Any) -> Any:
+        return functions.permute(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def astype(self, dtype: Any) -> Any:
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise TypeError(
+                f"A Tensor holds float64 or float32, not {np.dtype(dtype)}. Whole floats serve "
+                "as indices and labels. For a NumPy array, use .data.astype(...)."
+            )
+        return ops.astype(self, dtype=np.dtype(dtype))
+
+    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Any:
+        return self.on_data(np.argmax, (self, axis), {"keepdims": keepdims})
+
+    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Any:
+        return self.on_data(np.argmin, (self, axis), {"keepdims": keepdims})
+
+    def all(self, axis: Axis = None, keepdims: bool = False) -> Any:
+        return self.on_data(np.all, (self, axis), {"keepdims": keepdims})
+
+    def any(self, axis: Axis = None, keepdims: bool = False) -> Any:
+        return self.on_data(np.any, (self, axis), {"keepdims": keepdims})
+
+    @property
+    def T(self) -> Any:
+        return functions.permute(self)
+
+    @property
+    def mT(self) -> Any:
+        return functions.swapaxes(self, -1, -2)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A single number (shape ()) has no length and no rows.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))

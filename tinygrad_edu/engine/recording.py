@@ -1,0 +1,41 @@
+"""Whether ops are recorded in a graph. Each thread has its own switch."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class _Mode(threading.local):
+    def __init__(self) -> None:
+        self.recording = True
+        self.differentiating = False  # inside a function that `grad` or its kin is running
+
+
+mode = _Mode()
+
+
+@contextmanager
+def switched(name: str, on: bool) -> Iterator[None]:
+    before = getattr(mode, name)
+    setattr(mode, name, on)
+    try:
+        yield
+    finally:
+        setattr(mode, name, before)
+
+
+def no_grad() -> Any:
+    """Record no graph, and let `p -= step` change a leaf in place.
+
+    A context manager and a decorator. Other threads go on recording.
+
+    >>> from tinygrad_edu import Value, no_grad
+    >>> w = Value(3.0)
+    >>> (w * w).backward()
+    >>> with no_grad():
+    ...     w -= 0.25 * w.grad
+    >>> w.data
+    1.5
+    """
+    return switched("recording", False)

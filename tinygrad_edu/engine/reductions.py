@@ -1,0 +1,119 @@
+"""Ops that work along an axis: sums and their kin, and softmax."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .op import Builtin, Function
+from .ops import astype, exp, times
+from .shape_ops import broadcast_to, concatenate, inverse_order
+
+Axis = int | tuple[int, ...] | None
+
+
+def axes_of(x: Any, axis: Axis) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def _reduction(name: str, forward: Function, rule: Function) -> Builtin:
+    """The rule is `(grad, out, x, axes)`, with `grad` and `out` ready to broadcast against x."""
+
+    def with_axes_restored(grad: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
+        axes = axes_of(x, axis)
+        if not keepdims and grad.ndim:
+            kept = tuple(1 if i in axes else size for i, size in enumerate(x.shape))
+            grad, out = grad.reshape(kept), out.reshape(kept)
+        return rule(grad, out, x, axes)
+
+    return Builtin(name, forward, with_axes_restored, elementwise=False)
+
+
+def count(x: Any, axis: Axis) -> int:
+    """How many elements go into each result of a reduction."""
+    return math.prod(x.shape[i] for i in axes_of(x, axis))
+
+
+def _shared_among_ties(grad: Any, out: Any, x: Any, axes: tuple[int, ...]) -> Any:
+    ties = astype(x == out, dtype=x.dtype)
+    return times(ties, grad / ties.sum(axis=axes, keepdims=True))
+
+
+def _product_of_others(x: Any, axes: tuple[int, ...]) -> Any:
+    """∂(∏x)/∂xᵢ, as (all before i) × (all after i). Dividing by xᵢ would fail at a zero."""
+    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
+    moved = x.transpose(order)
+    rows = moved.reshape((*moved.shape[: x.ndim - len(axes)], count(x, axes)))
+    others = _product_before(rows) * _product_before(rows[..., ::-1])[..., ::-1]
+    return others.reshape(moved.shape).transpose(inverse_order(order))
+
+
+def _product_before(rows: Any) -> Any:
+    products = concatenate([np.ones(rows[..., :1].shape, rows.dtype), rows[..., :-1]], axis=-1)
+    reach = 1  # each round doubles the number of factors in a product
+    while reach < rows.shape[-1]:
+        longer = products[..., reach:] * products[..., :-reach]
+        products = concatenate([products[..., :reach], longer], axis=-1)
+        reach *= 2
+    return products
+
+
+def _logsumexp(x: Any, axis: Axis, keepdims: Any) -> Any:
+    largest = np.maximum.reduce(x, axis=axis, keepdims=True)
+    shift = np.where(abs(largest) < math.inf, largest, 0.0)  # so that exp cannot overflow
+    total = np.add.reduce(np.exp(x - shift), axis=axis, keepdims=keepdims)
+    return np.log(total) + shift.reshape(total.shape)
+
+
+reduce_sum = _reduction(
+    "sum", np.add.reduce, lambda grad, out, x, axes: broadcast_to(grad, shape=x.shape)
+)
+reduce_mean = _reduction(
+    "mean",
+    lambda x, axis, keepdims: np.add.reduce(x, axis=axis, keepdims=keepdims) / count(x, axis),
+    lambda grad, out, x, axes: broadcast_to(grad / count(x, axes), shape=x.shape),
+)
+reduce_max = _reduction("max", np.maximum.reduce, _shared_among_ties)
+reduce_min = _reduction("min", np.minimum.reduce, _shared_among_ties)
+reduce_prod = _reduction(
+    "prod", np.multiply.reduce, lambda grad, out, x, axes: times(grad, _product_of_others(x, axes))
+)
+logsumexp = _reduction(
+    "logsumexp", _logsumexp, lambda grad, out, x, axes: times(grad, softmax(x, axis=axes))
+)
+
+
+# --- Softmax ---
+
+
+def _total(x: Any, axis: Axis) -> Any:
+    return np.add.reduce(x, axis=axis, keepdims=True)
+
+
+def _shifted(h: Any, axis: Axis) -> Any:
+    return h - np.maximum.reduce(h, axis=axis, keepdims=True)  # same softmax, and no overflow
+
+
+def _softmax(h: Any, axis: Axis) -> Any:
+    e = np.exp(_shifted(h, axis))
+    return e / _total(e, axis)
+
+
+def _softmax_rule(grad: Any, z: Any, h: Any, axis: Axis) -> Any:
+    weighted = times(grad, z)
+    return weighted - times(_total(weighted, axis), z)
+
+
+def _log_softmax(h: Any, axis: Axis) -> Any:
+    h = _shifted(h, axis)
+    return h - np.log(_total(np.exp(h), axis))
+
+
+softmax: Builtin = Builtin("softmax", _softmax, _softmax_rule, elementwise=False)
+log_softmax = Builtin(
+    "log_softmax",
+    _log_softmax,
+    lambda grad, out, h, axis: grad - times(_total(grad, axis), exp(out)),
+    elementwise=False,
+)

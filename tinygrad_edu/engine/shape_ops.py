@@ -1,0 +1,173 @@
+"""Ops that move elements about: reshaping, broadcasting, indexing and joining.
+
+Ops come in partners (broadcast and sum, index and scatter). Each is the other's rule, so every
+rule can itself be differentiated.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .arrays import shape_of, whole_numbers
+from .op import Builtin, Function, Operand, Params
+
+
+def _moving_op(name: str, forward: Function, rule: Function) -> Builtin:
+    return Builtin(name, forward, rule, elementwise=False, takes_booleans=True)
+
+
+# --- Shapes ---
+
+reshape = _moving_op(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda grad, out, x, shape: grad.reshape(x.shape),
+)
+transpose = _moving_op(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda grad, out, x, axes: grad.transpose(inverse_order(axes)),
+)
+broadcast_to = _moving_op(
+    "broadcast_to",
+    lambda x, shape: np.broadcast_to(x, shape),
+    lambda grad, out, x, shape: unbroadcast(grad, x.shape),
+)
+
+
+def inverse_order(axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(axes.index(axis) for axis in range(len(axes)))
+
+
+def unbroadcast(grad: Any, shape: tuple[int, ...]) -> Any:
+    """An input that was broadcast was used many times, so its gradient is a sum."""
+    if added := grad.ndim - len(shape):
+        grad = np.add.reduce(grad, axis=tuple(range(added)))
+    if grad.shape != shape:
+        stretched = tuple(axis for axis, size in enumerate(shape) if size != grad.shape[axis])
+        grad = np.add.reduce(grad, axis=stretched, keepdims=True)
+    return grad
+
+
+# --- Indexing ---
+# The arrays in a key are inputs of the op, like any others. ARRAY marks their places in the key.
+
+ARRAY = "array"
+
+
+def full_key(key: tuple[Any, ...], arrays: Sequence[Any]) -> tuple[Any, ...]:
+    remaining = iter(arrays)
+    return tuple(whole_numbers(next(remaining)) if part == ARRAY else part for part in key)
+
+
+def _add_at(total: np.ndarray, grad: Any, *arrays: Any, key: tuple[Any, ...]) -> np.ndarray:
+    if arrays:
+        np.add.at(total, full_key(key, arrays), grad)  # += would count a repeated index once
+    else:
+        total[key] += grad
+    return total
+
+
+index = _moving_op(
+    "index",
+    lambda x, *arrays, key: x[full_key(key, arrays) if arrays else key],
+    lambda grad, out, x, *arrays, key: scatter(grad, *arrays, key=key, shape=x.shape),
+)
+scatter: Builtin = _moving_op(
+    "scatter",
+    lambda x, *arrays, key, shape: _add_at(np.zeros(shape, x.dtype), x, *arrays, key=key),
+    lambda grad, out, x, *arrays, key, shape: index(grad, *arrays, key=key),
+)
+# Without this, a loop over n rows would scatter into n arrays of n rows each.
+index.add_into = lambda total, grad, x, *arrays, key: _add_at(total, grad, *arrays, key=key)
+
+
+def getitem(x: Any, key: Any) -> Any:
+    """`x[key]`, with NumPy's meaning."""
+    parts, arrays = [], []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, Operand | np.ndarray | Sequence | bool | np.bool_) or shape_of(part):
+            arrays.append(part)
+            part = ARRAY
+        elif isinstance(part, slice):  # a bound may be a 0-d array, which could change later
+            bounds = (part.start, part.stop, part.step)
+            part = slice(*(None if b is None else b.__index__() for b in bounds))
+        parts.append(part)
+    return index(x, *arrays, key=tuple(parts))
+
+
+# --- Joining ---
+
+
+class Join(Builtin):
+    """An op with any number of inputs. One rule serves them all, and is told the position."""
+
+    def rule(self, position: int) -> Function | None:
+        return self.rules[0]
+
+    def backward(
+        self, position: int, grad: Any, out: Any, operands: Sequence[Any], params: Params
+    ) -> Any:
+        return super().backward(0, grad, out, (position,), params)
+
+
+def _along(axis: int, part: int | slice) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, part)
+
+
+_stack = Join(
+    "stack",
+    lambda *parts, axis: np.stack(parts, axis) if axis or parts[0].ndim else np.array(parts),
+    lambda grad, out, i, axis: grad[_along(axis, i)],
+    elementwise=False,
+    takes_booleans=True,
+)
+_concatenate = Join(
+    "concatenate",
+    lambda *parts, axis, starts: np.concatenate(parts, axis),
+    lambda grad, out, i, axis, starts: grad[_along(axis, slice(starts[i], starts[i + 1]))],
+    elementwise=False,
+    takes_booleans=True,
+)
+
+
+def gathered(data: Any) -> Any:
+    """Nested lists of nodes as one node. Lists of plain numbers become an array."""
+    nested = isinstance(data, list | tuple) or (
+        isinstance(data, np.ndarray) and data.dtype == object and data.ndim
+    )
+    return stack(data) if nested and len(data) else data
+
+
+def _parts(arrays: Any, name: str) -> list[Any]:
+    parts = [gathered(part) for part in arrays]
+    if not parts:
+        raise ValueError(f"{name} needs at least one array.")
+    return parts
+
+
+def stack(arrays: Any, axis: int = 0) -> Any:
+    """Join Tensors, Values or arrays of one shape along a new axis, as `np.stack` does."""
+    parts = _parts(arrays, "stack")
+    if len(shapes := {shape_of(part) for part in parts}) > 1:
+        raise ValueError(f"Cannot stack ragged shapes {sorted(shapes)}. Give them all one shape.")
+    return _stack(*parts, axis=normalize_axis_index(axis, len(shapes.pop()) + 1))
+
+
+def concatenate(arrays: Any, axis: int | None = 0) -> Any:
+    """Join Tensors or arrays along an axis that they already have, as `np.concatenate` does."""
+    parts = _parts(arrays, "concatenate")
+    if axis is None:
+        parts, axis = [reshape(part, shape=(-1,)) for part in parts], 0
+    shapes = [shape_of(part) for part in parts]
+    if not all(shapes) or len(set(map(len, shapes))) > 1:
+        raise ValueError(
+            f"Cannot concatenate shapes {shapes[:8]}: all need the same number of axes, and at "
+            "least one. To join single numbers, use stack."
+        )
+    axis = normalize_axis_index(axis, len(shapes[0]))
+    starts = (0, *accumulate(shape[axis] for shape in shapes))
+    return _concatenate(*parts, axis=axis, starts=starts)

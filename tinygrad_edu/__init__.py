@@ -1,0 +1,61 @@
+"""Backpropagation for people who learn and teach it.
+
+`tinygrad_edu.show`, `tinygrad_edu.models` and `tinygrad_edu.compiler` are imported by name.
+"""
+
+from . import nn, optim, textbook
+from .engine import Op, Tensor, Value, grad, hessian, jacobian, no_grad, value_and_grad
+from .engine.ops import absolute as abs  # noqa: F401
+from .engine.ops import (
+    cos,
+    exp,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    sin,
+    softplus,
+    sqrt,
+    step,
+    tanh,
+    where,
+)
+from .engine.shape_ops import concatenate, stack
+from .nn import softmax
+from .training import History, train
+
+# `abs` is left out, so that `import *` does not hide Python's own.
+__all__ = [
+    "History",
+    "Op",
+    "Tensor",
+    "Value",
+    "concatenate",
+    "cos",
+    "exp",
+    "grad",
+    "hessian",
+    "jacobian",
+    "log",
+    "log1p",
+    "maximum",
+    "minimum",
+    "nn",
+    "no_grad",
+    "optim",
+    "relu",
+    "sigmoid",
+    "sin",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "stack",
+    "step",
+    "tanh",
+    "textbook",
+    "train",
+    "value_and_grad",
+    "where",
+]

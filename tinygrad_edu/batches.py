@@ -1,0 +1,47 @@
+"""The training set, and how it is cut into batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .engine.arrays import as_array
+from .nn.module import positive_count
+
+_ROWS_PER_PLAN = 2**16
+
+
+class Batches:
+    """Samples `X` and targets `y`, taken `batch_size` rows at a time."""
+
+    def __init__(self, X: Any, y: Any, batch_size: int | None, shuffle: bool, rng: Any) -> None:
+        self.X, self.y = as_array(X), as_array(y)
+        if not self.X.ndim or not self.y.ndim or not len(self.X):
+            raise ValueError(
+                f"X and y need one row for each sample, but have shapes {self.X.shape} and "
+                f"{self.y.shape}."
+            )
+        self.samples = len(self.X)
+        if len(self.y) != self.samples:
+            raise ValueError(
+                f"X has {self.samples} samples, but y has {len(self.y)}. Give one target for each."
+            )
+        size = self.samples if batch_size is None else positive_count("batch_size", batch_size)
+        self.size = min(size, self.samples)
+        self.per_epoch = -(-self.samples // self.size)
+        self.shuffle = shuffle and self.per_epoch > 1
+        self.rng = np.random.default_rng(rng)
+
+    def plans(self, epochs: int, one_at_a_time: bool) -> Iterator[np.ndarray]:
+        """The order of the samples, with a row for each epoch, for a few epochs at a time."""
+        together = 1 if one_at_a_time else max(1, _ROWS_PER_PLAN // self.samples)
+        for done in range(0, epochs, together):
+            plan = np.empty((min(together, epochs - done), self.samples), np.intp)
+            plan[:] = np.arange(self.samples)
+            yield self.rng.permuted(plan, axis=1, out=plan) if self.shuffle else plan
+
+    def take(self, plan: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Copies of the rows of X and y for one step of a plan."""
+        epoch, batch = divmod(step, self.per_epoch)
+        rows = plan[epoch, batch * self.size : (batch + 1) * self.size]
+        return self.X[rows], self.y[rows]

@@ -1,0 +1,33 @@
+"""Networks and losses: neurons on Values, layers on Tensors."""
+
+from .layers import Linear, ReLU, Sequential, Sigmoid, Tanh
+from .losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    mse_loss,
+    perceptron_loss,
+    softmax,
+    squared_error,
+)
+from .module import Module
+from .neurons import MLP, Layer, Neuron
+
+__all__ = [
+    "MLP",
+    "Layer",
+    "Linear",
+    "Module",
+    "Neuron",
+    "ReLU",
+    "Sequential",
+    "Sigmoid",
+    "Tanh",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "mse_loss",
+    "perceptron_loss",
+    "softmax",
+    "squared_error",
+]

@@ -1,0 +1,163 @@
+"""Losses. Each takes Tensors, arrays, Values or lists of Values, with samples along axis 0."""
+
+import math
+import warnings
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor, Value, reductions
+from ..engine.op import Builtin, Function
+from ..engine.ops import log, log1p, require, sigmoid, step, times, zero_wins
+from ..engine.tensor import as_tensor
+from ..engine.value import as_value
+from .targets import class_probabilities, matched, require_probabilities, require_zero_or_one
+
+
+def _holds_values(data: Any) -> bool:
+    if isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.dtype == object):
+        return any(map(_holds_values, data))
+    return isinstance(data, Value)
+
+
+def _as_values(tensor: Tensor) -> Any:
+    return [_as_values(row) for row in tensor] if tensor.shape else as_value(tensor)
+
+
+def _values_in_values_out(function: Function) -> Function:
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        output = args[0] if args else kwargs[function.__code__.co_varnames[0]]
+        return (
+            _as_values(result) if type(output) is not Tensor and _holds_values(output) else result
+        )
+
+    return call
+
+
+def _reduce(losses: Tensor, reduction: str) -> Tensor:
+    _check_reduction(reduction)
+    return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+def _reduce_over_samples(losses: Tensor, reduction: str) -> Tensor:
+    """As `_reduce`, but the losses of one sample's outputs are added, not averaged."""
+    return _reduce(
+        losses.sum(tuple(range(1, losses.ndim))) if losses.ndim > 1 else losses, reduction
+    )
+
+
+def _check_reduction(reduction: str) -> None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
+
+
+@_values_in_values_out
+def softmax(h: Any, axis: int = -1) -> Any:
+    """zᵢ = exp(hᵢ) / Σⱼ exp(hⱼ), with no overflow. Plain numbers give a plain array.
+
+    >>> softmax([-3, 2, -1, 0]).round(4)
+    array([0.0057, 0.839 , 0.0418, 0.1135])
+    """
+    z = as_tensor(h).softmax(axis)
+    return z if isinstance(h, Tensor) or z.requires_grad or _holds_values(h) else z.data
+
+
+@_values_in_values_out
+def squared_error(output: Any, target: Any, reduction: str = "sum") -> Any:
+    """E = ½ Σ (t − y)². "mean" divides by the number of samples."""
+    y, t = matched(output, target)
+    return _reduce_over_samples(0.5 * (t - y) ** 2, reduction)
+
+
+@_values_in_values_out
+def mse_loss(output: Any, target: Any, reduction: str = "mean") -> Any:
+    """The mean of (y − t)² over all elements, with no ½."""
+    y, t = matched(output, target)
+    return _reduce((y - t) ** 2, reduction)
+
+
+@_values_in_values_out
+def perceptron_loss(net: Any, target: Any, reduction: str = "sum") -> Any:
+    """(y − t)·net, with y = step(net) and t 0 or 1. Descent on it is the perceptron rule."""
+    net, t = matched(net, target)
+    require_zero_or_one(t)
+    return _reduce_over_samples((step(net) - t) * net, reduction)
+
+
+def _log_loss(y: Any, t: Any) -> Any:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        loss = -times(t, np.log(y)) - times(1 - t, np.log1p(-y))
+    message = (
+        "binary_cross_entropy is infinite: a probability is exactly 0 or 1, against its target. "
+        "Pass the logits to binary_cross_entropy_with_logits, which cannot saturate."
+    )
+    require(loss != math.inf, lambda: warnings.warn(message, RuntimeWarning, stacklevel=2))
+    return loss
+
+
+log_loss = Builtin(
+    "binary_cross_entropy",
+    _log_loss,
+    lambda grad, out, y, t: grad * (zero_wins(1 - t, (1 - t) / (1 - y)) - zero_wins(t, t / y)),
+    lambda grad, out, y, t: grad * (log1p(-y) - log(y)),
+)
+logistic_loss = Builtin(
+    "binary_cross_entropy_with_logits",
+    lambda net, t: times(step(net) - t, net) + np.log1p(np.exp(-abs(net))),
+    lambda grad, out, net, t: grad * (sigmoid(net) - t),
+    lambda grad, out, net, t: -grad * net,
+)
+
+
+@_values_in_values_out
+def binary_cross_entropy(output: Any, target: Any, reduction: str = "mean") -> Any:
+    """−[t log y + (1 − t) log(1 − y)] for probabilities y. Nothing is clamped."""
+    y, t = matched(output, target)
+    require_probabilities(y, "output", "For logits, use binary_cross_entropy_with_logits.")
+    require_probabilities(t, "target", "Encode the two classes as 0 and 1.")
+    return _reduce(log_loss(y, t), reduction)
+
+
+@_values_in_values_out
+def binary_cross_entropy_with_logits(output: Any, target: Any, reduction: str = "mean") -> Any:
+    """`binary_cross_entropy(sigmoid(output), target)`, but exact for logits of any size."""
+    net, t = matched(output, target)
+    require_probabilities(t, "target", "Encode the two classes as 0 and 1.")
+    return _reduce(logistic_loss(net, t), reduction)
+
+
+def _nll(log_z: Any, t: Any, axis: int | None, scale: float) -> Any:
+    with np.errstate(invalid="ignore"):  # 0 × log 0 counts as 0
+        return 0.0 - scale * np.add.reduce(times(t, log_z), axis=axis)
+
+
+def _nll_rule(grad: Any, other: Any, axis: int | None, scale: float) -> Any:
+    return times(-scale * (grad if axis is None else grad[..., None]), other)
+
+
+# The negative log-likelihood −Σ t log z, summed over `axis` and multiplied by `scale`.
+nll = Builtin(
+    "nll",
+    _nll,
+    lambda grad, out, log_z, t, axis, scale: _nll_rule(grad, t, axis, scale),
+    lambda grad, out, log_z, t, axis, scale: _nll_rule(grad, log_z, axis, scale),
+    elementwise=False,
+)
+
+
+@_values_in_values_out
+def cross_entropy(output: Any, target: Any, reduction: str = "mean") -> Any:
+    """ℓ = −h_y + log Σⱼ exp(hⱼ), for logits h and labels 0…k−1, or for one-hot rows.
+
+    >>> cross_entropy([[900, 0]], [1]).item()
+    900.0
+    """
+    _check_reduction(reduction)
+    h = as_tensor(output)
+    t = class_probabilities(h, as_tensor(target))
+    samples = len(h) if h.ndim == 2 and reduction == "mean" else 1
+    log_z = reductions.log_softmax(h, axis=-1)
+    return nll(log_z, t, axis=-1 if reduction == "none" else None, scale=1 / samples)

@@ -1,0 +1,128 @@
+"""Networks of single neurons, on Values. The names and defaults are micrograd's."""
+
+import random
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.op import Function
+from .module import Module, positive_count
+
+ACTIVATIONS: dict[str, Function] = {
+    "sigmoid": lambda net: net.sigmoid(),
+    "tanh": lambda net: net.tanh(),
+    "relu": lambda net: net.relu(),
+    "step": lambda net: net.step(),
+    "identity": lambda net: net,
+}
+
+
+def _generator(rng: Any) -> Any:
+    """Without a seed, draw from Python's `random`, so that `random.seed` decides the weights."""
+    return None if rng is None else np.random.default_rng(rng)
+
+
+class Neuron(Module):
+    """y = activation(w·x + b). The weights start uniform in (−1, 1), and the bias at 0.
+
+    The activation is "relu", or "identity" if `nonlin` is false, unless it is named.
+    """
+
+    def __init__(
+        self, nin: int, nonlin: bool = True, activation: str | None = None, rng: Any = None
+    ) -> None:
+        if isinstance(nonlin, str):
+            raise TypeError(f"Name the activation by keyword: activation={nonlin!r}.")
+        if activation is None:
+            activation = "relu" if nonlin else "identity"
+        if activation not in ACTIVATIONS:
+            raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}.")
+        uniform = (_generator(rng) or random).uniform
+        self.w = [Value(uniform(-1, 1)) for _ in range(positive_count("nin", nin))]
+        self.b = Value(0.0)
+        self.activation = activation
+
+    @property
+    def nonlin(self) -> bool:
+        return self.activation != "identity"
+
+    @nonlin.setter
+    def nonlin(self, nonlin: bool) -> None:
+        if bool(nonlin) != self.nonlin:
+            self.activation = "relu" if nonlin else "identity"
+
+    def net(self, x: Any) -> Any:
+        """The weighted sum w·x + b, for one sample."""
+        if type(x) is not list:
+            x = list(x) if np.iterable(x) else [x]
+        if x and (isinstance(x[0], list | tuple) or getattr(x[0], "shape", ())):
+            raise ValueError(
+                "A Neuron takes one sample, but got a batch of them. Write [net(x) for x in X]."
+            )
+        if len(x) != len(self.w):
+            raise ValueError(f"This Neuron takes {len(self.w)} features, but got {len(x)}.")
+        net = self.b
+        for w_i, x_i in zip(self.w, x, strict=False):
+            net = net + w_i * x_i
+        return net
+
+    def forward(self, x: Any) -> Any:
+        return ACTIVATIONS[self.activation](self.net(x))
+
+    def __repr__(self) -> str:
+        kind = {"relu": "ReLU", "identity": "Linear"}.get(self.activation, self.activation.title())
+        return f"{kind}Neuron({len(self.w)})"
+
+
+class Layer(Module):
+    """`nout` neurons on the same input. Returns a list of Values, or one Value if `nout` is 1."""
+
+    def __init__(self, nin: int, nout: int, rng: Any = None, **kwargs: Any) -> None:
+        rng = _generator(rng)
+        self.neurons = [Neuron(nin, rng=rng, **kwargs) for _ in range(positive_count("nout", nout))]
+
+    def forward(self, x: Any) -> Any:
+        x = list(x) if np.iterable(x) else [x]
+        outputs = [neuron(x) for neuron in self.neurons]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def __repr__(self) -> str:
+        return f"Layer of [{', '.join(map(repr, self.neurons))}]"
+
+
+class MLP(Module):
+    """Layers of the sizes in `nouts`, each feeding the next.
+
+    >>> from tinygrad_edu import nn
+    >>> net = nn.MLP(2, [3, 1], activation="sigmoid", output_activation="sigmoid", rng=0)
+    >>> 0 < net([0.5, -1.0]) < 1, len(net.parameters())
+    (True, 13)
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nouts: Sequence[int],
+        activation: str = "relu",
+        output_activation: str = "identity",
+        rng: Any = None,
+    ) -> None:
+        if not np.iterable(nouts) or not len(nouts):
+            raise ValueError(f"nouts lists the layers' sizes, as in [16, 1], but is {nouts!r}.")
+        rng = _generator(rng)
+        activations = [activation] * (len(nouts) - 1) + [output_activation]
+        self.layers = [
+            Layer(*sizes, activation=name, rng=rng)
+            for sizes, name in zip(pairwise([nin, *nouts]), activations, strict=True)
+        ]
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        return f"MLP of [{', '.join(map(repr, self.layers))}]"

@@ -1,0 +1,143 @@
+"""Optimisers: each is one formula from a parameter and its gradient to the next parameter."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .engine import Node
+from .engine.ops import sqrt
+
+State = dict[str, Any]
+
+
+class Optimizer:
+    """Base class. `update` changes nothing, so it runs on floats, arrays and symbols alike."""
+
+    def __init__(self, params: Iterable[Any], lr: float) -> None:
+        if isinstance(params, Node) or not isinstance(params, Iterable):
+            raise TypeError("Pass the parameters as a list: [w, b], or net.parameters().")
+        params = list(params)
+        for position, p in enumerate(params):
+            if not isinstance(p, Node):
+                raise TypeError(
+                    f"Parameter {position} is a {type(p).__name__}, not a Value or a Tensor. "
+                    "Wrap it, as in Tensor(w, requires_grad=True)."
+                )
+            if p.op is not None:
+                raise ValueError(
+                    f"Parameter {position} is the result of {p.op.name!r}, and only a leaf can "
+                    "be trained. Do that arithmetic on the data, then wrap it."
+                )
+        if not any(p.requires_grad for p in params):
+            raise ValueError("There is nothing to train: no parameter has requires_grad=True.")
+        self.params: list[Any] = list(dict.fromkeys(params))
+        self.lr = _in_range("lr", lr)
+        self.state: list[State] = [{} for _ in self.params]
+
+    def initial_state(self, theta: Any) -> State:
+        """What the optimiser remembers about one parameter before its first step."""
+        return {}
+
+    def update(self, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+        """The parameter and its state after one step."""
+        raise NotImplementedError
+
+    def step(self) -> None:
+        """Move every parameter that has a gradient."""
+        moves = []
+        for position, p in enumerate(self.params):
+            if (grad := p.peek_grad()) is not None:
+                theta = p.snapshot()
+                state = self.state[position] or self.initial_state(theta)
+                moves.append((position, *self.update(theta, grad, state)))
+        self.commit(moves)
+
+    def commit(self, moves: list[tuple[int, Any, State]]) -> None:
+        """Give parameters, by position, their new data and state: all of them, come what may."""
+        try:
+            for position, theta, state in moves:
+                self.params[position].assign(theta)
+                self.state[position] = state
+        except KeyboardInterrupt:
+            self.commit(moves)
+            raise
+
+    def zero_grad(self) -> None:
+        for p in self.params:
+            p.zero_grad()
+
+
+class SGD(Optimizer):
+    """θ ← θ − η∇f, with optional momentum and weight decay as in PyTorch.
+
+    >>> from tinygrad_edu import Value, optim
+    >>> w = Value(3.0)
+    >>> sgd = optim.SGD([w], lr=0.25)
+    >>> (w * w).backward()
+    >>> sgd.step()
+    >>> w.data
+    1.5
+    """
+
+    def __init__(
+        self, params: Iterable[Any], lr: float, momentum: float = 0, weight_decay: float = 0
+    ) -> None:
+        super().__init__(params, lr)
+        self.momentum = _in_range("momentum", momentum)
+        self.weight_decay = _in_range("weight_decay", weight_decay)
+
+    def initial_state(self, theta: Any) -> State:
+        return {"velocity": _zeros_like(theta)} if self.momentum else {}
+
+    def update(self, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+        if self.weight_decay:
+            grad = grad + self.weight_decay * theta
+        if self.momentum:
+            grad = self.momentum * state["velocity"] + grad
+            state = {"velocity": grad}
+        return theta - self.lr * grad, state
+
+
+class Adam(Optimizer):
+    """Steps of about `lr`, from running means of the gradient and of its square (Kingma and Ba)."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr)
+        self.betas = tuple(_in_range("each of betas", beta, below=1) for beta in betas)
+        self.eps = _in_range("eps", eps)
+        self.weight_decay = _in_range("weight_decay", weight_decay)
+
+    def initial_state(self, theta: Any) -> State:
+        return {"t": 0.0, "m": _zeros_like(theta), "v": _zeros_like(theta)}
+
+    def update(self, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+        beta1, beta2 = self.betas
+        if self.weight_decay:
+            grad = grad + self.weight_decay * theta
+        t = state["t"] + 1
+        m = beta1 * state["m"] + (1 - beta1) * grad
+        v = beta2 * state["v"] + (1 - beta2) * (grad * grad)
+        # Both means start at 0, and so are too small at first, by the factor 1 − βᵗ.
+        step_size, v_scale = self.lr / (1 - beta1**t), 1 / (1 - beta2**t)
+        return theta - step_size * m / (sqrt(v * v_scale) + self.eps), {"t": t, "m": m, "v": v}
+
+
+def _zeros_like(theta: Any) -> Any:
+    return 0.0 if type(theta) is float else np.zeros_like(theta)
+
+
+def _in_range(name: str, number: Any, below: float = math.inf) -> float:
+    if not isinstance(number, Real) or not 0 <= float(number) < below:
+        limit = "" if below == math.inf else f" and below {below}"
+        raise ValueError(f"{name} must be a finite number of at least 0{limit}, not {number!r}.")
+    return float(number)

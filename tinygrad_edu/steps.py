@@ -1,0 +1,60 @@
+"""One step of descent: forward, backward, update."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .batches import Batches
+from .engine import Node, Tensor, Value
+from .optim import Optimizer
+
+
+class EngineSteps:
+    """Takes steps on the engine. The compiler's steps have the same `run` and `refresh`."""
+
+    def __init__(
+        self, loss_fn: Callable[[Any, Any], Any], optimizer: Optimizer, batches: Batches
+    ) -> None:
+        self.loss_fn, self.optimizer, self.batches = loss_fn, optimizer, batches
+        self.on_values = all(isinstance(p, Value) for p in optimizer.params)
+
+    def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
+        """Take steps `start` up to `stop` of a plan, and write down their losses."""
+        wrap = _as_values if self.on_values else Tensor.constant
+        for step in range(start, stop):
+            x, y = self.batches.take(plan, step)
+            loss = self.loss(wrap(x, "x"), wrap(y, "t"))
+            try:
+                self.backward(loss)
+                self.optimizer.step()
+            finally:
+                self.optimizer.zero_grad()
+            losses[step] = loss.item()
+
+    def refresh(self) -> None:
+        """Called after the user's code has run, and may have changed anything."""
+
+    def loss(self, x: Any, y: Any) -> Any:
+        loss = self.loss_fn(x, y)
+        if not isinstance(loss, Node):
+            raise TypeError(
+                f"loss_fn returned a {type(loss).__name__}. Return the loss as a Value or a "
+                "Tensor, without .item() or .data."
+            )
+        return loss
+
+    def backward(self, loss: Any) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+        if all(p.peek_grad() is None for p in self.optimizer.params):
+            raise ValueError(
+                "The loss depends on none of the optimiser's parameters. "
+                "Build the optimiser from the network that loss_fn uses."
+            )
+
+
+def _as_values(array: np.ndarray, label: str) -> Any:
+    if array.ndim > 1:
+        return [_as_values(row, label) for row in array]
+    return [Value(number, label) for number in array.astype(float).tolist()]

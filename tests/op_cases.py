@@ -1,0 +1,145 @@
+"""`CASES`: calls of every built-in op that has a rule, for the table-driven tests.
+
+A row is a `Case`:
+
+- `op`, the op's name in `BUILTINS`;
+- `f`, a function of one node for each input. It also runs on plain arrays. Its graph holds that
+  op, and mostly nothing else. The result may have any shape;
+- `inputs`, seeded float64 arrays, read-only, inside the op's domain and away from its kinks. The
+  gradient is wanted for every one of them;
+- `id`, a name for the test.
+
+Between them, the rows of an op run each of its rules. `engine/test_rules.py` fails if they do not.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_edu import Tensor, concatenate, stack
+from tinygrad_edu.engine.op import BUILTINS
+
+
+class Case(NamedTuple):
+    op: str
+    f: Callable[..., Any]
+    inputs: tuple[np.ndarray, ...]
+    id: str
+
+    def tensors(self, dtype=None):
+        """Fresh leaves that hold the inputs."""
+        return [Tensor(x, requires_grad=True, dtype=dtype) for x in self.inputs]
+
+
+CASES: list[Case] = []
+_rng = np.random.default_rng(0)
+_rows = Counter()
+
+
+def row(op, *inputs, f=None, **params):
+    """Add a case. Without `f`, it is the op itself, called with `params`."""
+    _rows[op] += 1
+    inputs = tuple(np.array(x, dtype=float) for x in inputs)
+    for x in inputs:
+        x.flags.writeable = False
+    f = f or (lambda *nodes: BUILTINS[op](*nodes, **params))
+    CASES.append(Case(op, f, inputs, f"{op}-{_rows[op]}"))
+
+
+def spread(low, high, shape):
+    """Numbers in random order between `low` and `high`, no two of them close."""
+    n = int(np.prod(shape))
+    steps = (_rng.permutation(n) + _rng.uniform(0.25, 0.75, n)) / n
+    return (low + (high - low) * steps).reshape(shape)
+
+
+def positive(*shape):
+    return spread(0.4, 2.0, shape)
+
+
+def real(*shape):
+    """Of both signs, and away from 0."""
+    signs = _rng.permutation(np.resize([1, -1], int(np.prod(shape)))).reshape(shape)
+    return signs * positive(*shape)
+
+
+def probability(*shape):
+    return spread(0.1, 0.9, shape)
+
+
+MASK = np.array([[True, False, True], [False, False, True]])
+
+# --- Elementwise ---
+
+for op in ["add", "sub", "mul", "div"]:
+    row(op, real(2, 3), real(2, 3))
+    row(op, real(3, 1), real(4))
+    row(op, real(), real(2))
+row("pow", positive(2, 3), real(2, 3))
+row("pow", positive(3, 1), real(2))
+row("pow", real(2, 3), f=lambda x: x**3)
+row("pow", real(2, 3), f=lambda x: x**2)
+row("pow", real(2, 3), f=lambda x: 3**x)
+for op in ["neg", "exp", "expm1", "sin", "cos", "arctan", "tanh", "sigmoid", "softplus"]:
+    row(op, real(2, 3))
+for op in ["relu", "abs", "sign", "step", "identity"]:
+    row(op, real(2, 3))
+for op in ["log", "log1p", "sqrt"]:
+    row(op, positive(2, 3))
+for op in ["maximum", "minimum"]:
+    row(op, [[0.3, -1.2, 1.7], [-0.6, 0.9, 0.1]], [0.8, -0.4, 1.1])
+row("clip", [-1.7, -0.3, 0.4, 1.9], [-1.1, -0.9, -0.5, -0.8], 1.2)
+row("where", real(2, 3), real(3), f=lambda x, y: BUILTINS["where"](MASK, x, y))
+row("astype", real(2, 3), dtype=np.dtype(float))
+row("zero_wins", real(2, 3), f=lambda product: BUILTINS["zero_wins"](MASK, product))
+
+# --- Along an axis ---
+
+for op in ["sum", "mean", "max", "min", "prod", "logsumexp"]:
+    row(op, real(2, 3), axis=None, keepdims=False)
+    row(op, real(2, 3), axis=-1, keepdims=False)
+    row(op, real(2, 3, 2), axis=(0, 2), keepdims=True)
+for op in ["softmax", "log_softmax"]:
+    row(op, real(2, 3), axis=-1)
+    row(op, real(3, 2), axis=0)
+
+# --- Matrix products ---
+
+row("matmul", real(2, 3), real(3, 4))
+row("matmul", real(3), real(3))
+row("matmul", real(2, 3), real(3))
+row("matmul", real(3), real(3, 2))
+row("matmul", real(2, 2, 3), real(3))
+row("matmul", real(3), real(2, 3, 2))
+row("matmul", real(2, 1, 2, 3), real(2, 3, 2))
+row("linear", real(4, 3), real(2, 3), real(2))
+row("linear", real(3), real(2, 3), real(2))
+row("linear", real(2, 2, 3), real(2, 3))
+
+# --- Shapes, indexing and joining ---
+
+row("reshape", real(2, 3), shape=(3, -1))
+row("transpose", real(2, 3, 2), axes=(1, 2, 0))
+row("broadcast_to", real(3, 1), shape=(2, 3, 2))
+row("index", real(3, 4), f=lambda x: x[1:, None, ::-2])
+row("index", real(3, 4), f=lambda x: x[..., 1])
+row("index", real(3, 4), f=lambda x: x[[0, 0, 2], [1, 1, -1]])
+row("index", real(2, 3), f=lambda x: x[MASK])
+row("scatter", real(2), key=(1, slice(0, 2)), shape=(2, 3))
+row(
+    "scatter",
+    real(3),
+    f=lambda x: BUILTINS["scatter"](x, np.array([2, 0, 2]), key=("array",), shape=(4,)),
+)
+row("stack", real(2, 3), real(2, 3), f=lambda x, y: stack([x, y], axis=1))
+row("stack", real(), real(), real(), f=lambda *parts: stack(parts))
+row("concatenate", real(2, 1), real(2, 3), f=lambda x, y: concatenate([x, y], axis=-1))
+
+# --- Losses ---
+
+row("binary_cross_entropy", probability(2, 3), probability(2, 3))
+row("binary_cross_entropy_with_logits", real(2, 3), probability(2, 3))
+row("nll", -positive(2, 3), probability(2, 3), axis=None, scale=0.5)
+row("nll", -positive(2, 3), probability(2, 3), axis=-1, scale=1.0)

@@ -1,0 +1,107 @@
+"""How a linear model tunes itself: SciPy's L-BFGS, fed with the engine's gradients."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg, optimize
+
+from ..engine import Tensor
+from ..nn.layers import linear
+from .problem import LossCurve, Problem, chunks
+
+_MOST_ITERATIONS = 1000
+_MOST_FEATURES_TO_DECORRELATE = 2000
+
+
+def minimise(
+    loss_fn: Callable[[], Tensor],
+    parameters: list[Tensor],
+    iterations: int,
+    tolerance: float,
+    after_step: Callable[[float], Any],
+) -> bool:
+    """Move the parameters downhill until no slope is over `tolerance`. True if that ended well.
+
+    `after_step(loss)` ends the search by returning True.
+    """
+    ends = np.cumsum([p.size for p in parameters])
+    rounding = float(np.finfo(parameters[0].dtype).eps)
+
+    def place(theta: np.ndarray) -> None:
+        for p, part in zip(parameters, np.split(theta, ends[:-1]), strict=True):
+            p.assign(part.reshape(p.shape).copy())
+            p.zero_grad()
+
+    def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        place(theta)
+        loss = loss_fn()
+        loss.backward()
+        return loss.item(), np.concatenate([p.grad.ravel() for p in parameters], dtype=float)
+
+    def callback(intermediate_result: Any) -> None:
+        if after_step(float(intermediate_result.fun)):
+            raise StopIteration
+
+    start = np.concatenate([p.snapshot().ravel() for p in parameters], dtype=float)
+    options = {"maxiter": iterations, "gtol": tolerance, "ftol": rounding}
+    result = optimize.minimize(
+        loss_and_gradient, start, method="L-BFGS-B", jac=True, callback=callback, options=options
+    )
+    place(result.x)
+    if not result.nit:
+        after_step(float(result.fun))
+    # Near the bottom, rounding hides any further gain from the line search, which then gives up.
+    return bool(result.success or abs(result.jac).max() < 10 * np.sqrt(rounding))
+
+
+def fit_convex(
+    problem: Problem, curve: LossCurve, epochs: int | None, curvature: float, tolerance: float
+) -> str | None:
+    """Minimise the loss of one layer. `curvature` is roughly its second derivative in net."""
+    if epochs == 0:
+        return None
+    (layer,) = problem.layers
+    X, t = Tensor.constant(problem.X), Tensor.constant(problem.t)
+    basis = _even_basis(problem.X, problem.l2[0] / curvature if problem.l2 else None)
+    stretch = curvature**-0.5  # a curvature of 1 is what L-BFGS assumes at first
+    directions = layer.in_features if basis is None else basis.shape[0]
+    v = Tensor(np.zeros((layer.out_features, directions)), True, dtype=X.dtype)
+    c = [] if layer.bias is None else [Tensor(np.zeros(layer.out_features), True, dtype=X.dtype)]
+
+    def weight_and_bias() -> list[Tensor]:
+        return [stretch * p for p in (v if basis is None else v @ basis, *c)]
+
+    def objective() -> Tensor:
+        w, *b = weight_and_bias()
+        return problem.loss(linear(X, w, *b), t, "mean") + problem.penalty([w])
+
+    iterations = epochs or _MOST_ITERATIONS
+    converged = minimise(objective, [v, *c], iterations, tolerance, lambda x: curve.extend([x]))
+    for parameter, found in zip(layer.parameters(), weight_and_bias(), strict=True):
+        parameter.data = found.snapshot()
+    return None if converged else curve.unfinished()
+
+
+def _even_basis(X: np.ndarray, l2: Any) -> Tensor | None:
+    """Directions for w along which the loss curves about equally, and independently.
+
+    Correlated features make the loss a long, narrow valley, in which descent crawls. Writing
+    w = v @ basis makes it a round bowl in v, and does not move its lowest point.
+    """
+    samples, features = X.shape
+    if l2 is None:
+        # XᵀX would lose half the digits, and with no penalty the faintest directions count.
+        R = np.linalg.qr(X, mode="r") if samples > features else X
+        _, spread, directions = np.linalg.svd(R / np.sqrt(samples), full_matrices=False)
+        real = spread > 10 * np.finfo(X.dtype).eps * np.sqrt(features) * spread[0]
+        basis = directions[real] / spread[real, None] if real.any() else np.zeros((1, features))
+    elif features <= min(samples, _MOST_FEATURES_TO_DECORRELATE):
+        parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
+        hessian = sum(part.T @ part for part in parts) / samples
+        hessian[np.diag_indices(features)] += np.maximum(l2, 1e-10)
+        lower = np.linalg.cholesky(hessian)
+        basis = linalg.solve_triangular(lower, np.eye(features), lower=True)
+    else:
+        return None
+    return Tensor.constant(basis.astype(X.dtype))

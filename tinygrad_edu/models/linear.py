@@ -1,0 +1,194 @@
+"""The four models of one layer. They share net = w·x + b, and differ in their loss."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.utils.validation import check_is_fitted
+
+from .. import nn
+from ..optim import SGD
+from .base import Model
+from .lbfgs import fit_convex
+from .pocket import fit_pocket
+from .problem import LossCurve, Problem
+from .settings import check_settings
+from .tasks import Classifier, ProbabilisticClassifier, Regressor
+
+
+class LinearModel(Model):
+    def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
+        layer = nn.Linear(features, self.n_outputs_, self.fit_intercept, dtype, rng=0)
+        for parameter in layer.parameters():
+            parameter.data = 0
+        return nn.Sequential(layer)
+
+    def _step_size(self) -> float:
+        return min(0.1, 0.5 / math.sqrt(self.n_features_in_))
+
+    def _layer(self) -> nn.Linear:
+        check_is_fitted(self)
+        return self.network_[0]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weights of `network_` themselves, with a row for each output."""
+        w = self._layer().weight.data
+        return w[0] if isinstance(self, Regressor) and len(w) == 1 else w
+
+    @coef_.setter
+    def coef_(self, w: Any) -> None:
+        self._layer().weight.data = np.atleast_2d(w)
+
+    @property
+    def intercept_(self) -> Any:
+        """The bias of each output."""
+        layer = self._layer()
+        b = np.zeros(self.n_outputs_, layer.weight.dtype) if layer.bias is None else layer.bias.data
+        return b[0] if isinstance(self, Regressor) and len(b) == 1 else b
+
+    @intercept_.setter
+    def intercept_(self, b: Any) -> None:
+        if (bias := self._layer().bias) is None:
+            raise AttributeError("This model has no bias to set. Fit with fit_intercept=True.")
+        bias.data = b
+
+
+class LinearClassifier(Classifier, LinearModel):
+    def decision_function(self, X: Any) -> np.ndarray:
+        """w·x + b: for two classes one number, which is high for `classes_[1]`, else one each."""
+        return self._scores(X)
+
+    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
+        return fit_convex(problem, curve, self.epochs, curvature=0.05, tolerance=1e-6)
+
+    def _default_l2(self, samples: int) -> float:
+        # scikit-learn's C = 1 is 1 / samples, which on a truth table outweighs the data.
+        return 1 / (samples + 100)
+
+
+class Perceptron(LinearClassifier):
+    """y = step(w·x + b), trained by the rule Δw = η(t − y)x. Many classes get a neuron each.
+
+    Without a `learning_rate` it keeps the best weights that it has seen.
+
+    >>> X, t = [[1, 1], [0, 0], [1, 0], [0, 1]], [1, 0, 0, 0]
+    >>> gate = Perceptron(learning_rate=0.1, epochs=10, shuffle=False).fit(X, t)
+    >>> gate.coef_, gate.intercept_
+    (array([[0.1, 0.2]]), array([-0.2]))
+    """
+
+    _can_diverge = False  # its loss is 0 at the start, and need not fall
+
+    def __init__(
+        self,
+        learning_rate: float | None = None,
+        *,
+        epochs: int | None = None,
+        batch_size: int | None = 1,
+        reduction: str = "mean",
+        l2: float | None = None,
+        shuffle: bool = True,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+        compile: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+        return nn.perceptron_loss(output, t, reduction)
+
+    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
+        return fit_pocket(problem, curve, self.epochs)
+
+    def _default_l2(self, samples: int) -> float:
+        return 0.0
+
+    def _one_pass(self, problem: Problem) -> list[float]:
+        return problem.descend(SGD(self.network_.parameters(), lr=1.0), epochs=1)
+
+
+class LinearUnit(Regressor, LinearModel):
+    """y = w·x + b, with the loss E = ½ Σ (t − y)². Without a `learning_rate`: least squares.
+
+    >>> line = LinearUnit().fit([[100], [400], [1000]], [203, 803, 2003])
+    >>> print(line.coef_.round(6), line.intercept_.round(6))
+    [2.] 3.0
+    """
+
+    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+        return nn.squared_error(output, t, reduction)
+
+    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
+        return fit_convex(problem, curve, self.epochs, curvature=1.0, tolerance=1e-12)
+
+
+class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
+    """y = σ(w·x + b) for two classes, with the loss −[t log y + (1 − t) log(1 − y)].
+
+    It predicts `classes_[1]` where y > `threshold`.
+
+    >>> model = LogisticRegression().fit([[1], [2], [8], [9]], ["fail", "fail", "pass", "pass"])
+    >>> model.predict([[3], [7]]).tolist()
+    ['fail', 'pass']
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | None = None,
+        *,
+        epochs: int | None = None,
+        batch_size: int | None = 32,
+        reduction: str = "mean",
+        l2: float | None = None,
+        shuffle: bool = True,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+        compile: bool | str = "auto",
+        threshold: float = 0.5,
+    ) -> None:
+        self._keep(locals())
+
+    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+        return nn.binary_cross_entropy_with_logits(output, t, reduction)
+
+    def _learn_outputs(self, y: np.ndarray) -> None:
+        super()._learn_outputs(y)
+        if len(self.classes_) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. y has {len(self.classes_)} classes: "
+                "use SoftmaxRegression, which is logistic regression for any number of them."
+            )
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row of X, in the labels that `fit` was given."""
+        check_settings({"threshold": self.threshold})  # it may have been set since the fit
+        above = self._scores(X) > logit(self.threshold)  # σ(net) > threshold, without rounding
+        return self.classes_[above.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class SoftmaxRegression(ProbabilisticClassifier, LinearClassifier):
+    """z = softmax(h) with h = θᵀx + b, and the loss ℓ = −h_y + log Σⱼ exp(hⱼ).
+
+    `coef_` is θᵀ, with a row for each class, also when there are only two.
+
+    >>> model = SoftmaxRegression().fit([[1], [2], [5], [6], [9], [10]], list("aabbcc"))
+    >>> model.predict([[0], [5.5], [12]]).tolist()
+    ['a', 'b', 'c']
+    """
+
+    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+        return nn.cross_entropy(output, t, reduction)
+
+    def _learn_outputs(self, y: np.ndarray) -> None:
+        super()._learn_outputs(y)
+        self.n_outputs_ = len(self.classes_)
+
+    def _targets(self, y: Any) -> np.ndarray:
+        return self._labels(y)

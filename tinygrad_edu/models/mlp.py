@@ -1,0 +1,159 @@
+"""The two multilayer perceptrons."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit
+from sklearn.utils.validation import check_is_fitted
+
+from .. import nn
+from .base import Model
+from .cooling import fit_network
+from .problem import LossCurve, Problem, linear_layers
+from .tasks import ProbabilisticClassifier, Regressor
+
+# "logistic" is scikit-learn's name for the sigmoid.
+_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "logistic": nn.Sigmoid}
+
+
+class MultilayerModel(Model):
+    hidden_layer_sizes: Any
+    activation: str
+
+    def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
+        sizes = [features, *np.atleast_1d(self.hidden_layer_sizes), self.n_outputs_]
+        layers: list[nn.Module] = []
+        for inputs, neurons in pairwise(sizes):
+            if layers and self.activation != "identity":
+                layers.append(_ACTIVATIONS[self.activation]())
+            layers.append(nn.Linear(inputs, neurons, self.fit_intercept, dtype, self._rng))
+        return nn.Sequential(*layers)
+
+    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
+        return fit_network(problem, curve, self.epochs, self._step_size())
+
+    def _default_l2(self, samples: int) -> float:
+        return 0.03 / (samples + 100)
+
+    def _step_size(self) -> float:
+        varying = np.count_nonzero(~self._scaling.x.constant) if self._scaling else 1
+        inputs = max([varying, 1, *np.atleast_1d(self.hidden_layer_sizes)])
+        flat = _ACTIVATIONS.get(self.activation) is nn.Sigmoid  # its slope is at most ¼
+        return min(0.03, (0.15 if flat else 0.05) / math.sqrt(inputs))
+
+    def _layers(self) -> list[nn.Linear]:
+        check_is_fitted(self)
+        return linear_layers(self.network_)
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """The weights of `network_` themselves. As in scikit-learn, each is (inputs, neurons)."""
+        return [layer.weight.data.T for layer in self._layers()]
+
+    @coefs_.setter
+    def coefs_(self, weights: list[Any]) -> None:
+        self._set("weight", [np.transpose(w) for w in weights])
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        """The biases of each layer."""
+        return [
+            np.zeros(f.out_features, f.weight.dtype) if f.bias is None else f.bias.data
+            for f in self._layers()
+        ]
+
+    @intercepts_.setter
+    def intercepts_(self, biases: list[Any]) -> None:
+        self._set("bias", biases)
+
+    def _set(self, kind: str, arrays: list[Any]) -> None:
+        check_is_fitted(self)
+        state = self.network_.state_dict()
+        names = [name for name in state if name.endswith(kind)]
+        if len(names) != len(arrays):
+            raise ValueError(f"Give {len(names)} {kind} arrays, one a layer, not {len(arrays)}.")
+        self.network_.load_state_dict(state | dict(zip(names, arrays, strict=True)))
+
+
+class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
+    """Hidden layers under a logistic or softmax output, with the cross-entropy loss.
+
+    With `loss="squared_error"` the outputs are sigmoids and E = ½ Σ (t − y)². With
+    `activation="sigmoid"` as well, that is the network of the δ recursion.
+
+    >>> X, xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> MLPClassifier().fit(X, xor).predict(X)
+    array([0, 1, 1, 0])
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        *,
+        loss: str = "cross_entropy",
+        learning_rate: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = 32,
+        reduction: str = "mean",
+        l2: float | None = None,
+        shuffle: bool = True,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+        compile: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
+        network = super()._hypothesis(features, dtype)
+        return nn.Sequential(*network, nn.Sigmoid()) if self.loss == "squared_error" else network
+
+    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+        if self.loss == "squared_error":
+            return nn.squared_error(output, t, reduction)
+        if self.n_outputs_ == 1:
+            return nn.binary_cross_entropy_with_logits(output, t, reduction)
+        return nn.cross_entropy(output, t, reduction)
+
+    def _targets(self, y: Any) -> np.ndarray:
+        softmax = self.loss == "cross_entropy" and self.n_outputs_ > 1
+        return self._labels(y) if softmax else super()._targets(y)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if not isinstance(self.network_[-1], nn.Sigmoid):
+            return super()._scores(X)
+        net = self._outputs(X, slice(-1))
+        # The softmax of log y is y / Σ y: the outputs, scaled to add up to 1.
+        return net[:, 0] if self.n_outputs_ == 1 else log_expit(net)
+
+
+class MLPRegressor(Regressor, MultilayerModel):
+    """Hidden layers under a linear output, with the loss E = ½ Σ (t − y)².
+
+    >>> x = np.linspace(-30, 30, 61)[:, None]
+    >>> MLPRegressor(random_state=0).fit(x, x**2).score(x, x**2) > 0.99
+    True
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        *,
+        learning_rate: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = 32,
+        reduction: str = "mean",
+        l2: float | None = None,
+        shuffle: bool = True,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+        compile: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+        return nn.squared_error(output, t, reduction)

@@ -1,0 +1,68 @@
+"""Checks on the arguments that a model was made with."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+Rule = tuple[Callable[[Any], Any], str]
+
+
+def _number(x: Any, kind: Any = Real) -> bool:
+    return isinstance(x, kind) and not isinstance(x, bool) and math.isfinite(x)
+
+
+def _count(x: Any) -> bool:
+    return _number(x, Integral) and x >= 1
+
+
+def _flag(x: Any) -> bool:
+    return isinstance(x, bool | np.bool_)
+
+
+def _one_of(*names: str) -> Rule:
+    return lambda x: isinstance(x, str) and x in names, "one of " + ", ".join(map(repr, names))
+
+
+def _sizes(x: Any) -> bool:
+    return all(map(_count, x)) if isinstance(x, list | tuple | range | np.ndarray) else _count(x)
+
+
+_RULES: dict[str, Rule] = {
+    "learning_rate": (
+        lambda x: x is None or (_number(x) and x > 0),
+        "a number above 0, or None for a model that tunes itself",
+    ),
+    "epochs": (
+        lambda x: x is None or (_number(x, Integral) and x >= 0),
+        "a whole number of at least 0, or None",
+    ),
+    "batch_size": (
+        lambda x: x is None or _count(x),
+        "a whole number of at least 1, or None for the whole set",
+    ),
+    "reduction": _one_of("mean", "sum"),
+    "l2": (lambda x: x is None or (_number(x) and x >= 0), "a number of at least 0, or None"),
+    "shuffle": (_flag, "True or False"),
+    "fit_intercept": (_flag, "True or False"),
+    "random_state": (
+        lambda x: (
+            isinstance(x, np.random.Generator | np.random.RandomState | None)
+            or (_number(x, Integral) and x >= 0)
+        ),
+        "a whole number of at least 0, a NumPy Generator or RandomState, or None",
+    ),
+    "compile": (lambda x: _flag(x) or str(x) == "auto", "True, False or 'auto'"),
+    "threshold": (lambda x: _number(x) and 0 <= x <= 1, "a probability from 0 to 1"),
+    "hidden_layer_sizes": (_sizes, "whole numbers of at least 1, such as (100,) or (32, 16)"),
+    "activation": _one_of("relu", "tanh", "sigmoid", "logistic", "identity"),
+    "loss": _one_of("cross_entropy", "squared_error"),
+}
+
+
+def check_settings(settings: dict[str, Any]) -> None:
+    for name, (is_valid, expected) in _RULES.items():
+        if name in settings and not is_valid(settings[name]):
+            raise ValueError(f"{name} must be {expected}, but is {settings[name]!r}.")

@@ -12,6 +12,7 @@ from .losses import (
 )
 from .module import Module
 from .neurons import MLP, Layer, Neuron
+from .saving import load, save
 
 __all__ = [
     "MLP",
@@ -26,8 +27,10 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "load",
     "mse_loss",
     "perceptron_loss",
+    "save",
     "softmax",
     "squared_error",
 ]

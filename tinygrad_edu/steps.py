@@ -1,5 +1,6 @@
 """One step of descent: forward, backward, update."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -25,8 +26,10 @@ class EngineSteps:
         for step in range(start, stop):
             x, y = self.batches.take(plan, step)
             loss = self.loss(wrap(x, "x"), wrap(y, "t"))
+            self.optimizer.zero_grad()
             try:
-                self.backward(loss)
+                loss.backward()
+                require_gradient([p.peek_grad() for p in self.optimizer.params])
                 self.optimizer.step()
             finally:
                 self.optimizer.zero_grad()
@@ -42,16 +45,22 @@ class EngineSteps:
                 f"loss_fn returned a {type(loss).__name__}. Return the loss as a Value or a "
                 "Tensor, without .item() or .data."
             )
+        if math.prod(loss.shape) != 1:
+            raise ValueError(
+                f"loss_fn returned shape {loss.shape}, but a loss is one number. "
+                "Take its .sum() or .mean()."
+            )
+        if not loss.requires_grad:
+            require_gradient([])
         return loss
 
-    def backward(self, loss: Any) -> None:
-        self.optimizer.zero_grad()
-        loss.backward()
-        if all(p.peek_grad() is None for p in self.optimizer.params):
-            raise ValueError(
-                "The loss depends on none of the optimiser's parameters. "
-                "Build the optimiser from the network that loss_fn uses."
-            )
+
+def require_gradient(grads: list[Any]) -> None:
+    if all(grad is None for grad in grads):
+        raise ValueError(
+            "The loss depends on none of the optimiser's parameters. Build the optimiser from "
+            "the network that loss_fn uses, and train outside no_grad()."
+        )
 
 
 def _as_values(array: np.ndarray, label: str) -> Any:

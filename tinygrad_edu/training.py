@@ -13,7 +13,7 @@ from .optim import Optimizer
 from .steps import EngineSteps
 
 _SECONDS_BEFORE_BAR = 2.0
-_SECONDS_PER_RUN = 0.05  # how often the progress bar, and Ctrl-C, get a turn
+_SECONDS_PER_RUN = 0.15  # how often the progress bar, and Ctrl-C, get a turn
 
 
 @dataclass
@@ -53,11 +53,13 @@ def train(
         raise TypeError("The second argument must be an optimiser: SGD(net.parameters(), lr=0.1).")
     epochs = 0 if epochs == 0 else positive_count("epochs", epochs)
     batches = Batches(X, y, batch_size, shuffle, rng)
-    steps = EngineSteps(loss_fn, optimizer, batches)
+    if compile not in (True, False):
+        raise ValueError(f"compile must be True or False, not {compile!r}.")
+    steps: Any = EngineSteps(loss_fn, optimizer, batches)
     if compile:
-        from .compiler.steps import compiled
+        from .compiler.steps import CompiledSteps
 
-        steps = compiled(steps)
+        steps = CompiledSteps(steps)
 
     history = History()
     progress = _Progress(epochs, batches.per_epoch)

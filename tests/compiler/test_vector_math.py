@@ -1,0 +1,48 @@
+"""The compiled elementwise functions against NumPy's, over the whole range of floats."""
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import Tensor, optim
+from tinygrad_edu.batches import Batches
+from tinygrad_edu.compiler.steps import CompiledSteps
+from tinygrad_edu.steps import EngineSteps
+
+FUNCTIONS = [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sign, tg.sigmoid, tg.softplus]
+FUNCTIONS += [tg.relu, tg.step, *(lambda x, n=n: x**n for n in (-1, -0.5, 0, 2, 3, 4, 1.5))]
+
+
+class Evaluate(optim.Optimizer):
+    """Its one step replaces the parameter with a function of it."""
+
+    def update(self, theta, grad, state):
+        return self.function(theta), state
+
+
+def compiled(function, x):
+    p = Tensor(x, requires_grad=True)
+    optimizer = Evaluate([p], lr=0)
+    optimizer.function = function
+    batches = Batches([[0.0]], [0.0], None, False, None)
+    steps = CompiledSteps(EngineSteps(lambda x, t: p[0], optimizer, batches))
+    # `train` would hand a step that makes a NaN to the engine, so call the machine code itself.
+    steps.variables[0][...] = x
+    arrays = (steps.X, steps.y, np.zeros(1, np.intp), np.zeros(1))
+    assert steps.code.run(steps.address, *(a.ctypes.data for a in arrays), 0, 1, 1, False) == 1
+    return steps.variables[0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_within_four_ulp_and_exact_on_special_values(function, dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        edges = [0, 1, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal]
+        anywhere = 2.0 ** rng.uniform(info.minexp - info.nmant, info.maxexp, 3000)
+        usual = [*rng.uniform(0, 3, 3000), *rng.uniform(0, 1.1 * np.log(info.max), 3000)]
+        x = np.array([*edges, *anywhere, *usual], dtype)
+        x = np.concatenate([x, -x])
+        expected = function(x.astype(np.float64)).astype(dtype)
+        found = compiled(function, x)
+    np.testing.assert_allclose(found, expected, rtol=4 * info.eps, atol=2 * info.smallest_subnormal)

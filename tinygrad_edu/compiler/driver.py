@@ -1,0 +1,100 @@
+"""The outer loop of the machine code: for each step, fetch the batch and run its program."""
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from .ir import Module
+from .machine import machine_code
+from .memory import Place
+
+# run(memory, X, y, plan, losses, start, stop, samples, stop_if_not_finite) -> the first step that
+# it could not take, or `stop`.
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 4)
+_ARGUMENTS = (
+    "ptr noalias %memory, ptr %X, ptr %y, ptr %plan, ptr %losses, "
+    "i64 %start, i64 %stop, i64 %samples, i64 %stop_if_not_finite"
+)
+
+
+class Step(NamedTuple):
+    """The code for one batch size: its functions, and the places that the driver needs."""
+
+    functions: list[str]
+    x: Place
+    y: Place
+    loss: Place
+    valid: Place
+
+
+class Executable(NamedTuple):
+    run: Callable[..., int]
+    size: int  # of the memory, which has a margin on each side
+    margin: int
+    variables: Sequence[Place]
+    steps: Sequence[Step]
+    constants: Sequence[dict[int, Place]]  # for each step: where each of its constants goes
+
+
+def link(module: Module, steps: Sequence[Step]) -> Any:
+    """Add the driver to the module, and compile it. A second step is for a smaller last batch."""
+    size = steps[0].x.shape[0]
+    with module.function(f"i64 @run({_ARGUMENTS})", result="i64 %stop"):
+        per_epoch = module.value(
+            f"udiv i64 {module.value(f'add i64 %samples, {size - 1}')}, {size}"
+        )
+        with module.loop("%stop", start="%start") as step:
+            epoch = module.value(f"udiv i64 {step}, {per_epoch}")
+            first = module.value(f"mul i64 {module.value(f'urem i64 {step}, {per_epoch}')}, {size}")
+            row = module.value(f"add i64 {module.value(f'mul i64 {epoch}, %samples')}, {first}")
+            rows = module.pointer(0, (row, 8), base="%plan")
+            left = module.value(f"sub i64 %samples, {first}")
+            fits = [module.value(f"icmp {test} i64 {left}, {size}") for test in ("sge", "slt")]
+            # The whole set is the same batch every time, so it is fetched once.
+            first_step = module.value(f"icmp eq i64 {step}, %start")
+            new = module.value(f"or i1 {first_step}, {module.value(f'icmp ne i64 {per_epoch}, 1')}")
+            for code, condition in zip(steps, fits, strict=False):
+                with module.when(condition):
+                    with module.when(new):
+                        _fetch(module, "%X", rows, code.x)
+                        _fetch(module, "%y", rows, code.y)
+                    for function in code.functions:
+                        module.do(f"call void @{function}(ptr %memory)")
+                    _finish(module, code, step)
+    return machine_code(module.text(), _SIGNATURE)
+
+
+def _fetch(module: Module, data: str, rows: str, batch: Place) -> None:
+    """batch = data[rows]"""
+    item, row_shape = batch.dtype.itemsize, batch.shape[1:]
+    if not (row_bytes := item * math.prod(row_shape)):
+        return
+    with module.loop(batch.shape[0]) as i:
+        row = module.value(f"load i64, ptr {module.pointer(0, (i, 8), base=rows)}")
+        source = module.pointer(0, (row, row_bytes), base=data)
+        target = module.pointer(batch.offset, (i, batch.strides[0]))
+        if batch.is_dense(first_axis=1):
+            arguments = ("ptr", target), ("ptr", source), ("i64", row_bytes), ("i1", "false")
+            module.call("void", "llvm.memcpy.p0.p0.i64", *arguments)
+            return
+        with ExitStack() as stack:
+            for axis, length in enumerate(row_shape, 1):
+                j = stack.enter_context(module.loop(length))
+                source = module.pointer(0, (j, item * math.prod(row_shape[axis:])), base=source)
+                target = module.pointer(0, (j, batch.strides[axis]), base=target)
+            module.store(target, module.load(source, batch.kind))
+
+
+def _finish(module: Module, code: Step, step: Any) -> None:
+    """Write down the loss, and give up if the step is one for the engine."""
+    loss = module.load(module.pointer(code.loss.offset), code.loss.kind).to("double")
+    module.store(module.pointer(0, (step, 8), base="%losses"), loss)
+    invalid = module.load(module.pointer(code.valid.offset), code.valid.kind).equals(0).scalar()
+    not_finite = (loss - loss).differs(0).scalar()
+    watching = module.value("icmp ne i64 %stop_if_not_finite, 0")
+    with module.when(
+        module.value(f"or i1 {invalid}, {module.value(f'and i1 {not_finite}, {watching}')}")
+    ):
+        module.leave(f"i64 {step}")

@@ -1,0 +1,204 @@
+"""The loops that a program is made of. Each kernel knows how to write itself as IR."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from .ir import BYTES, FLOAT_TYPES, Index, Module, Vector
+from .memory import Place
+from .program import Instruction
+from .vector_math import OPS, REDUCTIONS, multiply_add
+
+Position = dict[int, tuple[Index, int]]  # for each axis: the loop's index, and an offset from it
+
+
+def compute(op: str, args: Sequence[Vector], result: str | None) -> Vector:
+    """One elementwise op. `result` is its float type, or None for a mask."""
+    kind = result or ("float" if {a.kind for a in args} - {"i1"} == {"float"} else "double")
+    selecting = op in ("where", "zero_wins")  # then the first input only has to be 0 or not
+    if selecting and args[0].kind != "i1":
+        return OPS[op](args[0], *(arg.to(kind) for arg in args[1:]))
+    return OPS[op](*(arg.to(kind) for arg in args))
+
+
+def address(module: Module, place: Place, position: Position) -> str:
+    offset = place.offset + sum(place.strides[axis] * at[1] for axis, at in position.items())
+    return module.pointer(offset, *((at[0], place.strides[axis]) for axis, at in position.items()))
+
+
+@dataclass
+class Body:
+    """Elementwise instructions that run together, so that their results stay in registers."""
+
+    loads: dict[int, Place] = field(default_factory=dict)
+    instructions: dict[int, Instruction] = field(default_factory=dict)
+    stores: dict[int, Place] = field(default_factory=dict)
+
+    def write(
+        self, module: Module, position: Position, axis: int | None, lanes: int, values: Any = ()
+    ) -> dict[int, Vector]:
+        values = dict(values)
+        for number, place in self.loads.items():
+            stride = None if axis is None else place.strides[axis]
+            values[number] = module.load(
+                address(module, place, position), place.kind, lanes, stride
+            )
+        for number, (op, args, _, dtype, _) in self.instructions.items():
+            if op == "zero":
+                values[number] = module.constant(0.0, FLOAT_TYPES[dtype], lanes)
+            else:
+                values[number] = compute(op, [values[arg] for arg in args], FLOAT_TYPES.get(dtype))
+        for number, place in self.stores.items():
+            module.store(address(module, place, position), values[number].to(place.kind))
+        return values
+
+
+@dataclass
+class Reduction:
+    """Combines the `terms` of a body along `axes`. Two terms are multiplied first."""
+
+    op: str
+    axes: tuple[int, ...]
+    body: Body
+    terms: tuple[int, ...]
+    kind: str
+    result: int
+
+
+@dataclass
+class Loop:
+    """Runs `body` at each position of `shape`, `lanes` at a time along `axis`.
+
+    With a reduction, that runs first, and `body` sees its result. A matrix product is the sum of
+    two terms along a third axis. `tile` says how many positions along an axis are worked on at
+    once: their totals stay in registers, and they share their loads.
+    """
+
+    shape: tuple[int, ...]
+    axis: int | None
+    lanes: int
+    body: Body
+    reduction: Reduction | None = None
+    tile: dict[int, int] = field(default_factory=dict)
+
+    def write(self, module: Module) -> None:
+        reduced = self.reduction.axes if self.reduction else ()
+        kept = [axis for axis in range(len(self.shape)) if axis not in reduced]
+        kept.sort(key=lambda axis: axis == self.axis)
+        if any(self.shape[axis] == 0 for axis in kept):
+            return
+        with self._loops(module, kept) as indices:
+            steps = [range(0, self._step(axis), self._lanes(axis)) for axis in kept]
+            tile = [
+                dict(zip(kept, zip(indices, offsets, strict=True), strict=True))
+                for offsets in itertools.product(*steps)
+            ]
+            axis, lanes = (None, 1) if self.axis in reduced else (self.axis, self.lanes)
+            if self.reduction is None:
+                for position in tile:
+                    self.body.write(module, position, axis, lanes)
+                return
+            totals = self._reduce(module, self.reduction, tile)
+            for position, total in zip(tile, totals, strict=True):
+                self.body.write(module, position, axis, lanes, {self.reduction.result: total})
+
+    def _lanes(self, axis: int) -> int:
+        return self.lanes if axis == self.axis else 1
+
+    def _step(self, axis: int) -> int:
+        return self._lanes(axis) * self.tile.get(axis, 1)
+
+    @contextmanager
+    def _loops(self, module: Module, axes: Sequence[int]) -> Iterator[list[Index]]:
+        with ExitStack() as stack:
+            indices = []
+            for axis in axes:
+                step, lanes = self._step(axis), self._lanes(axis)
+                length = -(-self.shape[axis] // lanes) * lanes
+                index = stack.enter_context(module.loop(length, step))
+                if length % step:  # the last tile steps back to fit, and repeats a little work
+                    last = ("i64", length - step)
+                    index = module.call("i64", "llvm.smin.i64", ("i64", index), last)
+                indices.append(index)
+            yield indices
+
+    def _reduce(self, module: Module, reduction: Reduction, tile: list[Position]) -> list[Vector]:
+        combine, start = REDUCTIONS[reduction.op]
+        take: Any = multiply_add if len(reduction.terms) == 2 else combine
+        neutral = module.constant(start, reduction.kind, self.lanes)
+        totals = [module.variable(neutral.type) for _ in tile]
+        for total in totals:
+            module.store(total, neutral)
+
+        def take_in(at: Position, used: int = self.lanes) -> None:
+            module.next_block()
+            for position, total in zip(tile, totals, strict=True):
+                values = reduction.body.write(module, position | at, self.axis, self.lanes)
+                terms = [values[term].to(reduction.kind) for term in reduction.terms]
+                if used < self.lanes:
+                    flags = ", ".join(f"i1 {int(lane < used)}" for lane in range(self.lanes))
+                    mask = Vector(module, f"<{flags}>", "i1", self.lanes)
+                    terms = [mask.select(term, neutral) for term in terms]
+                so_far = module.load(total, reduction.kind, self.lanes)
+                module.store(total, take(*terms, so_far))
+
+        across = [axis for axis in reduction.axes if axis != self.axis]
+        if all(self.shape[axis] for axis in reduction.axes):
+            with self._loops(module, across) as indices:
+                at: Position = {axis: (i, 0) for axis, i in zip(across, indices, strict=True)}
+                if self.axis is None or self.axis not in reduction.axes:
+                    take_in(at)
+                else:
+                    rest = self.shape[self.axis] % self.lanes
+                    if whole := self.shape[self.axis] - rest:
+                        with module.loop(whole, self.lanes) as index:
+                            take_in(at | {self.axis: (index, 0)})
+                    if rest:
+                        take_in(at | {self.axis: (whole, 0)}, used=rest)
+        module.next_block()
+        results = [module.load(total, reduction.kind, self.lanes) for total in totals]
+        while self.axis in reduction.axes and results[0].lanes > 1:
+            results = [combine(*result.halves()) for result in results]
+        return results
+
+
+def copy(source: Place, target: Place, axis: int | None = None, lanes: int = 1) -> Loop:
+    return Loop(
+        target.shape, axis, lanes, Body({0: source.broadcast(target.shape)}, {}, {0: target})
+    )
+
+
+@dataclass
+class Lookup:
+    """`take`: items = table[positions]. `put`: table = 0, then table[positions] += items."""
+
+    op: str
+    table: Place  # a plain C array
+    positions: Place
+    items: Place
+
+    def write(self, module: Module) -> None:
+        size, kind = math.prod(self.table.shape), self.table.kind
+        if self.op == "put" and size:
+            with module.loop(size) as index:
+                pointer = module.pointer(self.table.offset, (index, BYTES[kind]))
+                module.store(pointer, module.constant(0.0, kind, 1))
+        if 0 in self.positions.shape or not size:
+            return
+        with ExitStack() as stack:
+            loops = [stack.enter_context(module.loop(length)) for length in self.positions.shape]
+            at: Position = {axis: (index, 0) for axis, index in enumerate(loops)}
+            position = module.load(address(module, self.positions, at), "double")
+            # A step with a bad index is thrown away, but even so it must stay inside the table.
+            position = ((position >= 0) & (position < size)).select(position, 0)
+            index = module.value(f"fptosi double {position.scalar()} to i64")
+            entry = module.pointer(self.table.offset, (index, BYTES[kind]))
+            item = address(module, self.items.broadcast(self.positions.shape), at)
+            if self.op == "take":
+                module.store(item, module.load(entry, kind).to(self.items.kind))
+            else:
+                addend = module.load(item, self.items.kind).to(kind)
+                module.store(entry, module.load(entry, kind) + addend)

@@ -1,0 +1,137 @@
+"""Choose how to run a matrix product, by a rough count of processor cycles.
+
+A small product is a loop over rows, columns and the shared axis. Vectors may run along any of the
+three. A tile of the other two keeps its totals in registers, so each load serves several of them.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from . import blas
+from .kernels import Body, Loop, Reduction, copy
+from .memory import Memory, Place
+
+_BLAS_FROM = 3_000_000  # multiplications; below this, its packing and threads cost too much
+_LATENCY = 4  # cycles before the result of a multiply-add can be used again
+_PER_CYCLE = 2  # multiply-adds, and loads, that can start in one cycle
+_REARRANGE = 0.8  # cycles to move one number into another layout
+_ADD_LANES = 3  # cycles to add up the lanes of one vector
+_ROUND_TRIP = 3  # cycles to store a vector, and to load it again later
+
+
+class Tiling(NamedTuple):
+    cycles: float
+    axis: int  # of the vectors
+    tile: dict[int, int]
+    overlaps: bool
+
+
+class Product:
+    """a @ b, which is instruction `number`, as a sum over the axes (…, rows, columns, shared)."""
+
+    def __init__(
+        self,
+        a: Place,
+        b: Place,
+        shape: tuple[int, ...],
+        number: int,
+        memory: Memory,
+        registers: int,
+    ) -> None:
+        self.operands, self.shape, self.number, self.memory = [a, b], shape, number, memory
+        self.space = (*shape, a.shape[-1])
+        self.shared = len(shape)
+        self.registers = min(registers, registers * memory.dtype.itemsize // a.dtype.itemsize)
+        self.is_large = (
+            len(shape) == 2 and min(self.space) > 16 and math.prod(self.space) >= _BLAS_FROM
+        )
+
+    def alone(self) -> tuple[list[Any], Place]:
+        """The kernels that store the product, and its place."""
+        dtype, usual_axis = self.operands[0].dtype, self.memory.vector_axis(self.shape)
+        if self.is_large:
+            kernels = [
+                self._repack(side, 1) for side in (0, 1) if not blas.takes(self.operands[side])
+            ]
+            result = self.memory.allocate(self.shape, dtype, usual_axis)
+            return [*kernels, blas.Gemm(self.operands[0], self.operands[1], result)], result
+        best = min(
+            self._tilings(), key=lambda t: t.cycles, default=Tiling(0, self.shared, {}, False)
+        )
+        result = self.memory.allocate(
+            self.shape, dtype, usual_axis if best.axis == self.shared else best.axis
+        )
+        return self.followed_by(Body(stores={self.number: result}), best), result
+
+    def tiling_to_share(self) -> Tiling | None:
+        """A tiling under which elementwise work can follow in the same loop, if that pays."""
+        vectors = math.prod(self.shape) / self.memory.width
+        if self.is_large or vectors < 256:
+            return None
+        axis, options = self.memory.vector_axis(self.shape), list(self._tilings())
+        affordable = min(tiling.cycles for tiling in options) + _ROUND_TRIP * vectors
+        # Tiles must not overlap, or a parameter would be updated twice.
+        fitting = [
+            t for t in options if t.axis == axis and not t.overlaps and t.cycles <= affordable
+        ]
+        return min(fitting, key=lambda tiling: tiling.cycles, default=None)
+
+    def followed_by(self, body: Body, tiling: Tiling) -> list[Any]:
+        """The kernels that compute the product, and run `body` on it while it is in registers."""
+        kernels = [
+            self._repack(side, -1 if (tiling.axis == self.shared) == (side == 0) else -2)
+            for side, factor in enumerate(self._factors())
+            if not _lies_along(factor, tiling.axis)
+        ]
+        a, b = self._factors()
+        total = Reduction("sum", (self.shared,), Body({0: a, 1: b}), (0, 1), a.kind, self.number)
+        lanes = self.memory.lanes(self.space[tiling.axis])
+        return [*kernels, Loop(self.space, tiling.axis, lanes, body, total, tiling.tile)]
+
+    def _repack(self, side: int, axis: int) -> Loop:
+        """Copy an operand so that its vectors lie along another axis."""
+        old = self.operands[side]
+        axis %= len(old.shape)
+        self.operands[side] = self.memory.allocate(old.shape, old.dtype, axis)
+        return copy(old, self.operands[side], axis, self.memory.lanes(old.shape[axis]))
+
+    def _factors(self) -> tuple[Place, Place]:
+        a = self.operands[0].viewed(lambda a: a[..., None, :])
+        b = self.operands[1].viewed(lambda b: b.mT[..., None, :, :])
+        return a.broadcast(self.space), b.broadcast(self.space)
+
+    def _tilings(self) -> Iterator[Tiling]:
+        space, shared, factors = self.space, self.shared, self._factors()
+        rows, columns = shared - 2, shared - 1
+        for axis in (columns, rows, shared):
+            trips = [self.memory.vectors(n) if i == axis else n for i, n in enumerate(space)]
+            moved = sum(
+                space[own] * space[shared]
+                for own, factor in zip((rows, columns), factors, strict=True)
+                if not _lies_along(factor, axis)
+            )
+            if axis not in (shared, self.memory.vector_axis(self.shape)):
+                moved += space[rows] * space[columns]  # what comes next wants the other layout
+            outer, inner = (columns, rows) if axis == rows else (rows, columns)
+            for height, width in self._tiles(trips[outer], trips[inner]):
+                totals, loads = height * width, height + width
+                each_term = max(_LATENCY, totals / _PER_CYCLE, loads / _PER_CYCLE)
+                each_term += 0.1 * loads  # not every load hits the nearest cache
+                finish = totals * (_ADD_LANES if axis == shared else 1) + 2
+                tiles = math.ceil(trips[outer] / height) * math.ceil(trips[inner] / width)
+                cycles = tiles * (trips[shared] * each_term + finish) + moved * _REARRANGE
+                overlaps = bool(trips[outer] % height or trips[inner] % width)
+                yield Tiling(cycles, axis, {outer: height, inner: width}, overlaps)
+
+    def _tiles(self, rows: int, columns: int) -> Iterator[tuple[int, int]]:
+        """The tiles whose totals fit in the registers, beside one row of loads and one more."""
+        for height in range(1, min(rows, self.registers) + 1):
+            for width in range(1, min(columns, self.registers) + 1):
+                if height * width + (width if height > 1 else 1) + 1 <= self.registers:
+                    yield height, width
+
+
+def _lies_along(place: Place, axis: int) -> bool:
+    """Whether one instruction can load a vector along this axis."""
+    return place.strides[axis] in (0, place.dtype.itemsize)

@@ -1,0 +1,92 @@
+"""A straight-line program: numbered instructions, with no data in them.
+
+Programs that differ only in their numbers are equal, so they share their machine code.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.graph import order
+from .lowering import lower
+from .symbols import Symbol
+
+
+class Slice(NamedTuple):
+    """A slice that can be hashed."""
+
+    start: int | None
+    stop: int | None
+    step: int | None
+
+
+class Instruction(NamedTuple):
+    op: str
+    args: tuple[int, ...]  # the numbers of earlier instructions
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    detail: Any = None  # an input's name, a constant's number, a view's key, or axes
+
+    def view_of(self, array: np.ndarray) -> np.ndarray:
+        """What a view instruction makes of a NumPy array."""
+        if self.op == "index":
+            key = [slice(*part) if isinstance(part, Slice) else part for part in self.detail]
+            return array[(*key, ...) if ... not in key else tuple(key)]  # ...: never a copy
+        if self.op == "transpose":
+            return array.transpose(self.detail)
+        if self.op == "reshape":
+            return array.reshape(self.shape, copy=False)
+        return np.broadcast_to(array, self.shape)
+
+
+class Program(NamedTuple):
+    """One training step. Its inputs are "x", "y", and the variables, by number.
+
+    The variables are the parameters and the optimiser's state.
+    """
+
+    instructions: tuple[Instruction, ...]
+    x: Instruction
+    y: Instruction
+    loss: int
+    valid: int  # true unless a label or an index is out of range, or the like
+    updates: tuple[tuple[int, int], ...]  # a variable, and the instruction with its next value
+
+
+class Listing:
+    """Lowers symbols and numbers them, inputs first. What no result needs is left out."""
+
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+        self.constants: list[Any] = []
+        self._numbers: dict[Symbol, int] = {}
+        self._arrays: dict[int, int] = {}  # an array that is used often is kept once
+
+    def add(self, result: Symbol) -> int:
+        numbers = self._numbers
+        for s in order(result, lambda s: () if s in numbers else s.args):
+            if s not in numbers:
+                simpler = lower(s)
+                numbers[s] = self._append(s) if simpler is s else self.add(simpler)
+        return numbers[result]
+
+    def _append(self, s: Symbol) -> int:
+        op, number = s.op, len(self.instructions)
+        detail: Any = None
+        if op == "constant":
+            data = s.params["data"]
+            if s.shape and self._arrays.setdefault(id(data), number) != number:
+                return self._arrays[id(data)]
+            if s.weak and data == 0 and str(data) == "0.0":
+                op = "zero"  # the one number that is built into the code
+            else:
+                detail = len(self.constants)
+                self.constants.append(data)
+        elif op == "index":
+            parts = s.params["key"]
+            detail = tuple(Slice(p.start, p.stop, p.step) if type(p) is slice else p for p in parts)
+        elif s.params:
+            detail = next((s.params[k] for k in ("name", "axes", "axis") if k in s.params), None)
+        args = tuple([self._numbers[arg] for arg in s.args])
+        self.instructions.append(Instruction(op, args, s.shape, s.dtype, detail))
+        return number

@@ -1,0 +1,177 @@
+"""Record one training step, by running the engine's own code on symbols.
+
+The parameters are lent symbols in place of their data. Then the user's loss, the engine's rules
+and the optimiser's formula all run as usual, and leave a program behind.
+"""
+
+import itertools
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Tensor, Value, graph
+from ..optim import Optimizer, State
+from ..steps import EngineSteps, require_gradient
+from .program import Instruction, Listing, Program
+from .symbols import FLOAT64, CompileError, Symbol, requirements, symbol
+
+_LIBRARIES = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent))
+
+
+class Recording(NamedTuple):
+    program: Program
+    constants: list[Any]
+
+
+def variables(optimizer: Optimizer) -> list[State]:
+    """All that a step changes: for each parameter its data, under "", and the optimiser's state."""
+    thetas = [p.snapshot() for p in optimizer.params]
+    return [
+        {"": theta, **(state or optimizer.initial_state(theta))}
+        for theta, state in zip(thetas, optimizer.state, strict=True)
+    ]
+
+
+class Forward:
+    """The loss of one batch of `rows` samples, on symbols."""
+
+    def __init__(self, steps: EngineSteps, rows: int) -> None:
+        self.optimizer = steps.optimizer
+        numbers = itertools.count()
+        self.inputs = [
+            {name: _input(next(numbers), data) for name, data in own.items()}
+            for own in variables(self.optimizer)
+        ]
+        self.batch = [
+            Symbol("input", (), (rows, *data.shape[1:]), data.dtype, {"name": name})
+            for name, data in (("x", steps.batches.X), ("y", steps.batches.y))
+        ]
+        self.listing = Listing()
+        self.requirements: list[Symbol] = []
+        with self._recording():
+            self.loss = steps.loss(
+                *map(_values if steps.on_values else Tensor.constant, self.batch)
+            )
+            held = zip(self.optimizer.params, self.inputs, strict=True)
+            if any(p.snapshot() is not own[""] for p, own in held):
+                raise CompileError("The loss changes a parameter. Leave that to a callback.")
+            self.loss_number = self.listing.add(symbol(self.loss.snapshot()).reshape(()))
+        self.instructions = self.listing.instructions.copy()
+        self.constants = self.listing.constants.copy()
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.callback(requirements.reset, requirements.set(self.requirements))
+            for p, own in zip(self.optimizer.params, self.inputs, strict=True):
+                stack.enter_context(p.holding(own[""]))
+            try:
+                yield
+            except CompileError as error:
+                raise CompileError(f"{error}{_users_line(error)}") from error
+            except AttributeError as error:
+                if not isinstance(error.obj, Symbol):
+                    raise
+                message = f"The method .{error.name} cannot be compiled. Use the library's ops."
+                raise CompileError(f"{message}{_users_line(error)}") from error
+
+    def difference(self, other: "Forward") -> str | None:
+        """What is not the same in another recording of this loss."""
+        if self.instructions != other.instructions:
+            pairs = zip(self.instructions, other.instructions, strict=False)
+            first = next((a for a, b in pairs if a != b), self.instructions[-1])
+            return f"other steps, starting at {first.op!r}"
+        pairs = zip(self.constants, other.constants, strict=True)
+        changed = {i for i, (a, b) in enumerate(pairs) if not _same(a, b)}
+        for user in self.instructions if changed else ():
+            args = [self.instructions[arg] for arg in user.args]
+            if any(arg.op == "constant" and arg.detail in changed for arg in args):
+                return f"another constant for {'index' if user.op == 'take' else user.op!r}"
+        return None
+
+    def with_update(self) -> Recording:
+        """Go on through the backward pass and the optimiser's step."""
+        with self._recording():
+            shape, dtype = np.shape(self.loss.snapshot()), symbol(self.loss.snapshot()).dtype
+            seed = symbol(1.0 if isinstance(self.loss, Value) else np.ones(shape, dtype))
+            totals = graph.gradients(graph.order(self.loss), seed)
+            grads = [totals.get(p, p.peek_grad()) for p in self.optimizer.params]
+            require_gradient(grads)
+            updates = [
+                (variable.params["name"], self.listing.add(next_value))
+                for own, grad in zip(self.inputs, grads, strict=True)
+                if grad is not None
+                for variable, next_value in self._updated(own, grad)
+            ]
+            valid = symbol(True)
+            for holds in self.requirements:
+                valid = valid & holds.min() if holds.size else valid
+            valid_number = self.listing.add(valid)
+        x, y = (Instruction("input", (), s.shape, s.dtype, s.params["name"]) for s in self.batch)
+        instructions = tuple(self.listing.instructions)
+        program = Program(instructions, x, y, self.loss_number, valid_number, tuple(updates))
+        return Recording(program, self.listing.constants)
+
+    def _updated(self, own: State, grad: Any) -> Iterator[tuple[Symbol, Symbol]]:
+        state = dict(own)
+        theta, grad = state.pop(""), symbol(grad)
+        if grad.dtype != theta.dtype:
+            grad = grad.astype(theta.dtype)
+        theta, state = self.optimizer.update(theta, grad, state)
+        results = {"": theta, **state}
+        for name in own.keys() | results.keys():
+            if name not in own or name not in results or own[name].shape != np.shape(results[name]):
+                raise CompileError(f"The optimiser's initial_state does not match its {name!r}.")
+        for name, variable in own.items():
+            # A copy of its own, so that it can be written straight into the variable's place.
+            result = (symbol(results[name]),)
+            yield variable, Symbol("astype", result, variable.shape, variable.dtype, {"copy": True})
+
+
+def record(steps: EngineSteps, rows: int) -> tuple[Forward, Recording]:
+    """Record twice, since a loss that differs from call to call would be frozen by compiling."""
+    if type(steps.optimizer).step is not Optimizer.step:
+        raise CompileError("An optimiser compiles if it defines `update`, and leaves `step` alone.")
+    forward = Forward(steps, rows)
+    if difference := forward.difference(Forward(steps, rows)):
+        raise CompileError(
+            f"The loss is not the same at each call: a second call gave {difference}. Compiling "
+            "would freeze a random draw or a counter. Put it into X, or use compile=False."
+        )
+    return forward, forward.with_update()
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is float and a == b) or np.array_equal(a, b, equal_nan=True)
+
+
+def _input(number: int, data: Any) -> Symbol:
+    weak = isinstance(data, int | float) and not isinstance(data, np.generic)
+    dtype = FLOAT64 if weak else data.dtype
+    return Symbol("input", (), () if weak else data.shape, dtype, {"name": number}, weak)
+
+
+def _values(batch: Symbol, key: tuple[int, ...] = ()) -> Any:
+    if len(key) < batch.ndim:
+        return [_values(batch, (*key, i)) for i in range(batch.shape[len(key)])]
+    value = Value(0.0)
+    value.assign(Symbol("index", (batch,), (), FLOAT64, {"key": key}, weak=True))
+    return value
+
+
+def _users_line(error: BaseException | None) -> str:
+    """The innermost line of the user's own code on the way to an error."""
+    frames: list[traceback.FrameSummary] = []
+    while error is not None:
+        frames += traceback.extract_tb(error.__traceback__)
+        error = error.__cause__
+    for frame in reversed(frames):
+        if not frame.filename.startswith(_LIBRARIES) and not frame.filename.endswith(
+            "contextlib.py"
+        ):
+            return f'\n  File "{frame.filename}", line {frame.lineno}\n    {frame.line}'
+    return ""

@@ -1,0 +1,228 @@
+"""Group a program's instructions into kernels, and give their results places in memory.
+
+An elementwise instruction waits until something needs it. It then joins that kernel, and is
+stored only if another kernel needs it too. A view costs nothing: it is other strides.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .kernels import Body, Lookup, Loop, Reduction, copy
+from .memory import Memory, Place
+from .products import Product
+from .program import Program
+from .symbols import ELEMENTWISE, REDUCTIONS, VIEWS
+
+_FUSED_AFTER_PRODUCT = 8  # instructions; each is written out once for every position of a tile
+
+
+class Schedule:
+    """The kernels of one program, in order, and the places of its inputs and results."""
+
+    def __init__(
+        self, program: Program, variables: Sequence[Place], memory: Memory, registers: int
+    ) -> None:
+        self.code, self.memory, self.registers = program.instructions, memory, registers
+        self.kernels: list[Any] = []
+        self.constants: dict[int, Place] = {}
+        self.x, self.y = (memory.for_vectors(i.shape, i.dtype) for i in (program.x, program.y))
+        self._inputs: dict[Any, Place] = {"x": self.x, "y": self.y, **dict(enumerate(variables))}
+        self._places: dict[int, Place] = {}
+        self._done: set[int] = set()
+        self._replaces = {number: variable for variable, number in program.updates}
+        self._results = {program.loss, program.valid, *self._replaces}
+        self._users: list[set[int]] = [set() for _ in self.code]
+        self._reads = {i.detail: n for n, i in enumerate(self.code) if i.op == "input"}
+        for number, instruction in enumerate(self.code):
+            for arg in instruction.args:
+                self._users[arg].add(number)
+
+        for number, instruction in enumerate(self.code):
+            if instruction.op == "matmul":  # it waits too, for what follows may join it
+                for arg in instruction.args:
+                    self.place(arg)
+            elif instruction.op not in ELEMENTWISE and instruction.op != "zero":
+                self.place(number)
+        self.loss, self.valid = self.place(program.loss), self.place(program.valid)
+        self._update(program.updates)
+
+    def place(self, number: int) -> Place:
+        """Where an instruction's result is, scheduling the work if that has not been done."""
+        if number not in self._places:
+            op = self.code[number].op
+            if op in ELEMENTWISE or op == "zero":
+                self._elementwise([number])
+            else:
+                kind = "view" if op in VIEWS else "reduction" if op in REDUCTIONS else op
+                self._places[number] = getattr(self, f"_{kind}")(number)
+                self._done.add(number)
+        return self._places[number]
+
+    def _update(self, updates: Sequence[tuple[int, int]]) -> None:
+        """A parameter and its state move in one loop, and in place where that is safe."""
+        for _, number in updates:
+            if number not in self._places:
+                members = set(self._members([number]))
+                together = [
+                    other
+                    for _, other in updates
+                    if other not in self._places and self.code[other].args[0] in members
+                ]
+                self._elementwise(list(dict.fromkeys([number, *together])))
+        for variable, number in updates:
+            if self._places[number] != self._inputs[variable]:
+                self._copy(self._places[number], self._inputs[variable])
+
+    # --- Elementwise instructions ---
+
+    def _members(self, roots: Sequence[int]) -> list[int]:
+        """The waiting instructions that can share a loop with `roots`."""
+        shape, members, stack = self.code[roots[0]].shape, set(), list(roots)
+        while stack:
+            number = stack.pop()
+            instruction = self.code[number]
+            waiting = instruction.op in ELEMENTWISE and number not in self._places
+            if number not in members and (
+                instruction.op == "zero" or (waiting and instruction.shape == shape)
+            ):
+                members.add(number)
+                stack += instruction.args
+        return sorted(members)
+
+    def _body(self, roots: Sequence[int], reader: int | None = None, given: Any = None) -> Body:
+        """What computes `roots`, to be stored or for the reduction `reader`.
+
+        `given` is a product whose result the loop has in registers.
+        """
+        shape, members = self.code[roots[0]].shape, self._members(roots)
+        needed = {*roots, *(arg for number in members for arg in self.code[number].args)}
+        loads = {n: self.place(n).broadcast(shape) for n in sorted(needed - {*members, given})}
+        body = Body(loads, {number: self.code[number] for number in members})
+        inside = {*members, reader}
+        for number in members:
+            _, _, own_shape, dtype, _ = self.code[number]
+            wanted = number in self._results or not self._users[number] <= inside
+            if (wanted and self.code[number].op != "zero") or (reader is None and number in roots):
+                variable = self._replaces.get(number)
+                if reader is None and variable is not None and self._is_free(variable, members):
+                    body.stores[number] = self._inputs[variable]
+                else:
+                    body.stores[number] = self.memory.for_vectors(own_shape, dtype)
+        self._places.update(body.stores)
+        self._done.update(members)
+        return body
+
+    def _is_free(self, variable: int, members: Sequence[int]) -> bool:
+        """Whether a loop of `members` may overwrite a variable: nothing else will read it."""
+        old = self._reads.get(variable)
+        stack = [] if old is None else [n for n in self._users[old] if n not in members]
+        while stack:
+            number = stack.pop()
+            if self.code[number].op in VIEWS and number not in self._results:
+                stack += self._users[number]
+            elif number not in self._done or number in self._results:
+                return False
+        return old not in self._results
+
+    def _elementwise(self, roots: Sequence[int]) -> None:
+        shape, members = self.code[roots[0]].shape, self._members(roots)
+        for number in sorted({arg for member in members for arg in self.code[member].args}):
+            if self._can_join(number, members):
+                product = self._product(number)
+                if tiling := product.tiling_to_share():
+                    self.kernels += product.followed_by(self._body(roots, given=number), tiling)
+                    self._done.add(number)
+                    return
+        axis = self.memory.vector_axis(shape)
+        body = self._body(roots)
+        self.kernels.append(Loop(shape, axis, self._lanes(shape, axis), body))
+
+    def _can_join(self, number: int, members: Sequence[int]) -> bool:
+        """Whether this is a waiting product that only these few instructions need."""
+        return (
+            self.code[number].op == "matmul"
+            and self.code[number].shape == self.code[members[-1]].shape
+            and number not in self._places
+            and number not in self._results
+            and self._users[number] <= set(members)
+            and len(members) <= _FUSED_AFTER_PRODUCT
+        )
+
+    def _lanes(self, shape: tuple[int, ...], axis: int | None) -> int:
+        return 1 if axis is None else self.memory.lanes(shape[axis])
+
+    def _copy(self, source: Place, target: Place, axis: int | None = None) -> Place:
+        axis = self.memory.vector_axis(target.shape) if axis is None else axis
+        self.kernels.append(copy(source, target, axis, self._lanes(target.shape, axis)))
+        return target
+
+    def _dense(self, place: Place) -> Place:
+        if place.is_dense():
+            return place
+        # Each row's last vector spills into the next row, which is written after it.
+        target = self.memory.allocate(place.shape, place.dtype, None)
+        return self._copy(place, target, axis=len(place.shape) - 1)
+
+    # --- The other instructions: each returns the place of its result ---
+
+    def _input(self, number: int) -> Place:
+        return self._inputs[self.code[number].detail]
+
+    def _constant(self, number: int) -> Place:
+        _, _, shape, dtype, index = self.code[number]
+        self.constants[index] = self.memory.for_vectors(shape, dtype)
+        return self.constants[index]
+
+    def _view(self, number: int) -> Place:
+        instruction = self.code[number]
+        source = self.place(instruction.args[0])
+        try:
+            return source.viewed(instruction.view_of)
+        except ValueError:  # a reshape across padding
+            return self._dense(source).viewed(instruction.view_of)
+
+    def _reduction(self, number: int) -> Place:
+        op, (arg,), kept, dtype, axes = self.code[number]
+        shape = self.code[arg].shape
+        axis = self.memory.vector_axis(shape)
+        own_axis = self.memory.vector_axis(kept) if axis in axes else axis
+        result = self.memory.allocate(kept, dtype, own_axis)
+        body = self._body([arg], reader=number)
+        reduction = Reduction(op, axes, body, (arg,), result.kind, number)
+        tile = {}
+        if axis is not None and axis not in axes and len(body.instructions) <= 4:
+            tile = {axis: max(1, min(4, self.memory.vectors(shape[axis])))}
+        store = Body(stores={number: result})
+        self.kernels.append(Loop(shape, axis, self._lanes(shape, axis), store, reduction, tile))
+        return result
+
+    def _concatenate(self, number: int) -> Place:
+        _, args, shape, dtype, axis = self.code[number]
+        result, start = self.memory.for_vectors(shape, dtype), 0
+        for part in map(self.place, args):
+            offset = result.offset + start * result.strides[axis]
+            self.kernels.append(copy(part, result._replace(offset=offset, shape=part.shape)))
+            start += part.shape[axis]
+        return result
+
+    def _take(self, number: int) -> Place:
+        _, (table, positions), shape, dtype, _ = self.code[number]
+        items = self.memory.for_vectors(shape, dtype)
+        dense = self._dense(self.place(table))
+        self.kernels.append(Lookup("take", dense, self.place(positions), items))
+        return items
+
+    def _put(self, number: int) -> Place:
+        _, (items, positions), shape, dtype, _ = self.code[number]
+        table = self.memory.allocate(shape, dtype, None)
+        self.kernels.append(Lookup("put", table, self.place(positions), self.place(items)))
+        return table
+
+    def _matmul(self, number: int) -> Place:
+        kernels, result = self._product(number).alone()
+        self.kernels += kernels
+        return result
+
+    def _product(self, number: int) -> Product:
+        _, (a, b), shape, _, _ = self.code[number]
+        return Product(self.place(a), self.place(b), shape, number, self.memory, self.registers)

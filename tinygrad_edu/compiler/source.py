@@ -1,0 +1,246 @@
+"""Print a graph's forward and backward pass as the NumPy that one would write by hand."""
+
+import keyword
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..engine import Node, graph
+from ..engine.arrays import shape_of
+from .spelling import HELPERS, Text, spell
+from .symbols import BOOL, FLOAT64, Symbol, symbol
+
+MOST_NODES = 250_000
+_LONGEST_INLINE = 64  # characters; a longer expression gets a line and a name of its own
+_RESERVED = {"np", "backprop", "sigmoid", "softplus", "relu", "step", "__debug__", *HELPERS}
+
+
+class Source(str):
+    """The text of a Python module. `arguments` holds data to call its function `backprop` with."""
+
+    arguments: dict[str, Any]
+
+    def _repr_markdown_(self) -> str:
+        return f"```python\n{self}```"
+
+
+def to_source(loss: Any) -> Source:
+    """A NumPy function `backprop` that returns `loss` and a dict of its gradients.
+
+    Its arguments are the graph's leaves and constant arrays, named by their labels. Shapes, plain
+    numbers and the branches that Python took are those of this graph.
+
+    >>> from tinygrad_edu import Value
+    >>> w, x = Value(2.0, "w"), Value(3.0, "x")
+    >>> print(to_source((w * x - 1) ** 2))
+    import numpy as np
+    <BLANKLINE>
+    <BLANKLINE>
+    def backprop(w, x):
+        # Forward
+        sub = w * x - 1
+        loss = sub ** 2
+    <BLANKLINE>
+        # Backward
+        d_loss = 1.0
+        d_sub = d_loss * (2 * sub)
+        d_x = d_sub * w
+        d_w = d_sub * x
+        return loss, {"w": d_w, "x": d_x}
+    <BLANKLINE>
+    """
+    if not isinstance(loss, Node) or not loss.requires_grad:
+        raise TypeError(
+            "to_source takes the loss itself: a Value, or a Tensor that needs a gradient, as in "
+            "to_source(nn.mse_loss(net(x), t))."
+        )
+    if math.prod(loss.shape) != 1:
+        raise ValueError(f"A loss is one number, but the shape is {loss.shape}. Take its .sum().")
+    nodes = graph.order(loss)
+    if len(nodes) > MOST_NODES:
+        raise ValueError(
+            f"The graph has {len(nodes):,} nodes, and to_source prints up to {MOST_NODES:,}. "
+            "Use one sample, or Tensors in place of Values."
+        )
+    passes = _Passes(nodes)
+    # Guards against 0 × ∞ are clutter, so they appear only where they are seen to be needed.
+    source = passes.source(guarded=False)
+    branches = any(node.op and node.op.name == "where" for node in nodes)
+    return passes.source(guarded=True) if branches or _gives_nan(source) else source
+
+
+def _gives_nan(source: Source) -> bool:
+    module: dict[str, Any] = {}
+    exec(source, module)  # our own text, in which the user's labels are mere identifiers
+    with np.errstate(all="ignore"):
+        loss, grads = module["backprop"](*source.arguments.values())
+    return any(np.isnan(result).any() for result in (loss, *grads.values()))
+
+
+class _Names:
+    """Safe and distinct identifiers."""
+
+    def __init__(self, taken: Iterable[str] = _RESERVED) -> None:
+        self.taken, self.uses = set(taken), Counter[str]()
+
+    def new(self, label: Any) -> str:
+        text = unicodedata.normalize("NFKC", str(label))  # as Python reads identifiers
+        base = "".join(c if f"_{c}".isidentifier() else " " for c in text)
+        base = unicodedata.normalize("NFKC", "_".join(base.split())) or "v"
+        if not base.isidentifier():
+            base = f"layer{base}" if base[0] in "0123456789" and "." in text else f"v{base}"
+        name = base
+        while name in self.taken or keyword.iskeyword(name):
+            self.uses[base] += 1
+            name = f"{base}_{self.uses[base] + 1}"
+        self.taken.add(name)
+        return name
+
+
+class _Passes:
+    """Both passes through a graph, on symbols."""
+
+    def __init__(self, nodes: list[Any]) -> None:
+        self.nodes, self.names = nodes, _Names()
+        self.arguments: dict[str, Any] = {}
+        self.given: dict[Symbol, str] = {}
+        self.symbols: dict[Any, Symbol] = {}
+        operands = {}
+        for node in nodes:
+            if node.op is not None:
+                operands[node] = list(map(self._operand, node.inputs, node.sources, node.operands))
+                self.symbols[node] = Symbol.apply(node.op, operands[node], node.params)
+        if nodes[-1].op is None:
+            self._operand(nodes[-1], nodes[-1], nodes[-1].snapshot())
+        out = self.symbols[nodes[-1]]
+        self.seed = Symbol("input", (), out.shape, out.dtype, weak=out.weak)
+        self.grads: graph.Totals = {nodes[-1]: self.seed}
+        for node in reversed(operands):
+            call = (self.grads[node], self.symbols[node], operands[node], node.params)
+            for position, source in enumerate(node.sources):
+                if source is not None:
+                    grad = symbol(graph.contribution(node.op, position, *call))
+                    self.grads[source] = self.grads[source] + grad if source in self.grads else grad
+
+    def _operand(self, node: Any, source: Any, data: Any) -> Any:
+        if node.op is not None and source is not None:
+            return self.symbols[node]
+        if source is None and not (node.label or shape_of(data) or np.result_type(data) is BOOL):
+            return data
+        by_node = source is not None or (node.label and node.op is None)
+        return self._argument(node if by_node else id(data), node, data)
+
+    def _argument(self, key: Any, node: Any, data: Any) -> Symbol:
+        if key not in self.symbols:
+            name = self.names.new(node.label or ("mask" if np.result_type(data) is BOOL else "x"))
+            self.arguments[name] = np.array(data)[()]
+            dtype = getattr(data, "dtype", FLOAT64)
+            s = Symbol("constant", (), shape_of(data), dtype, {"data": np.asarray(data)})
+            self.symbols[key], self.given[s] = s, name
+        s = self.symbols[key]
+        if s.params["data"] is not data and not np.array_equal(s.params["data"], data, True):
+            raise ValueError(
+                f"{self.given[s]!r} changed while this graph was built. Build it anew."
+            )
+        return s
+
+    def source(self, guarded: bool) -> Source:
+        loss = self.nodes[-1]
+        leaves = [node for node in self.nodes if node.op is None]
+        labelled = [node for node in self.nodes[:-1] if node.op is not None and node.label]
+        shown = {*leaves, *labelled, loss}
+        results = [self.symbols[loss], *(self.grads[node] for node in shown)]
+        writer = _Writer(self.given, _Names(self.names.taken), results, guarded)
+        titles = {node: self.given.get(self.symbols[node]) for node in leaves}
+        titles |= {n: n.label or ("loss" if n is loss else n.op.name) for n in self.nodes if n.op}
+
+        writer.lines.append("# Forward")
+        writer.hints = {self.symbols[node]: title for node, title in titles.items()}
+        for node in self.nodes:
+            if node.op is not None and node in shown:
+                titles[node] = writer.assign(titles[node], self.symbols[node])
+        writer.lines += ["", "# Backward"]
+        for node in self.nodes:
+            title = writer.known.get(self.symbols[node], titles[node])
+            writer.hints[self.grads[node]] = f"d_{title}"
+        seed = writer.known[self.seed] = writer.names.new(f"d_{titles[loss]}")
+        writer.lines.append(f"{seed} = {f'np.ones({loss.shape})' if loss.shape else 1.0}")
+        grads = {
+            node: seed if node is loss else writer.assign(f"d_{titles[node]}", self.grads[node])
+            for node in reversed(self.nodes)
+            if node in shown
+        }
+        items = [f'"{titles[node]}": {grads[node]}' for node in leaves]
+        writer.lines += _wrapped(f"return {titles[loss]}, {{", items, "}")
+        function = _function("backprop", list(self.arguments), writer.lines)
+
+        helpers = [text for name, text in HELPERS.items() if f"{name}(" in function]
+        helpers += [_definition(op) for op in writer.called]
+        source = Source("\n\n\n".join(["import numpy as np", *helpers, function]) + "\n")
+        source.arguments = self.arguments
+        return source
+
+
+class _Writer:
+    """Writes symbols as lines. What is short and is used once stays inside its user's line."""
+
+    def __init__(
+        self, given: dict[Symbol, str], names: _Names, results: list[Symbol], guarded: bool
+    ) -> None:
+        self.known, self.names, self.guarded = dict(given), names, guarded
+        self.hints: dict[Symbol, Any] = {}
+        self.lines: list[str] = []
+        self.called: dict[Any, None] = {}
+        everything = graph.order(Symbol("results", tuple(results), (), FLOAT64), self._args)
+        self.uses = Counter(arg for s in everything for arg in self._args(s))
+
+    def _args(self, s: Symbol) -> tuple[Symbol, ...]:
+        if s in self.known:
+            return ()
+        if s.call:
+            return (s.call[1],)
+        return s.args[1:] if s.op == "zero_wins" and not self.guarded else s.args
+
+    def assign(self, title: Any, result: Symbol) -> str:
+        """Write a line that gives `result` a name, after the lines that it needs."""
+        texts: dict[Symbol, Text] = {}
+        for s in graph.order(result, self._args):
+            if s in self.known:
+                texts[s] = Text(self.known[s])
+                continue
+            texts[s] = spell(s, [texts[arg] for arg in self._args(s)], self.guarded)
+            if s.call:
+                self.called[s.call[0]] = None
+            if s is not result and (self.uses[s] > 1 or len(texts[s].code) > _LONGEST_INLINE):
+                texts[s] = Text(self._line(self.hints.get(s, "temp"), s, texts[s]))
+        return self._line(title, result, texts[result])
+
+    def _line(self, title: Any, s: Symbol, text: Text) -> str:
+        name = self.names.new(title)
+        self.known.setdefault(s, name)
+        self.lines.append(f"{name} = {text.code}")
+        return name
+
+
+def _definition(op: Any) -> str:
+    """A function such as sigmoid, from the op's own forward."""
+    x = Symbol("input", (), (), FLOAT64)
+    out = op.forward(x)
+    writer = _Writer({x: "x"}, _Names(), [out], guarded=True)
+    writer.assign("y", out)
+    *lines, last = writer.lines
+    return _function(op.name, ["x"], [*lines, last.replace("y =", "return", 1)])
+
+
+def _function(name: str, arguments: list[str], lines: list[str]) -> str:
+    body = [f"    {line}".rstrip() for line in lines]
+    return "\n".join([*_wrapped(f"def {name}(", arguments, "):"), *body])
+
+
+def _wrapped(opening: str, items: list[str], closing: str) -> list[str]:
+    line = f"{opening}{', '.join(items)}{closing}"
+    return [line] if len(line) <= 90 else [opening, *(f"    {item}," for item in items), closing]

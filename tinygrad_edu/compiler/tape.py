@@ -1,0 +1,174 @@
+"""Machine code for networks of Values: a tape of scalar ops, and one small loop that plays it.
+
+LLVM would need minutes for the 200,000 ops of such a network. The loop is the same for all of
+them, and the tape is only data: (op, result, a, b, c), the last four being cells of memory.
+"""
+
+import inspect
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .driver import Executable, Step, link
+from .ir import Module
+from .memory import Place
+from .program import Instruction, Program
+from .record import Recording
+from .symbols import ELEMENTWISE, FLOAT64, VIEWS, CompileError
+from .vector_math import OPS
+
+MOST_ENTRIES = 20_000_000
+_CODES = {op: code for code, op in enumerate(OPS)}
+_COMBINED_BY = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
+_NEUTRAL = {"sum": 0.0, "prod": 1.0}
+
+
+class _Tape:
+    """Spells programs out number by number. An array is a NumPy array of cell numbers."""
+
+    def __init__(self, variables: int) -> None:
+        self.cells = [0.0] * variables  # what memory holds at the start
+        self.entries: list[int] = []
+
+    def constant(self, data: Any) -> Any:
+        first = len(self.cells)
+        if type(data) is float:
+            self.cells.append(data)
+            return first
+        self.cells += np.ravel(data).tolist()
+        return np.arange(first, len(self.cells)).reshape(np.shape(data))
+
+    def scalar(self, op: str, a: int, b: int = 0, c: int = 0) -> int:
+        self.entries += (_CODES[op], len(self.cells), a, b, c)
+        self.cells.append(0.0)
+        return len(self.cells) - 1
+
+    def elementwise(self, op: str, *args: Any) -> np.ndarray:
+        a, b, c = np.broadcast_arrays(*args, *[0] * (3 - len(args)))
+        if len(self.cells) + a.size > MOST_ENTRIES:
+            raise CompileError(
+                f"One step is over {MOST_ENTRIES:,} operations on Values. Use smaller batches, "
+                "or Tensors."
+            )
+        results = self.constant(np.zeros(a.shape))
+        self.entries += (
+            np.stack([np.full(a.shape, _CODES[op]), results, a, b, c], -1).ravel().tolist()
+        )
+        return results
+
+    def reduce(self, op: str, cells: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+        terms = np.moveaxis(cells, axes, range(len(axes)))
+        terms = terms.reshape(math.prod(terms.shape[: len(axes)]), *terms.shape[len(axes) :])
+        if not len(terms):
+            return np.full(terms.shape[1:], self.constant(_NEUTRAL[op]))
+        while (half := len(terms) // 2) > 0:
+            pairs = self.elementwise(_COMBINED_BY[op], terms[:half], terms[half : 2 * half])
+            terms = np.concatenate([pairs, terms[2 * half :]])
+        return terms[0]
+
+    def lookup(self, op: str, items: np.ndarray, positions: np.ndarray, size: int) -> np.ndarray:
+        """`take` and `put`. A tape cannot follow an address, so it tries each position."""
+        every = self.constant(np.arange(size, dtype=float))
+        hits = self.elementwise("equal", positions.reshape(-1, 1), every)
+        items = (
+            items.ravel()
+            if op == "take"
+            else np.broadcast_to(items, positions.shape).reshape(-1, 1)
+        )
+        picked = self.elementwise("where", hits, items, self.constant(0.0))
+        return self.reduce("sum", picked, (1 if op == "take" else 0,))
+
+    def array(self, instruction: Instruction, args: list[np.ndarray]) -> np.ndarray:
+        op, _, shape, _, detail = instruction
+        if op in ELEMENTWISE:
+            return self.elementwise(op, *args)
+        if op in VIEWS:
+            return args[0].reshape(shape) if op == "reshape" else instruction.view_of(args[0])
+        if op == "concatenate":
+            return np.concatenate(args, detail)
+        if op == "matmul":
+            terms = self.elementwise("mul", args[0][..., None], args[1][..., None, :, :])
+            return self.reduce("sum", terms, (terms.ndim - 2,))
+        if op in ("take", "put"):
+            size = args[0].size if op == "take" else math.prod(shape)
+            return self.lookup(op, args[0], args[1], size).reshape(shape)
+        return self.reduce(op, args[0], detail).reshape(shape)
+
+    def add(self, program: Program, constants: Sequence[Any]) -> list[Place]:
+        """Append a program. Returns the places of its x, y, loss and `valid`."""
+        batch = {i.detail: self.constant(np.zeros(i.shape)) for i in (program.x, program.y)}
+        cells: list[Any] = []
+        result: Any
+        zero = self.constant(0.0)
+        for instruction in program.instructions:
+            op, args, shape, _, detail = instruction
+            if op in ELEMENTWISE and not shape:
+                result = self.scalar(op, *[cells[arg] for arg in args])
+            elif op == "input":
+                result = batch.get(detail, detail)
+            elif op in ("constant", "zero"):
+                result = zero if op == "zero" else self.constant(constants[detail])
+            else:
+                result = self.array(instruction, [np.asarray(cells[arg]) for arg in args])
+            cells.append(result if shape else int(result))
+        for variable, number in program.updates:
+            self.entries += (_CODES["astype"], variable, cells[number], 0, 0)
+        return [_place(c) for c in (*batch.values(), cells[program.loss], cells[program.valid])]
+
+
+def _place(cells: Any) -> Place:
+    """The place of cells that follow one another."""
+    shape = np.shape(cells)
+    return Place(8 * int(np.ravel(cells)[0]), shape, np.empty(shape).strides, FLOAT64)
+
+
+def build(recordings: Sequence[Recording], variables: int) -> tuple[Executable, np.ndarray]:
+    """The code, and what its memory must hold at the start: the cells, then the tape."""
+    tape, module = _Tape(variables), Module()
+    parts = []
+    for program, constants in recordings:
+        start = len(tape.entries)
+        parts.append((tape.add(program, constants), start, len(tape.entries)))
+    memory = np.concatenate(
+        [
+            np.array(tape.cells, float).view(np.uint8),
+            np.array(tape.entries, np.int32).view(np.uint8),
+        ]
+    )
+    _write_player(module)
+    steps = []
+    for places, start, stop in parts:
+        name, first = module.name("step"), 8 * len(tape.cells)
+        with module.function(f"internal void @{name}(ptr %memory)"):
+            module.do(
+                f"call void @play(ptr %memory, i64 {first + 4 * start}, i64 {first + 4 * stop})"
+            )
+        steps.append(Step([name], *places))
+    places = [_place(cell) for cell in range(variables)]
+    return Executable(link(module, steps), len(memory), 0, places, steps, [{}] * len(steps)), memory
+
+
+def _write_player(module: Module) -> None:
+    with (
+        module.function("internal void @play(ptr %memory, i64 %start, i64 %stop)"),
+        module.loop("%stop", 20, start="%start") as entry,
+    ):
+
+        def field(number: int) -> str:
+            word = module.value(f"load i32, ptr {module.pointer(4 * number, (entry, 1))}")
+            return module.value(f"zext i32 {word} to i64")
+
+        def cell(number: int) -> str:
+            return module.pointer(0, (field(number), 8))
+
+        cases = " ".join(f"i64 {code}, label %{op}" for op, code in _CODES.items())
+        module.do(f"switch i64 {field(0)}, label %done [{cases}]")
+        for op, function in OPS.items():
+            module.block(op)
+            inputs = len(inspect.signature(function).parameters)
+            result = function(*(module.load(cell(2 + i), "double") for i in range(inputs)))
+            module.store(cell(1), result.to("double"))
+            module.do("br label %done")
+        module.block("done")

@@ -1,0 +1,143 @@
+"""The elementwise primitives, on vectors.
+
+The C library's exp and log take one number at a time. Those here take a vector, are good to a few
+units in the last place, and give IEEE's answers at 0, ∞ and NaN.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .ir import Vector
+
+_FORMATS: dict[str, Any] = {"float": np.finfo(np.float32), "double": np.finfo(np.float64)}
+_LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
+_LN2_LOW = -2.1219444005469058e-4  # ln 2 − _LN2_HIGH
+
+
+def multiply_add(a: Vector, b: Any, c: Any) -> Vector:
+    return a.intrinsic("fmuladd", b, c)
+
+
+def _polynomial(x: Vector, coefficients: Sequence[Any]) -> Any:
+    """c₀ + c₁x + c₂x² + …, in pairs, which do not wait for one another (Estrin's scheme)."""
+    if len(coefficients) == 1:
+        return coefficients[0]
+    pairs = [
+        multiply_add(x, coefficients[i + 1], coefficients[i])
+        for i in range(0, len(coefficients) - 1, 2)
+    ]
+    return _polynomial(x * x, [*pairs, *coefficients[2 * len(pairs) :]])
+
+
+def _split_exp(x: Vector, limit: float) -> tuple[Vector, Vector]:
+    """An integer n and a small p, with eˣ = 2ⁿ(1 + p), for x clamped to ±limit."""
+    x = (x > limit).select(limit, (x < -limit).select(-limit, x))
+    magic = x.lift(1.5 * 2.0 ** _FORMATS[x.kind].nmant)  # adding it rounds to a whole number
+    shifted = multiply_add(x, 1 / math.log(2), magic)
+    n = shifted - magic
+    r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
+    taylor = [1 / math.factorial(k) for k in range(2, 8 if x.kind == "float" else 14)]
+    p = multiply_add(r * r, _polynomial(r, taylor), r)
+    return shifted.reinterpreted() - magic.reinterpreted(), p
+
+
+def _two_to_the(n: Vector, kind: str) -> Vector:
+    return ((n + (_FORMATS[kind].maxexp - 1)) << _FORMATS[kind].nmant).reinterpreted()
+
+
+def exp(x: Vector) -> Vector:
+    n, p = _split_exp(x, limit=110 if x.kind == "float" else 760)
+    half = n >> 1  # 2ⁿ itself may be out of range where the result is not
+    return (1 + p) * _two_to_the(half, x.kind) * _two_to_the(n - half, x.kind)
+
+
+def _expm1_up_to_50(x: Vector) -> Vector:
+    n, p = _split_exp(x, limit=50)
+    scale = _two_to_the(n, x.kind)
+    return multiply_add(p, scale, scale - 1)
+
+
+def tanh(x: Vector) -> Vector:
+    e = _expm1_up_to_50(2 * x.intrinsic("fabs"))
+    return (e / (e + 2)).intrinsic("copysign", x)
+
+
+def log(x: Vector) -> Vector:
+    """With x = 2ⁿm and m near 1, log x = n ln 2 + 2 artanh((m − 1) / (m + 1))."""
+    format = _FORMATS[x.kind]
+    subnormal = x < float(format.tiny)
+    bits = subnormal.select(x * 2.0**64, x).reinterpreted()
+    exponent = (bits - x.lift(math.sqrt(0.5)).reinterpreted()) >> format.nmant
+    m = (bits - (exponent << format.nmant)).reinterpreted()
+    magic = x.lift(1.5 * 2.0**format.nmant)
+    n = (exponent + magic.reinterpreted()).reinterpreted() - magic
+    n = subnormal.select(n - 64, n)
+    s = (m - 1) / (m + 1)
+    series = [2 / k for k in range(3, 11 if x.kind == "float" else 23, 2)]
+    log_m = multiply_add(s * (s * s), _polynomial(s * s, series), s + s)
+    result = multiply_add(n, _LN2_HIGH, multiply_add(n, _LN2_LOW, log_m))
+    special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def log1p(x: Vector) -> Vector:
+    u = 1 + x
+    lost = (x - (u - 1)) / u  # what rounding 1 + x took from the result
+    return log(u) + lost.differs(lost).select(0, lost)
+
+
+def maximum(x: Vector, y: Vector) -> Vector:
+    return x.differs(x).select(x, (x > y).select(x, y))
+
+
+def minimum(x: Vector, y: Vector) -> Vector:
+    return x.differs(x).select(x, (x < y).select(x, y))
+
+
+def _from_llvm(function: str) -> Callable[..., Vector]:
+    return lambda x: x.intrinsic(function)
+
+
+OPS: dict[str, Callable[..., Vector]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+    "astype": lambda x: x,
+    "abs": _from_llvm("fabs"),
+    "arctan": _from_llvm("atan"),
+    **{name: _from_llvm(name) for name in ("sqrt", "floor", "sin", "cos")},
+    "pow": lambda x, y: x.intrinsic("pow", y),
+    "exp": exp,
+    "expm1": lambda x: (x > 50).select(exp(x), _expm1_up_to_50(x)),
+    "log": log,
+    "log1p": log1p,
+    "tanh": tanh,
+    "maximum": maximum,
+    "minimum": minimum,
+    "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x.intrinsic("fabs"))),
+    "where": lambda condition, x, y: condition.to("i1").select(x, y),
+    "zero_wins": lambda factor, x: (factor.equals(0) & x.differs(x)).select(0, x),
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": Vector.equals,
+    "not_equal": Vector.differs,
+    "logical_and": lambda x, y: x.to("i1") & y.to("i1"),
+    "logical_or": lambda x, y: x.to("i1") | y.to("i1"),
+    "logical_not": lambda x: x.equals(0),
+}
+
+# How a reduction takes in one more term, and what it starts from.
+REDUCTIONS: dict[str, tuple[Callable[..., Vector], float]] = {
+    "sum": (operator.add, 0.0),
+    "prod": (operator.mul, 1.0),
+    "max": (maximum, -math.inf),
+    "min": (minimum, math.inf),
+}

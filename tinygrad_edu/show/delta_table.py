@@ -1,0 +1,146 @@
+"""`deltas`: the table that students compute by hand, checked against the engine."""
+
+import html
+from typing import Any
+
+import numpy as np
+
+from ..engine.graph import gradients, order
+from ..engine.op import Function
+from ..engine.recording import switched
+from ..engine.tensor import as_tensor
+from ..nn.module import positive_count
+from . import text
+from .layers import SIGN, Layer, Pass, numbers_of
+
+# f′(net), written with y = f(net) where the lectures do
+_SLOPES: dict[str, tuple[str, Function]] = {
+    "sigmoid": ("y(1 − y)", lambda net, y: y * (1 - y)),
+    "tanh": ("1 − y²", lambda net, y: 1 - y * y),
+    "relu": ("1 if net > 0, else 0", lambda net, y: float(net > 0)),
+    "step": ("0", lambda net, y: 0.0),
+    "identity": ("1", lambda net, y: 1.0),
+}
+_HEADINGS = ("layer", "neuron", "net", "y", "δ (engine)", "δ (recursion)")
+
+
+def deltas(
+    net: Any,
+    x: Any,
+    target: Any,
+    loss: Function | None = None,
+    *,
+    digits: int = 6,
+    max_neurons: int = 12,
+) -> "DeltaTable":
+    """Each neuron's net, y and δ = −∂E/∂net, for one sample. Mind the minus sign.
+
+    `net` is an `nn.MLP`, an `nn.Sequential` or a fitted model. E is ½ Σ (t − y)², or the model's
+    own loss, unless `loss(output, target)` gives another. It needs no `backward()` beforehand.
+
+    >>> from tinygrad_edu import nn
+    >>> from tinygrad_edu.show import deltas
+    >>> net = nn.MLP(2, [2, 1], activation="sigmoid", output_activation="sigmoid", rng=0)
+    >>> table = deltas(net, [1, 0], [1])
+    >>> [delta.shape for delta in table.delta], table.difference < 1e-15
+    ([(2,), (1,)], True)
+
+    The printed table shows at most `max_neurons` of a layer. The arrays always hold them all.
+    """
+    return DeltaTable(
+        Pass(net, x, target, loss),
+        text.checked_digits(digits),
+        positive_count("max_neurons", max_neurons),
+    )
+
+
+class DeltaTable:
+    """`net`, `output`, `delta` and `recursion` each list one array for each layer.
+
+    `delta` is the engine's, and `recursion` is the δ recursion's. `difference` is the largest
+    gap between the two, and `loss` is E.
+    """
+
+    def __init__(self, run: Pass, digits: int, max_neurons: int) -> None:
+        self.net, self.output, self.delta = run.nets, run.outputs, run.deltas
+        self.loss, self.recursion = run.error, _recursion(run)
+        with np.errstate(all="ignore"):
+            gaps = np.concatenate(self.delta) - np.concatenate(self.recursion)
+        self.difference = float(np.max(np.abs(gaps)))
+        self._digits, self._max_neurons = digits, max_neurons
+        self._title = f"{SIGN}, where E = {run.loss_name} = {text.number(run.error, digits)}"
+        error = "(t − y)" if run.loss is None else "(−∂E/∂y)"
+        self._notes = [f"Output layer: δ = f′(net) {error}"]
+        if run.layers[1:]:
+            self._notes.append("Hidden layer: δ = f′(net) Σₖ δₖ wₖ, over the next layer's neurons")
+        for name in dict.fromkeys(name for layer in run.layers for name in layer.activations):
+            slope = f"= {_SLOPES[name][0]}" if name in _SLOPES else "comes from the engine"
+            self._notes.append(f"For {text.printable(name)}, f′(net) {slope}")
+        self._notes.append(f"The two δ columns differ by at most {text.number(self.difference, 2)}")
+
+    def _rows(self) -> list[list[str]]:
+        rows = []
+        for layer, columns in enumerate(
+            zip(self.net, self.output, self.delta, self.recursion, strict=True)
+        ):
+            table = np.column_stack(columns)
+            for neuron, numbers in enumerate(table[: self._max_neurons]):
+                rows.append(
+                    [str(layer), str(neuron), *(f"{x + 0.0:.{self._digits}g}" for x in numbers)]
+                )
+            if (rest := len(table) - self._max_neurons) > 0:
+                rows.append([str(layer), f"{rest} more", *"⋮⋮⋮⋮"])
+        return rows
+
+    def __repr__(self) -> str:
+        rows = [list(_HEADINGS), *self._rows()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        return "\n".join([self._title, "", *lines, "", *self._notes])
+
+    @property
+    def markdown(self) -> str:
+        rows = [list(_HEADINGS), ["--:"] * len(_HEADINGS), *self._rows()]
+        lines = [f"| {' | '.join(row)} |" for row in rows]
+        notes = [f"- {text.markdown(note)}" for note in self._notes]
+        return "\n".join([text.markdown(self._title), "", *lines, "", *notes, ""])
+
+    def _repr_html_(self) -> str:
+        def row(cells: Any, tag: str) -> str:
+            return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
+
+        body = "".join(row(cells, "td") for cells in self._rows())
+        return (
+            f"<p><b>{html.escape(self._title)}</b></p>"
+            f"<table><thead>{row(_HEADINGS, 'th')}</thead><tbody>{body}</tbody></table>"
+            f"<p>{'<br>'.join(map(html.escape, self._notes))}</p>"
+        )
+
+
+@np.errstate(all="ignore")
+def _recursion(run: Pass) -> list[np.ndarray]:
+    """δ from the last layer to the first, with no use of the engine's δs."""
+    if run.loss is None:
+        error = numbers_of(run.target) - run.outputs[-1]  # t − y
+    else:
+        error = -run.gradient(run.layers[-1].output)
+    found: list[np.ndarray] = []
+    for layer, net, y in reversed(list(zip(run.layers, run.nets, run.outputs, strict=True))):
+        if all(name in _SLOPES for name in layer.activations):
+            neurons = zip(layer.activations, net, y, strict=True)
+            delta = np.array([_SLOPES[name][1](*numbers) for name, *numbers in neurons]) * error
+        else:
+            delta = _through_activation(layer, error)
+        found.insert(0, delta + 0.0)
+        error = delta @ layer.weights  # Σₖ δₖ wₖⱼ
+    return found
+
+
+def _through_activation(layer: Layer, error: np.ndarray) -> np.ndarray:
+    """An activation with no formula here, such as softmax, is left to the engine."""
+    nets = dict.fromkeys(layer.net if isinstance(layer.net, list) else [layer.net])
+    with switched("recording", True):
+        output = as_tensor(layer.output)
+    nodes = order(output, lambda node: () if node in nets else node.sources)
+    totals = gradients(nodes, error.reshape(output.shape)[()])
+    return np.array([totals.get(net, np.zeros(net.shape)) for net in nets], float).ravel()

@@ -1,0 +1,123 @@
+"""`explain`: the backward pass as steps, in text, Markdown, LaTeX, or a page to step through."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor
+from ..engine.arrays import as_array
+from . import documents, edges, files, stepper
+from .documents import Section
+from .notation import Latex, Text
+from .steps import Step, backward_steps
+from .text import checked_digits
+from .wording import Equation, Wording
+
+_MOST_AT_A_GLANCE = 100  # items of a section, where it is shown without being asked for
+
+
+def explain(
+    node: Any, *, upstream: Any = None, math: bool = False, digits: int = 4
+) -> "Explanation":
+    """The backward pass from `node`, one edge at a time. It needs no `backward()` beforehand.
+
+    >>> from tinygrad_edu import Value
+    >>> from tinygrad_edu.show import explain
+    >>> x = Value(3.0, label="x")
+    >>> [(step.contribution, step.total) for step in explain(x * x).steps]
+    [(3.0, 3.0), (3.0, 6.0)]
+
+    A Tensor of several numbers needs `upstream`, as in `backward`. With `math=True`, labels are
+    taken as LaTeX in Markdown and LaTeX; otherwise they are escaped, and appear as typed.
+    """
+    edges.require_node(node, "explain")
+    if not node.requires_grad:
+        raise ValueError(
+            "This Tensor needs no gradient, so there is no backward pass to explain. Create its "
+            "inputs with requires_grad=True, and compute it outside no_grad()."
+        )
+    if upstream is None and np.size(node.snapshot()) != 1:
+        raise ValueError(
+            f"explain needs a single number, but the shape is {node.shape}. "
+            "Call .sum() or .mean() first, or pass upstream=."
+        )
+    seed = np.ones(node.shape) if upstream is None else as_array(upstream)
+    if seed.shape != node.shape:
+        raise ValueError(f"upstream has shape {seed.shape}, but must have shape {node.shape}.")
+    dtype = node.dtype if isinstance(node, Tensor) else float
+    return Explanation(node, seed.astype(dtype)[()], math, checked_digits(digits))
+
+
+class Explanation:
+    """A backward pass. `print` it, read its `steps`, `save` it, or show it in a notebook."""
+
+    def __init__(self, root: Any, seed: Any, math: bool, digits: int) -> None:
+        self._root, self._seed, self._math, self._digits = root, seed, math, digits
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """One `Step` for each edge, in the order that `backward()` takes them."""
+        return list(backward_steps(self._root, self._seed))
+
+    def __str__(self) -> str:
+        return documents.as_text(self._sections(Text(self._digits)))
+
+    def __repr__(self) -> str:
+        return documents.as_text(self._sections(Text(self._digits), _MOST_AT_A_GLANCE))
+
+    @property
+    def markdown(self) -> str:
+        write = Latex(self._digits, math=True) if self._math else Text(self._digits)
+        return documents.as_markdown(self._sections(write), self._math)
+
+    @property
+    def latex(self) -> str:
+        """LaTeX to paste into a document that uses amsmath. `save` writes a whole document."""
+        return documents.as_latex(self._sections(Latex(self._digits, self._math)))
+
+    @property
+    def html(self) -> str:
+        """The stepper, to paste into a page. `save` writes a whole page."""
+        return stepper.fragment(self._root, self._seed, self._digits)
+
+    def save(self, path: files.FilePath) -> None:
+        """Write the stepper as `.html`, or the steps as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
+        formats = {
+            ".html": lambda: stepper.page(self.html),
+            ".md": lambda: self.markdown,
+            ".tex": lambda: documents.latex_document(self.latex),
+            ".txt": lambda: f"{self}\n",
+        }
+        files.save(path, formats)
+
+    def _repr_html_(self) -> str | None:
+        return self.html if stepper.fits(self._root) else None  # a notebook then shows the text
+
+    def _sections(self, write: Text, most: int | None = None) -> list[Section]:
+        wording = Wording(self._root, write)
+        gradients: dict[Any, Any] = {}
+
+        def backward() -> Iterator[list[Equation]]:
+            for step in backward_steps(self._root, self._seed):
+                if step.input.op is None and step.path == step.paths:
+                    gradients[step.input] = step.total
+                yield wording.backward(step)
+
+        def section(title: str, items: Iterator[list[Equation]], **options: Any) -> Section:
+            shown = list(islice(items, most))
+            return Section(title, shown, cut=next(items, None) is not None, **options)
+
+        leaves_first = sorted(wording.graph, key=lambda node: node.op is not None)
+        start = wording.result(self._root, self._seed)
+        sections = [
+            section("Forward pass", ([wording.forward(node)] for node in leaves_first)),
+            section("Backward pass: upstream × local = contribution", backward(), start=start),
+        ]
+        if not sections[-1].cut:
+            leaves = (leaf for leaf in wording.graph if leaf in gradients)
+            found = ([wording.result(leaf, gradients[leaf])] for leaf in leaves)
+            sections.append(section("Gradients", found))
+        return [section for section in sections if section.items or section.start]

@@ -1,0 +1,168 @@
+"""Decide what a picture of a graph shows: every node if they fit, else a folded or cut graph."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from ..engine import ops
+from ..engine.graph import order
+from . import edges
+from .roles import Group, find_groups
+
+_ARROWS_PER_BOX = 3
+_DEEPEST_CUT, _WIDEST_CUT, _LEAVES_KEPT = 10, 6, 3  # boxes
+_LEFT_OUT = "left out"
+
+# Nodes of one key share a box. A key is a node's id, a module's name, or a way of being made.
+Keys = dict[Any, Hashable]
+
+
+@dataclass(eq=False)
+class Box:
+    """One node or, when the graph is folded, several."""
+
+    nodes: list[Any]
+    kind: str = "node"  # or "module", "alike" or "left out"
+    group: Group = ()
+    sources: dict["Box", None] = field(default_factory=dict)  # an ordered set
+
+
+class Outline:
+    """The `boxes` of a picture, and `notes` on what it leaves out."""
+
+    def __init__(self, root: Any, max_nodes: int, join_sums: bool = True) -> None:
+        self.root, self.max_nodes = root, max_nodes
+        found: dict[Any, Sequence[Any]] = {}
+        self.nodes = order(root, lambda node: found.setdefault(node, edges.inputs(node)))
+        self.inputs = {node: found[node] for node in self.nodes}
+        self.groups = find_groups(self.inputs)
+        self.inside = self._partial_sums() if join_sums else set()
+        self.shown = [node for node in self.nodes if node not in self.inside]
+        self._make_boxes(self._keys_that_fit())
+
+        self.notes = []
+        if any(box.kind in ("module", "alike") for box in self.boxes):
+            self.notes.append(f"Folded: {len(self.nodes):,} nodes in {len(self.boxes)} boxes.")
+        for box in self.boxes:
+            if box.kind == _LEFT_OUT:
+                self.notes.append(f"Cut: {len(box.nodes):,} of {len(self.nodes):,} nodes left out.")
+        # Few boxes may still have countless arrows, as in sum([x] * 1000).
+        sources = (s for b in self.boxes if b.kind == "node" for s in self._sources(b.nodes[0]))
+        drawn = sum(s is not None and self.box_of[s].kind in ("node", "module") for s in sources)
+        self.bundled = drawn > 2 * _ARROWS_PER_BOX * max_nodes
+        if self.bundled:
+            self.notes.append("Repeated arrows are drawn once, with no local derivative.")
+
+    def terms(self, node: Any) -> list[tuple[Any, int]]:
+        """The edges into a node, as (user, position). A long sum has those of all its parts."""
+        found, stack = [], [(node, p) for p in reversed(range(len(self.inputs[node])))]
+        while stack:
+            user, position = stack.pop()
+            source = self.inputs[user][position]
+            if source in self.inside:
+                stack += [(source, 1), (source, 0)]
+            else:
+                found.append((user, position))
+        return found
+
+    def _sources(self, node: Any) -> Sequence[Any]:
+        if node.op is ops.add and self.inside:
+            return [self.inputs[user][position] for user, position in self.terms(node)]
+        return self.inputs[node]
+
+    def _partial_sums(self) -> set[Any]:
+        """The unnamed nodes that only pass a sum on."""
+        uses = Counter(chain.from_iterable(self.inputs.values()))
+        return {
+            source
+            for node, given in self.inputs.items()
+            if node.op is ops.add
+            for source in given
+            if source is not None
+            and source.op is ops.add
+            and not source.label
+            and uses[source] == 1
+            and source.shape == node.shape
+            and (source not in self.groups or self.groups[source] == self.groups.get(node))
+        }
+
+    def _keys_that_fit(self) -> Keys:
+        """Fold no more than needed: neurons, then layers, and nodes that are made alike."""
+        if len(self.shown) <= self.max_nodes:
+            return {node: id(node) for node in self.shown}
+        deepest = max(map(len, self.groups.values()), default=0)
+        attempts = [(depth, alike) for depth in range(deepest, 0, -1) for alike in (False, True)]
+        for depth, alike in attempts or [(0, True)]:
+            keys = self._keys(depth, alike)
+            if len(set(keys.values())) <= self.max_nodes:
+                arrows = {(keys.get(s), key) for n, key in keys.items() for s in self._sources(n)}
+                between = sum(tail not in (None, head) for tail, head in arrows)
+                if between <= _ARROWS_PER_BOX * self.max_nodes:
+                    return keys
+        return self._cut(keys)
+
+    def _keys(self, depth: int, alike: bool) -> Keys:
+        keys: Keys = {}
+        recipes: dict[Hashable, int] = {}
+        for node in self.shown:
+            if node in self.groups and node is not self.root:
+                keys[node] = self.groups[node][:depth]
+            elif not alike or node is self.root or len(recipes) > 50 * self.max_nodes:
+                keys[node] = id(node)
+            else:
+                stem = re.sub(r"\d+", "", str(node.label)) if node.label else ""
+                made_of = frozenset(map(keys.get, self._sources(node)))
+                recipe = (node.op, stem, node.shape, made_of)
+                keys[node] = -recipes.setdefault(recipe, len(recipes) + 1)
+        return keys
+
+    def _cut(self, keys: Keys) -> Keys:
+        """Keep the boxes nearest to the result, and a few leaves. One box stands for the rest."""
+        room = max(1, self.max_nodes // 2 - _LEAVES_KEPT)
+        distance, width = {keys[self.root]: 0}, Counter[int]()
+        seen, queue = {None, self.root}, deque([self.root])
+        while queue:
+            node = queue.popleft()
+            farther = distance[keys[node]] + 1
+            for source in self._sources(node):
+                if source in seen:
+                    continue
+                if keys[source] not in distance:
+                    full = len(distance) >= room or width[farther] >= _WIDEST_CUT
+                    if full or farther > _DEEPEST_CUT:
+                        continue
+                    distance[keys[source]] = farther
+                    width[farther] += 1
+                seen.add(source)
+                queue.append(source)
+        leaves = [n for n in self.shown if n.op is None and n not in self.groups]
+        leaves.sort(key=lambda leaf: not leaf.label)
+        spare = [key for key in dict.fromkeys(map(keys.get, leaves)) if key not in distance]
+        kept = {*distance, *spare[: max(0, min(_LEAVES_KEPT, self.max_nodes - len(distance) - 1))]}
+        return {node: key if key in kept else _LEFT_OUT for node, key in keys.items()}
+
+    def _make_boxes(self, keys: Keys) -> None:
+        boxes: dict[Hashable, Box] = {}
+        self.box_of: dict[Any, Box] = {}
+        for node, key in keys.items():
+            if box := boxes.get(key):
+                box.kind = "alike" if box.kind == "node" else box.kind
+            elif isinstance(key, tuple):
+                box = boxes[key] = Box([], "module", key)
+            elif key == _LEFT_OUT:
+                box = boxes[key] = Box([], _LEFT_OUT)
+            else:
+                box = boxes[key] = Box([], "node", self.groups.get(node, ()))
+            box.nodes.append(node)
+            self.box_of[node] = box
+            for source in self._sources(node):
+                if source is not None and self.box_of[source] is not box:
+                    box.sources[self.box_of[source]] = None
+        if rest := boxes.get(_LEFT_OUT):
+            sums = [node for node in rest.nodes if node.op is ops.add]
+            rest.nodes += {user for node in sums for user, _ in self.terms(node)} & self.inside
+        # Each box comes after its sources, as far as a folded graph allows.
+        self.boxes = order(self.box_of[self.root], lambda box: list(box.sources))

@@ -1,0 +1,81 @@
+"""Which leaves are parameters, and which neuron or layer each node belongs to."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ..engine import Tensor
+from ..nn.module import ParameterName
+
+Group = tuple[str, ...]  # such as ("layers.0", "neurons.1")
+
+_WEIGHT = re.compile(r"\\?(w|θ|theta|weights?)(?![a-z])", re.IGNORECASE)
+_BIAS = re.compile(r"(b|bias(es)?)(?![a-z])", re.IGNORECASE)
+_ACTIVATIONS = {"sigmoid", "tanh", "relu", "step", "softplus"}
+_WEIGHTING = {"add", "mul", "matmul", "linear", "transpose"}
+
+
+def find_parameters(leaves: Iterable[Any]) -> set[Any]:
+    """Those that a module owns, those named as the lectures name them, and unnamed Tensors."""
+    leaves = [leaf for leaf in leaves if leaf.requires_grad]
+    weights = {leaf for leaf in leaves if _WEIGHT.match(str(leaf.label))}
+    return weights | {
+        leaf
+        for leaf in leaves
+        if isinstance(leaf.label, ParameterName)
+        or (isinstance(leaf, Tensor) and not leaf.label)
+        or (weights and _BIAS.match(str(leaf.label)))  # the b of a*b + c is no bias
+    }
+
+
+def split_path(path: str) -> tuple[Group, str]:
+    """The modules that own a parameter, and its own name.
+
+    >>> split_path("layers.0.neurons.1.w.0"), split_path("2.bias")
+    ((('layers.0', 'neurons.1'), 'w.0'), (('2',), 'bias'))
+    """
+    *owners, name = re.findall(r"[^.]+(?:\.\d+(?![^.]))*", path) or [path]
+    return tuple(owners), name
+
+
+def find_groups(inputs: Mapping[Any, Sequence[Any]]) -> dict[Any, Group]:
+    """A module gets its parameters, the products and sums made of them, and their activation."""
+    groups: dict[Any, Group] = {}
+    finished, times_seen = set(), Counter[str]()
+    for node, given in inputs.items():
+        if node.op is None:
+            if isinstance(node.label, ParameterName) and (owners := split_path(node.label)[0]):
+                times_seen[node.label] += 1  # two networks may use the same names
+                copy = times_seen[node.label]
+                groups[node] = (f"{owners[0]} #{copy}", *owners[1:]) if copy > 1 else owners
+            continue
+        if not groups:
+            continue
+        members = [source for source in given if source in groups and source not in finished]
+        if not members:
+            continue
+        name = node.op.name
+        weights = [m for m in members if m.op is None or m.op.name == "transpose"]
+        if name in _ACTIVATIONS:
+            groups[node] = groups[members[0]]
+            finished.add(node)
+        elif name in _WEIGHTING and weights and (len(given) == 1 or given[0] is not given[1]):
+            groups[node] = groups[weights[0]]
+        elif name == "add" and len(members) == 2 and groups[members[0]] == groups[members[1]]:
+            groups[node] = groups[members[0]]
+    return groups
+
+
+def lecture_names(
+    inputs: Mapping[Any, Sequence[Any]], groups: Mapping[Any, Group]
+) -> dict[Any, str]:
+    """Inside a module, `net` for the weighted sum and `y`, numbered as the neuron, for its output."""
+    names = {}
+    for node, group in groups.items():
+        if node.op is not None and node.op.name == "linear":
+            names[node] = "net"
+        elif node.op is not None and node.op.name in _ACTIVATIONS and inputs[node][0].op:
+            neuron = re.fullmatch(r"neurons\.(\d+)", group[-1])
+            names[inputs[node][0]], names[node] = "net", f"y{neuron[1] if neuron else ''}"
+    return names

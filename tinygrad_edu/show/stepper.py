@@ -1,0 +1,178 @@
+"""The stepper: a page that plays the forward and the backward pass on the graph.
+
+Python works out every number and sentence. `stepper.js` only shows the frames one by one.
+"""
+
+import html
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import graphviz
+import numpy as np
+
+from . import edges, style, text
+from .layout import Layout
+from .notation import Text
+from .outline import Outline
+from .roles import find_parameters
+from .steps import Step, backward_steps
+from .wording import Equation, Wording
+
+MOST_NODES, MOST_EDGES = 150, 400
+_MOST_TYPED = 6  # numbers in a quiz answer; of a larger gradient, the quiz asks for the shape
+
+
+def fits(root: Any) -> bool:
+    """Whether a graph is small enough. It stops counting at the limit."""
+    seen, stack, arrows = {root}, [root], 0
+    while stack:
+        node = stack.pop()
+        if node.op is not None and len(node.operands) > MOST_EDGES:
+            return False
+        given = [source for source in edges.inputs(node) if source is not None]
+        arrows += len(given)
+        stack += set(given) - seen
+        seen.update(given)
+        if len(seen) > MOST_NODES or arrows > MOST_EDGES:
+            return False
+    return True
+
+
+def fragment(root: Any, seed: Any, digits: int) -> str:
+    """One stepper, with its own style and script."""
+    if not fits(root):
+        raise ValueError(
+            f"The stepper shows at most {MOST_NODES} nodes and {MOST_EDGES} edges, and this graph "
+            "has more. Use draw(node) for a folded picture, draw_network(net, x, target) for a "
+            "network, or save the steps as .md or .txt."
+        )
+    film = _Film(root, seed, digits)
+    data = json.dumps({"nodes": film.nodes, "frames": film.frames}, ensure_ascii=False)
+    return Template(_source("stepper.html")).substitute(
+        css=_source("stepper.css"), js=_source("stepper.js"), svg=film.svg(), data=html.escape(data)
+    )
+
+
+def page(stepper: str) -> str:
+    return Template(_source("page.html")).substitute(stepper=stepper)
+
+
+def _source(name: str) -> str:
+    return files(__package__).joinpath("web", name).read_text(encoding="utf-8")
+
+
+class _Film:
+    """A frame for the leaves, one for each op, one for the seed, and one for each step back."""
+
+    def __init__(self, root: Any, seed: Any, digits: int) -> None:
+        self.digits, self.wording = digits, Wording(root, Text(digits))
+        self.outline = Outline(root, MOST_NODES, join_sums=False)
+        graph = self.wording.graph
+        self.numbering = {node: i for i, node in enumerate(graph)}
+        self.edges = {
+            (node, position): f"edge-{self.numbering[node]}-{position}"
+            for node, given in graph.items()
+            for position, source in enumerate(given)
+            if source is not None
+        }
+        self.nodes = [self.node(node) for node in graph]
+        self.steps = list(backward_steps(root, seed))
+        self.scale = style.largest(step.contribution for step in self.steps)
+
+        leaves = [node for node in graph if node.op is None]
+        self.frames = [self.forward("The inputs", leaves)]
+        for node in graph:
+            if node.op is not None:
+                self.frames.append(self.forward(f"Compute {self.wording.name(node)}", [node]))
+        start = [self.wording.result(root, seed)]
+        self.frames.append(self.frame("Backward", "Start at the result", [root], [], start))
+        self.frames[-1]["gradient"] = self.gradient(root, seed)
+        self.frames += map(self.backward, self.steps)
+
+    def brief(self, data: Any) -> str:
+        return text.numbers(data, self.digits) if np.size(data) <= 2 else f"shape {np.shape(data)}"
+
+    def node(self, node: Any) -> dict[str, str]:
+        sides = self.wording.forward(node).sides
+        title = " = ".join(sides[:2]) if node.op else sides[0]
+        if node.op and len(title) > 24:
+            title = f"{sides[0]} = {text.printable(node.op.name)}(…)"
+        value = node.result if node.op else self.wording.values[node]
+        return {"title": text.shortened(title), "value": self.brief(value)}
+
+    def frame(
+        self, phase: str, title: str, nodes: list[Any], lit: list[str], rows: Sequence[Equation]
+    ) -> dict[str, Any]:
+        return {
+            "phase": phase,
+            "title": title,
+            "nodes": [self.numbering[node] for node in nodes],
+            "edges": lit,
+            "rows": [{"role": row.role, "sides": row.sides} for row in rows],
+        }
+
+    def forward(self, title: str, nodes: list[Any]) -> dict[str, Any]:
+        lit = [name for (user, _), name in self.edges.items() if user is nodes[0]]
+        return self.frame("Forward", title, nodes, lit, [self.wording.forward(n) for n in nodes])
+
+    def gradient(self, node: Any, total: Any, final: bool = True) -> dict[str, Any]:
+        said = f"grad {self.brief(total)}" + " + …" * (not final)
+        return {
+            "node": self.numbering[node],
+            "text": said,
+            "ink": style.for_letters(style.colour(total)),
+        }
+
+    def backward(self, step: Step) -> dict[str, Any]:
+        wording, final = self.wording, step.path == step.paths
+        title = f"From {wording.name(step.node)} back to {wording.name(step.input)}"
+        edge = self.edges[step.node, step.position]
+        frame = self.frame("Backward", title, [step.input], [edge], wording.backward(step))
+        frame["gradient"] = self.gradient(step.input, step.total, final)
+        frame["stroke"] = style.stroke(step.contribution, self.scale)
+        question = wording.gradient(step.input) + " so far" * (not final)
+        if not 0 < np.size(step.total) <= _MOST_TYPED or np.ndim(step.total) > 2:
+            question, answer, slack = f"The shape of {question}", np.shape(step.total), 0.0
+        else:  # the student works from rounded numbers, and two paths may nearly cancel
+            answer = np.ravel(step.total)
+            slack = 10.0 ** (1 - self.digits) * style.largest([step.previous])
+        frame["quiz"] = {
+            "question": question,
+            "answer": [text.number(x, 17) for x in answer],
+            "exact": question.startswith("The shape"),
+            "slack": slack,
+            "previous": None if step.previous is None else text.numbers(step.previous, self.digits),
+            "upstream": wording.result(step.node, step.upstream).sides,
+        }
+        return frame
+
+    def svg(self) -> str:
+        graph, box_of = self.wording.graph, self.outline.box_of
+        parameters = find_parameters(node for node in graph if node.op is None)
+        layout = Layout()
+        for node, i in self.numbering.items():
+            grads = [
+                f["gradient"]["text"] for f in self.frames if f.get("gradient", {}).get("node") == i
+            ]
+            lines = [*self.nodes[i].values(), max(grads, key=len, default="no gradient")]
+            kind = "result" if node.op else "parameter" if node in parameters else "input"
+            look = {"label": _plain(lines), "class": f"node-{i}", "margin": "0.18,0.08"}
+            layout.boxes[box_of[node]] = style.BOXES[kind] | look
+        for (node, position), name in self.edges.items():
+            local = (
+                None if node.sources[position] is None else edges.local_derivative(node, position)
+            )
+            look = {"class": name, "label": " ", "penwidth": "1.5"}
+            if local is not None and np.size(local) == 1:
+                look["label"] = style.on_arrow(text.number(np.ravel(local)[0], self.digits))
+            layout.arrows.append((box_of[graph[node][position]], box_of[node], look))
+        return layout.picture().svg
+
+
+def _plain(lines: list[str]) -> str:
+    """A label of plain lines, which stay centred when the script changes them."""
+    escaped = (line.replace("\\", "\\\\").replace("&", "&amp;") for line in lines)
+    return graphviz.nohtml("\\n".join(escaped))

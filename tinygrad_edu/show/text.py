@@ -1,0 +1,88 @@
+"""Numbers and labels as text, and the escapes that keep a label text in each format."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from ..nn.module import positive_count
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def checked_digits(digits: Any) -> int:
+    return min(positive_count("digits", digits), 17)  # a float64 has no more
+
+
+def number(x: Any, digits: int = 4) -> str:
+    """A number to `digits` significant digits, with a true minus sign.
+
+    >>> number(-0.138498), number(12345.6), number(1.5e-7), number(-0.0)
+    ('−0.1385', '12346', '1.5e−7', '0')
+    """
+    x = float(x) + 0.0
+    if math.isnan(x):
+        return "NaN"
+    text = f"{x:.{digits}g}"
+    if "e+" in text and abs(x) < 1e6:
+        text = f"{x:.0f}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞")
+
+
+def is_small(data: Any) -> bool:
+    """Whether all of an array's numbers fit in a box or on a line."""
+    shape = np.shape(data)
+    return 0 < math.prod(shape) <= 12 and len(shape) <= 2 and max(shape, default=0) <= 6
+
+
+def numbers(data: Any, digits: int = 4) -> str:
+    """A number or a small array on one line. Of a large array, only the shape."""
+    if not np.shape(data):
+        return number(data, digits)
+    if not is_small(data):
+        return f"shape {np.shape(data)}"
+    return "[" + ", ".join(numbers(row, digits) for row in data) + "]"
+
+
+def extremes(data: Any, digits: int = 4) -> str:
+    """The smallest and the largest number of an array."""
+    ends = [number(end(data), digits - 1 or 1) for end in (np.min, np.max) if np.size(data)]
+    return " … ".join(dict.fromkeys(ends)) or "empty"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(label: Any) -> str:
+    """A label on one line. A control character, which XML forbids, is spelt as Python spells it."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(label))
+
+
+def shortened(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def markdown(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", text)
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+_LATEX = {
+    **{character: "\\" + character for character in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\textquotedbl{}",
+    "'": r"\textquotesingle{}",
+    "`": r"\textasciigrave{}",
+    "-": "-{}",  # or two would join into a dash
+}
+
+
+def latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)

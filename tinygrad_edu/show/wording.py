@@ -1,0 +1,127 @@
+"""Say the forward pass and each backward step as equations, in a given notation."""
+
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..engine.graph import order
+from . import edges
+from .notation import Text
+from .steps import Names, Step
+from .symbols import Symbol
+from .text import is_small
+
+
+@dataclass
+class Equation:
+    """`sides` are all equal. `role` says what they are: "value", "local", "chain", and so on."""
+
+    role: str
+    sides: list[str]
+
+    def __post_init__(self) -> None:
+        self.sides = [side for side, _ in groupby(self.sides)]  # never "= 2 = 2"
+
+    def __str__(self) -> str:
+        return " = ".join(self.sides)
+
+
+class Wording:
+    """The equations of one graph."""
+
+    def __init__(self, root: Any, write: Text) -> None:
+        self.root, self.write = root, write
+        self.with_values = copy(write)
+        self.with_values.values = True
+        self.graph = {node: edges.inputs(node) for node in order(root, edges.inputs)}
+        self.names = Names(self.graph)
+
+    @cached_property
+    def values(self) -> dict[Any, Any]:
+        return edges.leaf_values(self.graph)
+
+    def name(self, node: Any) -> str:
+        return self.write(self.names(node))
+
+    def gradient(self, node: Any) -> str:
+        return self.write.partial(self.names(self.root), self.names(node))
+
+    def forward(self, node: Any) -> Equation:
+        """y = σ(net) = σ(1) = 0.7311"""
+        if node.op is None:
+            return Equation("value", [self.name(node), self.write.numbers(self.values[node])])
+        formula = edges.forward_formula(node, self.names)
+        return Equation("value", [self.name(node), *self._worked(formula, node.result)])
+
+    def result(self, node: Any, gradient: Any) -> Equation:
+        """∂y/∂x = 6"""
+        return Equation("gradient", [self.gradient(node), self.write.numbers(gradient)])
+
+    def _worked(self, formula: Symbol, result: Any) -> list[str]:
+        substituted = [] if np.shape(result) else [self.with_values(formula)]
+        return [self.write(formula), *substituted, self.write.numbers(result)]
+
+    def backward(self, step: Step) -> list[Equation]:
+        write, local = self.write, step.local
+        equations = self._by_rule(step) if local is None else self._by_product(step, local)
+        if step.paths > 1:
+            name = self.gradient(step.input) + write.words(" so far") * (step.path < step.paths)
+            sides = [name, *[write.numbers(step.total)] * 2]
+            if step.previous is not None:
+                sides[1] = f"{write.numbers(step.previous)} + {write.factor(step.contribution)}"
+            equations.append(Equation("total", _without_shapes(sides, step.total)))
+        return equations
+
+    def _by_product(self, step: Step, local: Any) -> list[Equation]:
+        write, node = self.write, step.node
+        partial = write.partial(self.names(node), self.names(step.input))
+        if sum(source is step.input for source in node.sources) > 1:  # as in x·x
+            partial += write.words(f" (operand {step.position + 1})")
+        formula = edges.rule_formula(node, step.position, self.names, None)
+        if np.size(local) and formula.head == "number":  # the same for every element
+            local = np.ravel(local)[0]
+        symbols = f"{self.gradient(node)} {write.times} {partial}"
+        product = f"{write.numbers(step.upstream)} {write.times} {write.factor(local)}"
+        if step.input.shape != node.shape:  # an input that was broadcast was used many times
+            symbols, product = (f"{write.sum} {write.brackets(s)}" for s in (symbols, product))
+        sides = [self._share(step), symbols, product, write.numbers(step.contribution)]
+        return [
+            Equation("local", [partial, *self._worked(formula, local)]),
+            Equation("chain", _without_shapes(sides, step.upstream)),
+        ]
+
+    def _by_rule(self, step: Step) -> list[Equation]:
+        write, node = self.write, step.node
+        upstream = Symbol("partial", (self.names(self.root), self.names(node)), step.upstream)
+        formula = edges.rule_formula(node, step.position, self.names, upstream)
+        shapes = {write(part): part.shape for part in _named_parts(formula)}
+        shapes[self.gradient(step.input)] = step.input.shape
+        listed = (f"{name}{write.words(f': {shape}')}" for name, shape in shapes.items())
+        sides = [self._share(step), write(formula), write.numbers(step.contribution)]
+        return [
+            Equation("shapes", [write.words(",  ").join(listed)]),
+            Equation("rule", sides),
+        ]
+
+    def _share(self, step: Step) -> str:
+        """One path's share of a gradient is not the gradient, so it is not called that."""
+        return (
+            self.gradient(step.input)
+            if step.paths == 1
+            else self.write.words(f"path {step.path} of {step.paths}")
+        )
+
+
+def _without_shapes(sides: list[str], data: Any) -> list[str]:
+    """Arithmetic on arrays too large to print would only read "shape × shape"."""
+    return sides if is_small(data) else [*sides[:-2], sides[-1]]
+
+
+def _named_parts(formula: Symbol) -> list[Symbol]:
+    if formula.head in ("name", "partial"):
+        return [formula]
+    return [part for arg in formula.args for part in _named_parts(arg)]

@@ -4,6 +4,7 @@
 """
 
 from . import nn, optim, textbook
+from .check import assert_gradcheck, diagnose, gradcheck
 from .engine import Op, Tensor, Value, grad, hessian, jacobian, no_grad, value_and_grad
 from .engine.ops import absolute as abs  # noqa: F401
 from .engine.ops import (
@@ -32,10 +33,13 @@ __all__ = [
     "Op",
     "Tensor",
     "Value",
+    "assert_gradcheck",
     "concatenate",
     "cos",
+    "diagnose",
     "exp",
     "grad",
+    "gradcheck",
     "hessian",
     "jacobian",
     "log",

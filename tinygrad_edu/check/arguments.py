@@ -1,0 +1,146 @@
+"""Sort what the user passed into numbers that can be moved, and things that must stay."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, islice
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..engine import Node
+from ..engine.arrays import as_array
+from .lines import OUT_OF_DOMAIN
+from .rules import argument_names
+
+
+@dataclass(eq=False)
+class Variable:
+    """A number, an array or a node among the arguments."""
+
+    name: str
+    original: Any
+    x: np.ndarray  # its data, in float64
+
+    def as_given(self) -> Any:
+        """What `f` gets if this is not moved: integers stay integers, and nothing is shared."""
+        if isinstance(self.original, Node | int):
+            return self.original
+        data = np.array(self.original)
+        return data[()] if data.dtype.kind in "iu" else self.x.copy()[()]
+
+
+def find_variables(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], list[Variable]]:
+    """The inputs with a `Variable` in place of each number, array or node, and those Variables."""
+    variables: list[Variable] = []
+    of_node: dict[Node, Variable] = {}
+
+    def visit(item: Any, name: str) -> Any:
+        if isinstance(item, dict) or (_is_sequence(item) and not _plain_numbers(item)):
+            return _rebuilt(item, lambda key, part: visit(part, f"{name}[{key!r}]"))
+        if isinstance(item, Node) and item in of_node:
+            return of_node[item]
+        if not (
+            isinstance(item, Node | Real | complex | list | tuple) or hasattr(item, "__array__")
+        ):
+            return item  # an option, such as "mean" or a function
+        if isinstance(item, np.ndarray) and item.dtype.kind in "US":
+            return item
+        data = as_array(item.snapshot() if isinstance(item, Node) else item)
+        if data.dtype == bool:
+            return item
+        variables.append(Variable(name, item, np.array(data, float)))
+        if isinstance(item, Node):
+            variables[-1].name, of_node[item] = str(item.label) or name, variables[-1]
+        return variables[-1]
+
+    names = argument_names(f)
+    names += [f"x{i}" if len(inputs) > 1 else "x" for i in range(len(names), len(inputs))]
+    return [visit(item, name) for item, name in zip(inputs, names, strict=False)], variables
+
+
+def _is_sequence(item: Any) -> bool:
+    if isinstance(item, np.ndarray):
+        return item.dtype == object and item.ndim > 0
+    return isinstance(item, list | tuple)
+
+
+def _plain_numbers(item: Any) -> bool:
+    return all(_plain_numbers(x) if _is_sequence(x) else isinstance(x, Real) for x in item)
+
+
+def _rebuilt(container: Any, change: Callable[[Any, Any], Any]) -> Any:
+    if isinstance(container, dict):
+        return {key: change(key, part) for key, part in container.items()}
+    parts = [change(i, part) for i, part in enumerate(container)]
+    if isinstance(container, np.ndarray):
+        array = np.empty(container.shape, object)
+        for i, part in enumerate(parts):
+            array[i] = part
+        return array
+    return getattr(container, "_make", type(container))(parts)  # _make: a named tuple
+
+
+def filled(template: Any, values: Mapping[Variable, Any]) -> Any:
+    """Fresh arguments for one call: `values` for some Variables, and the others as given."""
+    if isinstance(template, Variable):
+        return values[template] if template in values else template.as_given()
+    if isinstance(template, dict) or _is_sequence(template):
+        return _rebuilt(template, lambda key, part: filled(part, values))
+    return template.copy() if isinstance(template, np.ndarray) else template
+
+
+def movable(
+    variables: list[Variable], run: Callable[[dict[Variable, np.ndarray]], np.ndarray]
+) -> list[Variable]:
+    """The variables that `run` lets move.
+
+    A whole number may be a point, as 3 in x², or a label, an index or an axis. Only the function
+    knows which: it refuses to take 3.0001 for a label.
+    """
+    whole = [v for v in variables if (v.x == np.round(v.x)).all()]
+    whole.sort(
+        key=lambda v: isinstance(v.original, Node) or np.asarray(v.original).dtype.kind == "f"
+    )
+
+    def accepts(free: list[Variable]) -> bool:
+        at = {v: v.x for v in free}
+        try:
+            finite = np.isfinite(run(at))
+            moved = [run(at | {v: v.x + h for v in free if v in whole}) for h in (1e-4, -1e-4)]
+        except (*OUT_OF_DOMAIN, TypeError, AttributeError, KeyError):
+            return False
+        # (−2)³ is fine, but has no slope in the exponent.
+        return not all(out.shape == finite.shape and np.isnan(out[finite]).any() for out in moved)
+
+    for held in islice(_subsets(whole), 64 if whole else 0):
+        if (free := [v for v in variables if v not in held]) and accepts(free):
+            return free
+    return variables  # whatever is wrong will show in the check itself
+
+
+def _subsets(items: list[Variable]) -> Iterator[tuple[Variable, ...]]:
+    for count in range(min(len(items), 3) + 1):
+        yield from combinations(items, count)
+    yield tuple(items)
+
+
+def find_parameters(parameters: Any) -> dict[Node, str]:
+    """Each leaf that needs a gradient, with a name, from a module, a node or a collection."""
+    if hasattr(parameters, "named_parameters"):
+        parameters = parameters.named_parameters()
+    if isinstance(parameters, Mapping):
+        parameters = parameters.items()
+    if callable(parameters):
+        raise TypeError("parameters is a function. Call it: parameters=net.parameters().")
+    names: dict[Node, str] = {}
+    for i, item in enumerate([parameters] if isinstance(parameters, Node) else parameters):
+        name, node = item if isinstance(item, tuple) and len(item) == 2 else ("", item)
+        if not isinstance(node, Node) or node.op is not None:
+            what = f"the result of {node.op!r}" if isinstance(node, Node) else type(node).__name__
+            raise TypeError(
+                f"parameters[{i}] must be a leaf Value or Tensor, but is {what}. "
+                "Pass net.parameters(), or the nodes that you created yourself."
+            )
+        names.setdefault(node, str(name or node.label or f"parameters[{i}]"))
+    return names

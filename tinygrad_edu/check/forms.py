@@ -1,0 +1,73 @@
+"""`gradcheck` and `assert_gradcheck`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..engine.op import Function
+from ..engine.recording import switched
+from .by_engine import check_engine
+from .by_hand import check_by_hand
+from .report import Report
+
+
+def gradcheck(
+    f: Function,
+    *inputs: Any,
+    gradient: Function | None = None,
+    parameters: Any = None,
+    rng: Any = 0,
+) -> Report:
+    """Compare a gradient with finite differences, and say what is wrong with it.
+
+    - `gradcheck(f, *inputs)` checks the engine's gradient of a function of nodes.
+    - `gradcheck(f, *inputs, gradient=g)` checks your own `g(*inputs)` for a NumPy function. It
+      returns a gradient, a Jacobian or an elementwise derivative: that of the first input, or a
+      tuple with one for each. If it has a parameter named `upstream`, it is a backward rule.
+    - `gradcheck(loss_fn, parameters=net.parameters())` checks a whole model.
+
+    >>> import numpy as np
+    >>> from tinygrad_edu import gradcheck
+    >>> gradcheck(lambda x: (x * x).tanh(), [0.5, -1.0]).status
+    'pass'
+    >>> report = gradcheck(np.cos, [0.5, 2.0], gradient=np.sin)
+    >>> report.status, report.kind
+    ('fail', 'sign')
+
+    The work is done in float64, and inputs, parameters and their `.grad` are left as they were.
+    `rng` seeds the random upstream and the sampling.
+    """
+    if not callable(f):
+        raise TypeError(
+            f"gradcheck needs a function that it can run again, but got a {type(f).__name__}. "
+            "Write gradcheck(lambda x: ..., x), or gradcheck(lambda: ..., parameters=...)."
+        )
+    if gradient is not None and not callable(gradient):
+        raise TypeError("gradient must be a function of the inputs: gradient=lambda x: 2 * x.")
+    if gradient is not None and (parameters is not None or not inputs):
+        raise TypeError(
+            "gradient= checks a function of plain numbers. Pass them as inputs, and not as "
+            "parameters: gradcheck(f, w, b, gradient=g)."
+        )
+    rng = np.random.default_rng(rng)
+    # Steps may leave the domain of f. That is the check's doing, and no cause for a warning.
+    with np.errstate(all="ignore"), warnings.catch_warnings(), switched("recording", True):
+        warnings.simplefilter("ignore", RuntimeWarning)
+        if gradient is not None:
+            return check_by_hand(f, gradient, inputs, rng)
+        return check_engine(f, inputs, parameters, rng)
+
+
+def assert_gradcheck(
+    f: Function,
+    *inputs: Any,
+    gradient: Function | None = None,
+    parameters: Any = None,
+    rng: Any = 0,
+) -> None:
+    """`gradcheck` for tests: raises `AssertionError` with the report, unless the check passes."""
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    report = gradcheck(f, *inputs, gradient=gradient, parameters=parameters, rng=rng)
+    if not report.ok:
+        raise AssertionError(str(report))

@@ -1,0 +1,174 @@
+"""Tell which of the usual mistakes a wrong gradient is, and show it on one element.
+
+A mistake is named only if undoing it makes every element right, at a second point too.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .compare import WRONG, Outcome, compare_elsewhere, judge
+from .lines import Claim, Lines, WrongShape, broadcasts, nudged, same
+from .report import index_text, number
+
+MOST_OUTPUTS = 64  # up to here, the entry of the Jacobian that is worst is looked for
+
+
+def name_mistake(outcome: Outcome, counts: Mapping[int, str], rng: Any) -> tuple[str, str]:
+    """The kind of mistake, and a hint. `counts` describes sizes that a mean may divide by."""
+    lines, slopes, claimed = outcome.lines, outcome.slopes, outcome.claimed
+    claim = lines.claim
+    if not np.isfinite(claimed[outcome.findings == WRONG]).all():
+        return "nan", "The function has a finite slope here. Look for 0/0, ∞/∞ or 0 × ∞."
+    if not lines.claimed.any():
+        return "other", "The gradient is 0 everywhere, but the function does change."
+    if same(claim.gradient(claim.x, 2 * lines.upstream).ravel(), lines.claimed):
+        return "missing upstream", (
+            "The result is the same whatever gradient arrives from upstream. "
+            "The chain rule is upstream × local derivative."
+        )
+
+    def mended_by(mend: Callable[[np.ndarray], np.ndarray]) -> bool:
+        return _holds(replace(claim, gradient=lambda x, u: mend(claim.gradient(x, u))), rng)
+
+    if outcome.telling:
+        clearest = np.argmax(np.where(slopes.sharp, abs(slopes.slope) / slopes.error, 0))
+        factor = float(claimed[clearest] / slopes.slope[clearest])
+        if abs(factor + 1) < 1e-3 and mended_by(np.negative):
+            return "sign", "The size is right and the sign is wrong. Look for a lost minus."
+        if (
+            factor
+            and slopes.allow(claimed / factor, 1e-4).all()
+            and mended_by(lambda g: g / factor)
+        ):
+            return "factor", _factor_hint(factor, counts)
+    if claim.x.ndim > 1 and claim.x.shape[-1] == claim.x.shape[-2] and mended_by(lambda g: g.mT):
+        return "transposed", "Its transpose is right. Swap the factors of a product, or add a .T."
+    if _uses_transposed_jacobian(lines):
+        return "transposed", (
+            "It would be right with the Jacobian transposed. Row i of a Jacobian belongs to "
+            "output i, and a backward rule multiplies upstream by its transpose."
+        )
+    return "other", ""
+
+
+def _holds(claim: Claim, rng: Any) -> bool:
+    """Whether a mended claim is right, at its x and at another point that has something to say."""
+    here = compare_elsewhere(claim, rng)
+    if not here or here.finding == WRONG or not here.telling:
+        return False
+    for by in (0.2, 0.2, 0.05, 0.01, 1e-4):  # at 2, x² passes for 2x
+        there = compare_elsewhere(replace(claim, x=nudged(claim.x, by, rng)), rng)
+        if there and (there.finding == WRONG or there.telling):
+            return there.finding != WRONG
+    return False
+
+
+def _factor_hint(factor: float, counts: Mapping[int, str]) -> str:
+    size = abs(factor)
+    inverse = size < 1 and abs(1 / size - round(1 / size)) < 1e-4 / size
+    shown = f"{factor:.6g}" + (f" = {'-' * (factor < 0)}1/{1 / size:.0f}" if inverse else "")
+    hint = f"It is the right gradient times a constant factor of {shown}."
+    for count, meaning in counts.items():
+        if count > 1 and abs(max(size, 1 / size) - count) < 1e-4 * count:
+            taken = "a sum was taken for a mean" if size > 1 else "a mean was taken for a sum"
+            remedy = "divide" if size > 1 else "do not divide"
+            return f"{hint} {count} is {meaning}, as if {taken}: {remedy} by it."
+    return hint
+
+
+def _uses_transposed_jacobian(lines: Lines) -> bool:
+    """A rule should give Jᵀu. Ju is the change of f in the direction u, which is easy to measure."""
+    claim, u = lines.claim, lines.upstream
+    if claim.elementwise or u.shape != claim.x.shape:
+        return False
+    forward = Claim(
+        lambda t: claim.f(claim.x + t * u),
+        lambda t, v: np.asarray(v.ravel() @ lines.claimed),
+        np.zeros(()),
+    )
+    rng = np.random.default_rng(1)
+    outcomes = [compare_elsewhere(forward, rng) for _ in range(2)]
+    return all(found and found.telling and found.finding != WRONG for found in outcomes)
+
+
+def name_shape_mistake(claim: Claim, error: WrongShape, rng: Any) -> tuple[str, str]:
+    """As `name_mistake`, for a gradient that does not have the shape of its input."""
+    found, wanted = error.found.shape, error.wanted
+    hint = f"It has shape {found}, but must have shape {wanted}."
+    if error.remedy:
+        return "shape", f"{hint} {error.remedy}"
+
+    def mended_by(mend: Callable[[np.ndarray], np.ndarray]) -> bool:
+        def gradient(x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+            try:
+                return claim.gradient(x, upstream)
+            except WrongShape as wrong:
+                mended = mend(wrong.found).reshape(wanted)
+                return (
+                    mended if wanted == x.shape else np.tensordot(upstream, mended, upstream.ndim)
+                )
+
+        return _holds(replace(claim, gradient=gradient), rng)
+
+    if found[::-1] == wanted and mended_by(np.transpose):
+        return "transposed", f"{hint} Its transpose is right."
+    if error.found.size == np.prod(wanted):
+        return "shape", hint + " Reshaped, it is right." * mended_by(np.asarray)
+    if broadcasts(wanted, found):
+        padded = (1,) * (len(found) - len(wanted)) + wanted
+        axes = tuple(
+            a for a, size in enumerate(found) if size != padded[a] or a < len(found) - len(wanted)
+        )
+        over = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
+        hint += f" An input that is broadcast is used many times: a sum over {over} is missing."
+        hint += " With that sum, it is right." * mended_by(lambda g: g.sum(axes))
+    return "shape", hint
+
+
+def worst_element(
+    outcome: Outcome, kind: str, name_of: Callable[[int], str], out_name: str, who: str
+) -> list[str]:
+    """Lines that show the claimed and the measured number for the element that is worst."""
+    lines, place = outcome.lines, outcome.worst
+    element, upstream = int(outcome.elements[place]), lines.upstream
+    wrong = f"{(outcome.findings == WRONG).sum()} of {len(outcome.elements)} tested elements differ"
+    heading = f"{wrong}. The worst is at" if len(outcome.elements) > 1 else "At"
+    at = f"{heading} {name_of(element)} = {number(lines.x.flat[element])}"
+
+    # Show a plain derivative where there is one, and not its product with a random upstream.
+    divisor, what = 1.0, f"gradient of Σ upstream · {out_name}, for a random upstream"
+    if kind != "missing upstream" and upstream.size == 1:
+        divisor, what = upstream.item(), f"∂{out_name}/∂{name_of(element)}"
+    elif kind != "missing upstream" and lines.claim.elementwise and upstream.size == lines.x.size:
+        divisor = upstream.flat[element]
+        what = f"∂{out_name}{index_text(element, upstream.shape)}/∂{name_of(element)}"
+    elif kind != "missing upstream" and (entry := _worst_entry(lines, element)):
+        (outcome, output), place = entry, 0
+        what = f"∂{out_name}{index_text(output, upstream.shape)}/∂{name_of(element)}"
+    elif upstream.size == 1:
+        what = f"gradient for an upstream of {number(upstream.item())}"
+
+    slopes = outcome.slopes
+    slope, gap = slopes.slope[place] / divisor, slopes.gap[place] / divisor
+    measured = f"{number(slope)} ± {slopes.error[place] / abs(divisor):.0e}"
+    if slopes.kink[place]:
+        measured = f"{number(slope - gap / 2)} to the left, {number(slope + gap / 2)} to the right"
+    rows = {who: number(outcome.claimed[place] / divisor), "finite differences": measured}
+    return [f"{at}, in the {what}:" if what[0] == "g" else f"{at}, in {what}:"] + [
+        f"    {name:<20}{value}" for name, value in rows.items()
+    ]
+
+
+def _worst_entry(lines: Lines, element: int) -> tuple[Outcome, int] | None:
+    if lines.out.size > MOST_OUTPUTS:
+        return None
+    out, rng, entries = lines.claim.f(lines.x), np.random.default_rng(0), []
+    for output, one_hot in enumerate(np.eye(out.size)):
+        row = Lines(lines.claim, out, one_hot.reshape(out.shape))
+        entry = judge(row, np.array([element]), rng)
+        if entry.finding == WRONG:
+            entries.append((entry, output))
+    return max(entries, key=lambda e: abs(e[0].claimed - e[0].slopes.slope)[0], default=None)

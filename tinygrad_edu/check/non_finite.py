@@ -1,0 +1,280 @@
+"""Find the op that first made a NaN or an infinity, and say what to do about it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..engine.graph import Totals, contribution
+from ..engine.op import Builtin
+from .lines import broadcasts
+from .report import index_text, number
+
+LOGITS_LOSS = "Pass the logits to binary_cross_entropy_with_logits, which cannot saturate."
+SMALLER = "The numbers have grown too large. Lower the learning rate, or scale the inputs."
+
+
+@dataclass
+class Finding:
+    """One thing that `diagnose` found: its `kind`, the `node` that shows it, and what to do."""
+
+    kind: str
+    node: Any
+    summary: str
+    remedy: str
+    shown: tuple[str, ...] = ()
+
+    @property
+    def op(self) -> str | None:
+        return self.node.op.name if self.node.op else None
+
+    def paragraphs(self) -> list[str]:
+        return [self.summary, *(f"    {line}" for line in self.shown), self.remedy]
+
+
+def data_of(node: Any) -> Any:
+    return node.result if node.op else node.snapshot()
+
+
+def title(node: Any) -> str:
+    if node.op is None:
+        return repr(str(node.label)) if node.label else "a leaf"
+    return repr(node.op.name) + (f" ({node.label})" if node.label else "")
+
+
+def _finite(data: Any) -> bool:
+    return abs(data) < np.inf if isinstance(data, float) else bool(np.isfinite(data).all())
+
+
+def _first_bad(data: Any) -> int:
+    nans = np.isnan(data)
+    return int(np.argmax(nans if nans.any() else np.isinf(data)))
+
+
+def first_in_forward(nodes: Sequence[Any]) -> Finding | None:
+    """Follow a result that is not finite back to where the trouble began.
+
+    Going backwards passes over the harmless ones, such as a NaN that `where` did not choose.
+    """
+    node = nodes[-1]
+    if _finite(data_of(node)):
+        return None
+    bad = ~np.isfinite(data_of(node))
+    while node.op is not None:
+        blamed = [(position, mask) for position, mask in _blamed(node, bad) if mask.any()]
+        if not blamed:
+            return _made_by(node, bad)
+        # A −inf that was put there as a mask is the last to suspect.
+        position, bad = min(blamed, key=lambda b: _is_mask(node, b[0]))
+        if _is_mask(node, position) and np.isnan(node.result).any():
+            return _made_by(node, np.isnan(node.result))
+        if node.sources[position] is None:
+            given = node.inputs[position]
+            name = title(given) if given.label else f"input {position} of {title(node)}"
+            return _came_in(node, name, node.operands[position], bad)
+        if node.sources[position].op is None:  # the leaf may have moved since
+            source = node.sources[position]
+            return _came_in(source, title(source), node.operands[position], bad)
+        node = node.sources[position]
+    return _came_in(node, title(node), data_of(node), bad)
+
+
+def _is_mask(node: Any, position: int) -> bool:
+    return node.sources[position] is None and not np.isnan(node.operands[position]).any()
+
+
+def _blamed(node: Any, bad: Any) -> Iterator[tuple[int, Any]]:
+    """For each operand, its elements that are not finite and went into the `bad` results."""
+    for position, data in enumerate(node.operands):
+        mask = ~np.isfinite(data)
+        moves = isinstance(node.op, Builtin) and node.op.takes_booleans and node.op.rule(position)
+        if mask.any() and moves:  # where, index, stack: the rule says which elements were taken
+            upstream = np.asarray(bad, float)[()]
+            operands = [np.asarray(operand)[()] for operand in node.operands]
+            mask &= (
+                contribution(node.op, position, upstream, node.result, operands, node.params) != 0
+            )
+        elif node.op.elementwise and mask.shape == np.shape(bad):
+            mask = mask & bad if isinstance(node.op, Builtin) else mask
+        yield position, mask
+
+
+def _came_in(node: Any, name: str, data: Any, bad: Any) -> Finding:
+    data, element = np.asarray(data), int(np.argmax(bad))
+    place = index_text(element, data.shape)
+    value = number(data.flat[element])
+    return Finding(
+        "nan" if np.isnan(data.flat[element]) else "inf",
+        node,
+        f"No op of this graph is the cause: {name} already holds {value}{place and ' at '}{place}.",
+        "If it is data, fill in or drop the missing values. If it is a parameter, an earlier step "
+        "ruined it: start again with a lower learning rate, and diagnose the first loss that grows.",
+    )
+
+
+def _inputs_at(node: Any, element: int) -> list[Any]:
+    """Each operand's number at one element of the result, or all of it if it has no such number."""
+    shape = np.shape(node.result)
+    return [
+        np.broadcast_to(data, shape).flat[element]
+        if node.op.elementwise and broadcasts(np.shape(data), shape)
+        else np.asarray(data)
+        for data in node.operands
+    ]
+
+
+def _shown(node: Any, values: Sequence[Any]) -> tuple[str, ...]:
+    lines = []
+    for position, (value, source) in enumerate(zip(values[:4], node.inputs, strict=False)):
+        if np.size(value) == 1:
+            text = f"= {number(np.ravel(value)[0])}"
+        else:
+            text = f"has shape {value.shape}"
+            text += f", from {number(value.min())} to {number(value.max())}" if value.size else ""
+        origin = f"the result of {title(source)}" if source.op else source.label and title(source)
+        lines.append(f"input {position} {text}" + (f"  ({origin})" if origin else ""))
+    return tuple(lines)
+
+
+def _made_by(node: Any, bad: Any) -> Finding:
+    result = np.asarray(node.result)
+    element = _first_bad(np.where(bad, result, 0.0))
+    value, place = result.flat[element], index_text(element, result.shape)
+    values = _inputs_at(node, element)
+    summary = f"{title(node)} made the first {number(value)} of the forward pass"
+    summary += f", at element {place}." if place else "."
+    kind = "nan" if np.isnan(value) else "inf"
+    return Finding(kind, node, summary, _remedy(node, values), _shown(node, values))
+
+
+def _made_from(node: Any, position: int) -> str:
+    """The op behind an operand, looking through those that only shift or move its numbers."""
+    passing = ("index", "reshape", "transpose", "identity", "stack", "sub", "add", "neg", "sum")
+    source = node.sources[position]
+    while source is not None and source.op is not None and source.op.name in passing:
+        source = next(s for s in source.sources if s is not None)
+    if source is None or source.op is None:
+        return ""
+    if source.op.name == "div" and _made_from(source, 1) == "exp":  # written out by hand
+        return "sigmoid" if source.sources[0] is None else "softmax"
+    return source.op.name
+
+
+def _remedy(node: Any, values: Sequence[Any]) -> str:
+    name, x = node.op.name, values[0]
+    if not isinstance(node.op, Builtin):
+        return "Look in this op for a division by 0, an overflow, or an input outside its domain."
+    if name == "binary_cross_entropy":
+        return f"A probability is 0 or 1, as from a saturated sigmoid. {LOGITS_LOSS}"
+    if name in ("log", "log1p") and 0 <= x + (name == "log1p") < 1e-30:
+        return {
+            "sigmoid": f"This is the log of a saturated sigmoid. {LOGITS_LOSS}",
+            "softmax": "This is the log of a softmax that rounded to 0. Pass the logits to "
+            "cross_entropy, or use log_softmax.",
+            "exp": "This is the log of exponentials that rounded to 0. Use logsumexp.",
+        }.get(_made_from(node, 0), "log(0) is −inf. Keep its input above 0.")
+    if name in ("log", "log1p", "sqrt", "pow") and x < 0 and (name != "pow" or values[1] % 1):
+        return f"The input is outside the domain of {name}. Check its sign, or clip it."
+    if name in ("exp", "expm1"):
+        limit = 88 if np.asarray(node.result).dtype == np.float32 else 709
+        return (
+            f"exp overflows above {limit}. Use logsumexp, softmax, softplus or sigmoid, which "
+            "never form the large number, or subtract the maximum first."
+        )
+    if name == "div" and values[1] == 0 and _made_from(node, 1) == "exp":
+        return "Every exponential in the divisor rounded to 0. Use softmax or logsumexp."
+    if (name == "div" and values[1] == 0) or (name == "pow" and x == 0 and values[1] < 0):
+        return "This is a division by 0. Add a small number to the divisor, or avoid it by where."
+    if name in ("sqrt", "pow") and x == 0:
+        return "A root is infinitely steep at 0. Add a small number under it: sqrt(x + 1e-12)."
+    if name == "mean" and not np.size(x):
+        return "This is the mean of no numbers. Is the batch or the selection empty?"
+    if not all(map(_finite, values)):
+        return (
+            "An infinite input gave ∞ − ∞ or 0 × ∞. Mask with where, and leave some entry finite."
+        )
+    return SMALLER
+
+
+def _contributions(node: Any, upstream: Any) -> Iterator[tuple[int, Any]]:
+    for position, source in enumerate(node.sources):
+        if source is not None:
+            call = (np.asarray(upstream)[()], node.result, node.operands, node.params)
+            yield position, contribution(node.op, position, *call)
+
+
+def first_in_backward(nodes: Sequence[Any], totals: Totals) -> Finding | None:
+    """Follow a leaf's gradient that is not finite back to the rule that made it so."""
+    node = next((n for n in nodes if n.op is None and not _finite(totals[n])), None)
+    if node is None:
+        return None
+    users: dict[Any, list[Any]] = {}
+    for user in nodes:
+        for source in set(user.sources):
+            users.setdefault(source, []).append(user)
+    while True:
+        passed = (
+            (user, position, grad)
+            for user in users.get(node, ())
+            for position, grad in _contributions(user, totals[user])
+            if user.sources[position] is node and not _finite(grad)
+        )
+        if (found := next(passed, None)) is None:
+            return Finding("inf", node, f"The gradients of {title(node)} add up to ∞.", SMALLER)
+        node, position, grad = found
+        if _finite(totals[node]):
+            break
+
+    element = _first_bad(grad)
+    value = np.ravel(grad)[element]
+    values = _inputs_at(
+        node, element if np.shape(grad) == node.shape else _steepest(node, position)
+    )
+    summary = (
+        f"The rule of {title(node)} made the first {number(value)} of the backward pass, "
+        f"for input {position}{index_text(element, np.shape(grad))}."
+    )
+    kind = "nan" if np.isnan(value) else "inf"
+    return Finding(kind, node, summary, _remedy(node, values), _shown(node, values))
+
+
+def _local(node: Any, position: int) -> Any:
+    """The derivative of an elementwise op, in the shape of its result."""
+    ones = np.ones(node.shape)[()]
+    local = node.op.backward(position, ones, node.result, node.operands, node.params)
+    return np.asarray(local) if np.shape(local) == node.shape else np.zeros(node.shape)
+
+
+def _steepest(node: Any, position: int) -> int:
+    return _first_bad(_local(node, position)) if node.op.elementwise else 0
+
+
+def zero_times_infinity(nodes: Sequence[Any], totals: Totals) -> Finding | None:
+    """The first place, in a backward pass that ended well, where the engine took 0 × ∞ as 0."""
+    for node in reversed(nodes):
+        if node.op is None or not node.op.elementwise or node.op.name in ("add", "sub"):
+            continue
+        upstream = totals[node]
+        if isinstance(upstream, float) and upstream != 0 and _finite(upstream):
+            continue
+        zero = np.asarray(upstream == 0)
+        for position, source in enumerate(node.sources):
+            if source is None or (not zero.any() and _finite(upstream)):
+                continue
+            local = _local(node, position)
+            dropped = (zero & ~np.isfinite(local)) | (~np.isfinite(upstream) & (local == 0))
+            if dropped.any():
+                element = int(np.argmax(dropped))
+                place = index_text(element, node.shape)
+                product = f"{number(np.ravel(upstream)[element])} × {number(local.flat[element])}"
+                return Finding(
+                    "zero times infinity",
+                    node,
+                    f"At {title(node)}{place and ', element '}{place}, upstream × local derivative "
+                    f"is {product}. Such a 0 × ∞ is taken as 0.",
+                    "That is right for a branch that was not taken. At the edge of a domain, as in "
+                    "sqrt(x)**2 at 0, the true slope may differ: keep the input off the edge.",
+                    _shown(node, _inputs_at(node, element)),
+                )
+    return None

@@ -1,0 +1,92 @@
+"""What a check hands back: a verdict that reads well in a terminal and in a notebook."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_COLOURS = {"pass": "#2e7d32", "healthy": "#2e7d32", "fail": "#c62828", "broken": "#c62828"}
+
+
+class Readable:
+    """Prints as a headline with paragraphs under it. A line that is indented is left as it is."""
+
+    status: str
+
+    def paragraphs(self) -> list[str]:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        headline, *rest = self.paragraphs()
+        lines = [_wrapped(headline, "")]
+        lines += [text if text.startswith(" ") else _wrapped(text, "  ") for text in rest if text]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        from html import escape  # here, to keep `import tinygrad_edu` quick
+
+        headline, _, rest = escape(str(self)).partition("\n")
+        colour = _COLOURS.get(self.status, "#b26a00")
+        style = f"border-left: 4px solid {colour}; padding-left: 0.8em; white-space: pre-wrap"
+        return f'<pre style="{style}"><b>{headline}</b>\n{rest}</pre>'
+
+
+def _wrapped(text: str, indent: str) -> str:
+    return textwrap.fill(
+        text,
+        92,
+        initial_indent=indent,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+@dataclass(repr=False)
+class Report(Readable):
+    """The verdict of `gradcheck`. It is true if the check passed.
+
+    `status` is "pass", "fail" or "inconclusive". After a failure, `kind` is the kind of mistake,
+    and `op` is the name of the op at fault, if one is.
+    """
+
+    status: str
+    summary: str
+    details: tuple[str, ...] = ()
+    op: str | None = None
+    kind: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "pass"
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def paragraphs(self) -> list[str]:
+        verdict = self.status.upper() + (f" ({self.kind})" if self.kind else "")
+        return [f"{verdict}: {self.summary}", *self.details]
+
+
+def number(value: Any) -> str:
+    return f"{float(value) + 0.0:.7g}"  # adding 0 turns −0 into 0
+
+
+def index_text(element: int, shape: tuple[int, ...]) -> str:
+    """`[1, 2]` for a flat index, and nothing for a single number."""
+    return str([int(i) for i in np.unravel_index(element, shape)]) if shape else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

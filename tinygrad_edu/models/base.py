@@ -34,6 +34,7 @@ class Model(BaseEstimator):
     n_outputs_: int
     network_: nn.Sequential
     _rng: np.random.Generator
+    _adam_state: Any
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class Model(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments as they came, which is all that scikit-learn allows."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     # --- What a model is ---
 
@@ -141,7 +142,7 @@ class Model(BaseEstimator):
             raise
 
     def _training_set(self, X: Any, y: Any, first: bool, classes: Any = None) -> tuple[Any, Any]:
-        check_settings(vars(self))
+        check_settings(self.__dict__)
         options = _FEATURES if first else _FEATURES | {"dtype": self.network_[0].weight.dtype}
         X, y = validate_data(
             self, X, y, reset=first, order="C", multi_output=is_regressor(self), **options
@@ -163,7 +164,7 @@ class Model(BaseEstimator):
         self._rng = np.random.default_rng(seed)
         self.loss_curve_: list[float] = []
         self._steps = self._samples = 0
-        self._adam_state: Any = None
+        self._adam_state = None
         self._untrained_loss: float | None = None
         self._scaling = None if self.learning_rate else self._scaling_for(X, t)
 
@@ -231,7 +232,7 @@ class Model(BaseEstimator):
         layers, done = len(linear_layers(self.network_)), len(self.loss_curve_)
         summed = self._summed(len(X))
         if self.l2 is None:
-            l2 = [self._default_l2(self._samples + len(X))] * layers
+            l2: list[Any] = [self._default_l2(self._samples + len(X))] * layers
         else:
             l2 = scaling.penalties(self.l2 / summed, layers)
         l2 = [np.asarray(strength, X.dtype) for strength in l2] if np.any(l2[-1]) else []

@@ -11,12 +11,13 @@ from .problem import LossCurve, Problem
 _STEPS_PER_ROUND = 25  # at least; a round is a whole number of epochs
 _MOST_ROUNDS = 400
 _FEWEST_SAMPLES_TO_HOLD_OUT = 40
+_NEGLIGIBLE = 1e-3  # of the untrained loss
 _COOLING = (1 / 2, 1 / 4, 1 / 10, 1 / 40)
 
 
-def fit_network(problem: Problem, curve: LossCurve, epochs: int | None, lr: float) -> str | None:
+def fit_network(problem: Problem, adam: Adam, curve: LossCurve, epochs: int | None) -> str | None:
     """Search with a fixed step size, and then cool down, on all samples, for half as long."""
-    adam = Adam(problem.network.parameters(), lr)
+    lr = adam.lr
     per_round = math.ceil(_STEPS_PER_ROUND / problem.steps_per_epoch)
     limit = _MOST_ROUNDS * per_round if epochs is None else epochs
     useful = _search(problem, adam, curve, per_round, limit - limit // 4)
@@ -35,7 +36,7 @@ def _search(
     """Train until that stops paying. Returns how many epochs paid, or None if all of them did."""
     training, held_out = _split(problem)
     patience = int(np.clip(1000 // (per_round * training.steps_per_epoch), 3, 8)) * per_round
-    negligible = 1e-4 * training.objective()
+    negligible = _NEGLIGIBLE * training.objective()
     lowest, lowest_at = math.inf, 0
     best, best_at, best_weights = None, 0, problem.network.state_dict()
 

@@ -9,6 +9,7 @@ from scipy.special import log_expit
 from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
+from ..optim import Adam
 from .base import Model
 from .cooling import fit_network
 from .problem import LossCurve, Problem, linear_layers
@@ -32,10 +33,9 @@ class MultilayerModel(Model):
         return nn.Sequential(*layers)
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        return fit_network(problem, curve, self.epochs, self._step_size())
-
-    def _default_l2(self, samples: int) -> float:
-        return 0.03 / (samples + 100)
+        decay = 0.03 / (len(problem.X) + 100) if self.l2 is None else 0.0
+        adam = Adam(self.network_.parameters(), self._step_size(), weight_decay=decay)
+        return fit_network(problem, adam, curve, self.epochs)
 
     def _step_size(self) -> float:
         varying = np.count_nonzero(~self._scaling.x.constant) if self._scaling else 1

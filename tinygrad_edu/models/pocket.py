@@ -1,5 +1,8 @@
 """How the perceptron tunes itself: it keeps the best weights so far "in its pocket" (Gallant)."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from ..engine import Tensor
@@ -8,7 +11,20 @@ from .lbfgs import minimise
 from .problem import LossCurve, Problem, outputs
 
 _MOST_EPOCHS = 1000
-_MARGIN_ITERATIONS = 100
+_STEPS_PER_ROUND = 500
+_MOST_ROUNDS_PER_EPOCH = 30
+_PATIENCE_IN_SAMPLES = 500  # a tiny set gets many looks, for they cost little
+_GAP_ITERATIONS = 100
+
+
+def _errors(problem: Problem) -> int:
+    net, t = outputs(problem.network, problem.X), problem.t
+    if net.shape[1] == 1:
+        lead = (2 * t - 1) * net
+    else:  # by how much the right class beats the best of the others
+        lead = net[t == 1] - np.where(t == 1, -np.inf, net).max(axis=1)
+    # A sample on the line counts as wrong: in the user's units, rounding would decide it.
+    return int(np.count_nonzero(~(lead > 1e-4)))
 
 
 class Pocket:
@@ -19,47 +35,43 @@ class Pocket:
         self.weights = problem.network.state_dict()
         self.errors = len(problem.X) + 1
 
-    def look(self) -> bool:
-        """Consider the network's present weights. True if they are the best yet."""
-        net, t = outputs(self.problem.network, self.problem.X), self.problem.t
-        if net.shape[1] == 1:
-            lead = (2 * t - 1) * net
-        else:  # by how much the right class beats the best of the others
-            lead = net[t == 1] - np.where(t == 1, -np.inf, net).max(axis=1)
-        # A sample on the line counts as wrong: in the user's units, rounding would decide it.
-        errors = np.count_nonzero(~(lead > 1e-4))
-        better = errors < self.errors
-        if better:
-            self.errors, self.weights = int(errors), self.problem.network.state_dict()
-        return bool(better)
+    def look(self) -> None:
+        if (errors := _errors(self.problem)) < self.errors:
+            self.errors, self.weights = errors, self.problem.network.state_dict()
 
 
 def fit_pocket(problem: Problem, curve: LossCurve, epochs: int | None) -> str | None:
     """Follow the perceptron rule until there is no error left, or the errors stop falling."""
     network, pocket = problem.network, Pocket(problem)
     sgd = SGD(network.parameters(), lr=1.0)  # from a zero start, η only scales the weights
-    patience = int(np.clip(1000 // len(problem.X), 3, 100))
-    total = network.state_dict()
-    last_gain = 0
-    while pocket.errors and len(curve) < (_MOST_EPOCHS if epochs is None else epochs):
-        errors_before = pocket.errors
-        curve.extend(problem.descend(sgd, epochs=1, of_about=3 * patience))
-        pocket.look()
+    patience = int(np.clip(_PATIENCE_IN_SAMPLES // len(problem.X), 5, 100))
+    mean, rounds, last_gain = network.state_dict(), 0, 0
+    limit = _MOST_EPOCHS if epochs is None else epochs
 
-        # On noisy data the rule never rests, and the mean of its weights beats any one of them.
-        present = network.state_dict()
-        total = {name: total[name] + present[name] for name in total}
-        network.load_state_dict({name: total[name] / len(curve) for name in total})
-        pocket.look()
-        network.load_state_dict(present)
+    while pocket.errors and rounds - last_gain < patience and len(curve) < limit:
+        losses = []
+        for part in _parts(problem):
+            losses += part.descend(sgd, epochs=1, of_about=3 * patience)
+            rounds, errors_before = rounds + 1, pocket.errors
+            pocket.look()
 
-        if pocket.errors < 0.99 * errors_before:
-            last_gain = len(curve)
-        elif len(curve) - last_gain >= patience:
-            _seek_narrow_gap(problem, pocket)
-            break
+            # On noisy data the rule never rests, and the mean of its weights beats any of them.
+            now = network.state_dict()
+            mean = {name: w + (now[name] - w) / rounds for name, w in mean.items()}
+            network.load_state_dict(mean)
+            pocket.look()
+            network.load_state_dict(now)
+
+            if pocket.errors < 0.99 * errors_before:
+                last_gain = rounds
+            if not pocket.errors or rounds - last_gain >= patience:
+                break
+        curve.extend([float(np.mean(losses))])
+
+    if not limit or (pocket.errors and _found_narrow_gap(problem)):
+        return None
     network.load_state_dict(pocket.weights)
-    if not pocket.errors or not len(curve):
+    if not pocket.errors:
         return None
     return (
         f"found no separating line in {len(curve)} epochs, and keeps the best weights that it "
@@ -68,7 +80,17 @@ def fit_pocket(problem: Problem, curve: LossCurve, epochs: int | None) -> str | 
     )
 
 
-def _seek_narrow_gap(problem: Problem, pocket: Pocket) -> None:
+def _parts(problem: Problem) -> Iterator[Problem]:
+    """One epoch, cut into rounds if it is long, so that the pocket gets a look now and then."""
+    count = min(problem.steps_per_epoch // _STEPS_PER_ROUND, _MOST_ROUNDS_PER_EPOCH)
+    if count < 2 or not problem.shuffle:
+        yield problem
+        return
+    for rows in np.array_split(problem.rng.permutation(len(problem.X)), count):
+        yield replace(problem, X=problem.X[rows], t=problem.t[rows])
+
+
+def _found_narrow_gap(problem: Problem) -> bool:
     """The rule needs up to (radius / margin)² updates, so it may just have been too slow.
 
     Σ max(0, 1 − side·net)² can reach 0 exactly when a separating line exists, and is smooth
@@ -80,10 +102,8 @@ def _seek_narrow_gap(problem: Problem, pocket: Pocket) -> None:
         loss = ((1 - side * problem.network(X)).relu() ** 2).sum() / len(X)
         return loss + problem.penalty([problem.layers[0].weight])
 
-    def separated(loss: float) -> bool:
-        pocket.look()
-        return not pocket.errors
-
-    for parameter in problem.network.parameters():
+    parameters = problem.network.parameters()
+    for parameter in parameters:
         parameter.data = 0
-    minimise(shortfall, problem.network.parameters(), _MARGIN_ITERATIONS, 1e-10, separated)
+    minimise(shortfall, parameters, _GAP_ITERATIONS, 1e-10, lambda loss: not _errors(problem))
+    return not _errors(problem)

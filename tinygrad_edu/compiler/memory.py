@@ -73,12 +73,11 @@ class Memory:
         return -(-length // self.width)
 
     def vector_axis(self, shape: tuple[int, ...]) -> int | None:
-        """The axis that needs the fewest vectors. Unless it is much worse, that is the last."""
-
-        def cost(axis: int) -> float:
-            return self.vectors(shape[axis]) / max(shape[axis], 1) * 1.2 ** (axis < len(shape) - 1)
-
-        return min(reversed(range(len(shape))), key=cost, default=None)
+        """The axis that needs the fewest vectors, or the last if it is long enough to waste few."""
+        axes = range(len(shape))[::-1]
+        if shape and shape[-1] >= 5 * self.width:
+            return axes[0]
+        return min(axes, key=lambda i: self.vectors(shape[i]) / max(shape[i], 1), default=None)
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype, axis: int | None) -> Place:
         """Room for an array with its vectors along `axis`, or for a plain C array if None."""

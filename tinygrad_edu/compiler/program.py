@@ -60,6 +60,7 @@ class Listing:
         self.instructions: list[Instruction] = []
         self.constants: list[Any] = []
         self._numbers: dict[Symbol, int] = {}
+        self._known: dict[Instruction, int] = {}  # what is asked for twice is computed once
         self._arrays: dict[int, int] = {}  # an array that is used often is kept once
 
     def add(self, result: Symbol) -> int:
@@ -88,5 +89,8 @@ class Listing:
         elif s.params:
             detail = next((s.params[k] for k in ("name", "axes", "axis") if k in s.params), None)
         args = tuple([self._numbers[arg] for arg in s.args])
-        self.instructions.append(Instruction(op, args, s.shape, s.dtype, detail))
+        instruction = Instruction(op, args, s.shape, s.dtype, detail)
+        if s.shape and self._known.setdefault(instruction, number) != number:
+            return self._known[instruction]
+        self.instructions.append(instruction)
         return number

@@ -128,8 +128,8 @@ class Forward:
                 raise CompileError(f"The optimiser's initial_state does not match its {name!r}.")
         for name, variable in own.items():
             # A copy of its own, so that it can be written straight into the variable's place.
-            result = (symbol(results[name]),)
-            yield variable, Symbol("astype", result, variable.shape, variable.dtype, {"copy": True})
+            result, shape, dtype = (symbol(results[name]),), variable.shape, variable.dtype
+            yield variable, Symbol("astype", result, shape, dtype, variable.params)
 
 
 def record(steps: EngineSteps, rows: int) -> tuple[Forward, Recording]:

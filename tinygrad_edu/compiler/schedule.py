@@ -12,8 +12,9 @@ from .memory import Memory, Place
 from .products import Product
 from .program import Program
 from .symbols import ELEMENTWISE, REDUCTIONS, VIEWS
+from .vector_math import LONG
 
-_FUSED_AFTER_PRODUCT = 8  # instructions; each is written out once for every position of a tile
+_FUSED_AFTER_PRODUCT = 20  # instructions; each is written out once for every position of a tile
 
 
 class Schedule:
@@ -146,6 +147,7 @@ class Schedule:
             and number not in self._results
             and self._users[number] <= set(members)
             and len(members) <= _FUSED_AFTER_PRODUCT
+            and not any(self.code[member].op in LONG for member in members)
         )
 
     def _lanes(self, shape: tuple[int, ...], axis: int | None) -> int:

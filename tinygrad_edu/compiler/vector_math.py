@@ -134,6 +134,9 @@ OPS: dict[str, Callable[..., Vector]] = {
     "logical_not": lambda x: x.equals(0),
 }
 
+# These take many instructions and registers.
+LONG = {"exp", "expm1", "log", "log1p", "tanh", "pow", "sin", "cos", "arctan"}
+
 # How a reduction takes in one more term, and what it starts from.
 REDUCTIONS: dict[str, tuple[Callable[..., Vector], float]] = {
     "sum": (operator.add, 0.0),

@@ -148,7 +148,7 @@ def check_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) 
     if not graph.out.size:
         raise ValueError("There is nothing to check: f returned an empty array.")
     survey = check_rules(graph.inner, graph.live, USES, rng)
-    if survey.failure:
+    if survey.failure is not None:
         return survey.failure
 
     # Python takes about as long over a node as NumPy over some hundreds of numbers.
@@ -217,7 +217,7 @@ def _explain_failure(
     if outcome.moved:
         graph = program.graph(outcome.lines.x)
     if survey.checked < survey.uses or outcome.moved:
-        if failure := check_rules(graph.inner, graph.live, 100 * USES, rng).failure:
+        if (failure := check_rules(graph.inner, graph.live, 100 * USES, rng).failure) is not None:
             return failure
     kind, op, cause = "other", None, []
     if not np.isfinite(outcome.claimed[outcome.worst]):

@@ -89,7 +89,7 @@ def check_rules(nodes: Sequence[Any], live: set[Any], most: int, rng: Any) -> Su
     survey = Survey(uses=sum(map(len, uses.values())), ops={op.name for op, _ in uses})
     for group in uses.values():
         _check_rule(list(_edges(group, most, rng)), survey, rng)
-        if survey.failure:
+        if survey.failure is not None:
             break
     return survey
 
@@ -119,7 +119,7 @@ def _check_rule(edges: list[Edge], survey: Survey, rng: Any) -> None:
     for edge in edges:
         survey.checked += len(edge.nodes)
         outcome = _try(edge, survey, rng, moved=False)
-        if survey.failure or outcome is None:
+        if survey.failure is not None or outcome is None:
             return
         telling |= outcome.telling
         if outcome.finding == RANDOM:
@@ -135,7 +135,7 @@ def _check_rule(edges: list[Edge], survey: Survey, rng: Any) -> None:
     for attempt in range(1 if edges[0].vectorised else 6):
         outcome = _try(_elsewhere(edges[0], attempt, rng), survey, rng, moved=True)
         passed |= bool(outcome and (outcome.telling or outcome.finding <= KINK))
-        if survey.failure or (outcome and outcome.telling):
+        if survey.failure is not None or (outcome and outcome.telling):
             return
     if not passed and not isinstance(edges[0].op, Builtin):
         survey.unproven.add(name)

@@ -115,24 +115,36 @@ def _climb(
     best = (0 if len(h) == 3 else _best_rung(slope, width, flat), np.arange(len(lines)))
     found.slope[lines], found.gap[lines], found.error[lines] = slope[best], gap[best], error[best]
     found.rounding[lines] = rounding[best]
-    if len(h) > 3:
-        found.nearby[lines] = _finite(np.minimum(abs(right[0]), abs(left[0])), 0.0)
-        found.edge[lines] = np.isnan(right).all(axis=0) | np.isnan(left).all(axis=0)
-        borne_out = (abs(claimed - slope) <= width) & (width < abs(slope) / 4)
-        # Heavy rounding makes stairs: flat from close by, though they rise as claimed.
-        stairs = np.maximum(abs(right - claimed), abs(left - claimed)) < abs(claimed) / 4
-        found.arguable[lines] = borne_out.any(axis=0) | (flat[best] & stairs.any(axis=0))
+    if len(h) == 3:
+        return flat[best]
+
+    found.nearby[lines] = _finite(np.minimum(abs(right[0]), abs(left[0])), 0.0)
+    found.edge[lines] = np.isnan(right).all(axis=0) | np.isnan(left).all(axis=0)
+    dissent = (width < abs(slope) / 4) & (abs(slope - slope[best]) > width + width[best])
+    # Heavy rounding makes stairs: flat from close by, though they rise as claimed.
+    stairs = flat[best] & (np.maximum(abs(right - claimed), abs(left - claimed)) < abs(claimed) / 4)
+    found.arguable[lines] = (dissent & (abs(claimed - slope) <= width)).any(0) | stairs.any(0)
+
+    # If even the shortest step changes f a lot, it jumps, or swings faster than floats can follow.
+    moves = _finite(np.maximum(abs(right), abs(left)) * h, np.nan)
+    least, most = np.fmin.reduce(moves), np.fmax.reduce(moves)
+    rough = (least > SHARP * most) & (most > 1e3 * EPS)
+    found.error[lines[rough]] = np.inf
+    found.rounding[lines[rough & (least < 1e3 * noise[0])]] = np.inf
     return flat[best]
 
 
 def _best_rung(slope: np.ndarray, width: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    # Long steps stride over the waves of x + sin x. A sharp result of shorter steps overrules them.
-    sharp = width < SHARP / 10 * abs(slope)
-    low = _over_shorter(np.fmax, np.where(sharp, slope - 4 * width, np.nan))
-    high = _over_shorter(np.fmin, np.where(sharp, slope + 4 * width, np.nan))
-    overruled = (slope + width < low) | (slope - width > high)
+    def contradicted_by(known: np.ndarray) -> np.ndarray:
+        low = _over_shorter(np.fmax, np.where(known, slope - 4 * width, np.nan))
+        high = _over_shorter(np.fmin, np.where(known, slope + 4 * width, np.nan))
+        return (slope + width < low) | (slope - width > high)
+
+    # Long steps stride over the waves of x + sin x, so shorter steps overrule them.
+    sharp, clear = width < SHARP * abs(slope), width < abs(slope) / 20
+    overruled = contradicted_by(sharp) | (contradicted_by(clear) & ~sharp)
     # But steps too short to change the result at all say nothing against a clear slope.
-    overruled |= flat & (width < abs(slope) / 20).any(axis=0)
+    overruled |= flat & clear.any(axis=0)
     return np.where(overruled, np.inf, width).argmin(axis=0)
 
 

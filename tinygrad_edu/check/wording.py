@@ -23,7 +23,7 @@ def why_undecided(outcome: Outcome, name_of: Callable[[int], str]) -> tuple[str,
             "Check at a point where f is finite."
         )
     place = outcome.worst
-    element, slopes = int(outcome.elements[place]), outcome.slopes
+    element = int(outcome.elements[place])
     at = f"{name_of(element)} = {number(outcome.lines.x.flat[element])}"
     if outcome.findings[place] != outcome.finding:
         at = "this point"  # it was a random direction that showed it
@@ -41,8 +41,7 @@ def why_undecided(outcome: Outcome, name_of: Callable[[int], str]) -> tuple[str,
             "f changes too little beside its own size or that of its intermediate results. Remove "
             "a large constant, use float64 throughout, or check where f is not saturated."
         )
-    known = np.isfinite(slopes.error[place])
-    return f"at {at}, the measured slope {'depends on the step' if known else 'is not finite'}.", (
+    return f"at {at}, the measured slope depends on the step.", (
         "f jumps there, is infinitely steep, or loses most of its digits to rounding. "
         "Check at another point."
     )

@@ -52,7 +52,7 @@ class Program:
         self._last: tuple[np.ndarray, Graph] | None = None
 
     def _result_at(self, point: dict[Variable, np.ndarray]) -> np.ndarray:
-        with self._run(point | {v: v.x for v in self.parameters}) as (root, _):
+        with self._run({v: v.x for v in self.parameters} | point) as (root, _):
             return _data(root)
 
     @contextmanager
@@ -153,11 +153,13 @@ def check_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) 
 
     # Python takes about as long over a node as NumPy over some hundreds of numbers.
     work = sum(500 + np.size(node.result) for node in graph.nodes if node.op) + 4 * program.x.size
+    budget = int(min(WORK / (work + 1000 * len(graph.leaves)), 256))
     claim = Claim(
         program.value,
         lambda x, upstream: program.graph(x).gradient(upstream),
         program.x,
-        budget=int(min(WORK / (work + 1000 * len(graph.leaves)), 256)),
+        budget=budget,
+        repeats=2 + budget // 8,
         starts=program.starts[:-1],
         noise=lambda x, upstream: program.graph(x).noise(upstream),
     )

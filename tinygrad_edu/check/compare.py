@@ -63,7 +63,7 @@ def compare_elsewhere(claim: Claim, rng: Any) -> Outcome | None:
 def _compare_at_point(claim: Claim, rng: Any) -> Outcome:
     out = claim.f(claim.x)
     lines = Lines(claim, out, random_factors(rng, out.shape))
-    if not _repeats(claim, out, 1):
+    if not _repeats(claim, out, min(claim.repeats, 1)):
         return Outcome(lines, np.arange(0), Slopes(0), np.arange(0), RANDOM)
     outcome = _compare_lines(lines, rng)
     if outcome.finding != WRONG:
@@ -73,7 +73,7 @@ def _compare_at_point(claim: Claim, rng: Any) -> Outcome:
             other = _compare_lines(Lines(claim, out, -64 * lines.upstream), rng)
             outcome = other if other.finding == WRONG else outcome
     # Dropout on a few numbers often draws the same mask twice.
-    if not _repeats(claim, out, 0 if outcome.finding == AGREES else 12):
+    if not _repeats(claim, out, claim.repeats):
         outcome.finding = RANDOM
     elif not lines.all_finite:
         outcome.finding = max(outcome.finding, NOT_FINITE)

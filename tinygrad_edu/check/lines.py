@@ -27,6 +27,7 @@ class Claim:
     x: np.ndarray
     elementwise: bool = False  # each output depends on one element of x alone
     budget: int = 256  # with more elements than this, x is sampled
+    repeats: int = 32  # how often f is run again to see whether it is random
     starts: tuple[int, ...] = (0,)  # where each input begins, if x is several laid end to end
     noise: Callable[[np.ndarray, np.ndarray], float] | None = None  # the rounding inside f
     agree: float = AGREE
@@ -126,12 +127,17 @@ class Lines:
             moved[which] += step
             return self._change(moved)
 
+        def alone(element: int, step: float) -> float:
+            return move(element, step)[element] if self.claim.elementwise else move(element, step)
+
         def change(lines: np.ndarray, steps: np.ndarray) -> np.ndarray:
             which, skip = elements[lines], np.isnan(steps)
-            if self.claim.elementwise:  # one call of f serves them all
-                return np.where(skip, np.nan, move(which, np.where(skip, 0.0, steps))[which])
+            if self.claim.elementwise:  # one call of f serves them all, unless one makes it raise
+                changes = move(which, np.where(skip, 0.0, steps))[which]
+                if len(which) > self.claim.budget or not np.isnan(changes).all():
+                    return np.where(skip, np.nan, changes)
             pairs = zip(which.tolist(), steps.tolist(), strict=True)
-            return np.array([math.nan if math.isnan(h) else move(i, h) for i, h in pairs])
+            return np.array([math.nan if math.isnan(h) else alone(i, h) for i, h in pairs])
 
         noise = (self.noise + self.noise_of_x)[elements]
         return measure(change, flat[elements], noise, self.claimed[elements])

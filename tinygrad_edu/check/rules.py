@@ -63,7 +63,9 @@ class Edge:
 
         x = np.asarray(self.operands[position])
         elementwise = op.elementwise and (self.vectorised or is_elementwise(f, x))
-        return Claim(f, gradient, x, elementwise, budget=24 if isinstance(op, Builtin) else 128)
+        if isinstance(op, Builtin):
+            return Claim(f, gradient, x, elementwise, budget=24, repeats=0)
+        return Claim(f, gradient, x, elementwise, budget=128, repeats=8)
 
 
 @dataclass

@@ -122,7 +122,7 @@ def _climb(
     found.edge[lines] = np.isnan(right).all(axis=0) | np.isnan(left).all(axis=0)
     dissent = (width < abs(slope) / 4) & (abs(slope - slope[best]) > width + width[best])
     # Heavy rounding makes stairs: flat from close by, though they rise as claimed.
-    stairs = flat[best] & (np.maximum(abs(right - claimed), abs(left - claimed)) < abs(claimed) / 4)
+    stairs = flat[best] & (abs(mean - claimed) < abs(claimed) / 4)
     found.arguable[lines] = (dissent & (abs(claimed - slope) <= width)).any(0) | stairs.any(0)
 
     # If even the shortest step changes f a lot, it jumps, or swings faster than floats can follow.

@@ -149,31 +149,30 @@ class _Passes:
         return s
 
     def source(self, guarded: bool) -> Source:
-        loss = self.nodes[-1]
-        leaves = [node for node in self.nodes if node.op is None]
-        labelled = [node for node in self.nodes[:-1] if node.op is not None and node.label]
-        shown = {*leaves, *labelled, loss}
+        loss, inner = self.nodes[-1], [node for node in self.nodes if node.op is not None]
+        titles = {n: self.given[self.symbols[n]] for n in self.nodes if n.op is None}
+        leaves = list(titles)
+        shown = {*leaves, *(node for node in inner if node.label), loss}
         results = [self.symbols[loss], *(self.grads[node] for node in shown)]
         writer = _Writer(self.given, _Names(self.names.taken), results, guarded)
-        titles = {node: self.given.get(self.symbols[node]) for node in leaves}
-        titles |= {n: n.label or ("loss" if n is loss else n.op.name) for n in self.nodes if n.op}
+        # An unlabelled node gets its lines too if its value or its gradient is needed twice.
+        last_with_grad = {writer.bare(self.grads[node]): node for node in inner}
+        shown |= {node for grad, node in last_with_grad.items() if writer.uses[grad] > 1}
+        shown |= {node for node in inner if writer.uses[self.symbols[node]] > 1}
 
         writer.lines.append("# Forward")
-        writer.hints = {self.symbols[node]: title for node, title in titles.items()}
-        for node in self.nodes:
-            if node.op is not None and node in shown:
-                titles[node] = writer.assign(titles[node], self.symbols[node])
-        writer.lines += ["", "# Backward"]
-        for node in self.nodes:
-            title = writer.known.get(self.symbols[node], titles[node])
-            writer.hints[self.grads[node]] = f"d_{title}"
+        for node in filter(shown.__contains__, inner):
+            title = node.label or ("loss" if node is loss else node.op.name)
+            titles[node] = writer.assign(title, self.symbols[node])
         seed = writer.known[self.seed] = writer.names.new(f"d_{titles[loss]}")
-        writer.lines.append(f"{seed} = {f'np.ones({loss.shape})' if loss.shape else 1.0}")
-        grads = {
-            node: seed if node is loss else writer.assign(f"d_{titles[node]}", self.grads[node])
-            for node in reversed(self.nodes)
-            if node in shown
-        }
+        one = f"np.ones({loss.shape})" if loss.shape else "1.0"
+        writer.lines += ["", "# Backward", f"{seed} = {one}"]
+        grads = {loss: seed}
+        labelled = {writer.bare(self.grads[node]) for node in inner if node.label}
+        for node in filter(shown.__contains__, self.nodes[-2::-1]):
+            grad = writer.bare(self.grads[node])
+            if node.op is None or node.label or not (grad in writer.known or grad in labelled):
+                grads[node] = writer.assign(f"d_{titles[node]}", self.grads[node])
         items = [f'"{titles[node]}": {grads[node]}' for node in leaves]
         writer.lines += _wrapped(f"return {titles[loss]}, {{", items, "}")
         function = _function("backprop", list(self.arguments), writer.lines)
@@ -192,21 +191,28 @@ class _Writer:
         self, given: dict[Symbol, str], names: _Names, results: list[Symbol], guarded: bool
     ) -> None:
         self.known, self.names, self.guarded = dict(given), names, guarded
-        self.hints: dict[Symbol, Any] = {}
         self.lines: list[str] = []
         self.called: dict[Any, None] = {}
         everything = graph.order(Symbol("results", tuple(results), (), FLOAT64), self._args)
         self.uses = Counter(arg for s in everything for arg in self._args(s))
 
-    def _args(self, s: Symbol) -> tuple[Symbol, ...]:
-        if s in self.known:
-            return ()
-        if s.call:
-            return (s.call[1],)
-        return s.args[1:] if s.op == "zero_wins" and not self.guarded else s.args
+    def bare(self, s: Symbol) -> Symbol:
+        """`s` without the ops around it that would change nothing."""
+        while not s.call and (
+            (s.op == "zero_wins" and not self.guarded)
+            or (s.op in ("broadcast_to", "reshape") and s.shape == s.args[0].shape)
+        ):
+            s = s.args[-1]
+        return s
+
+    def _args(self, s: Symbol) -> list[Symbol]:
+        return (
+            [] if s in self.known else [self.bare(a) for a in ([s.call[1]] if s.call else s.args)]
+        )
 
     def assign(self, title: Any, result: Symbol) -> str:
         """Write a line that gives `result` a name, after the lines that it needs."""
+        result = self.bare(result)
         texts: dict[Symbol, Text] = {}
         for s in graph.order(result, self._args):
             if s in self.known:
@@ -216,7 +222,7 @@ class _Writer:
             if s.call:
                 self.called[s.call[0]] = None
             if s is not result and (self.uses[s] > 1 or len(texts[s].code) > _LONGEST_INLINE):
-                texts[s] = Text(self._line(self.hints.get(s, "temp"), s, texts[s]))
+                texts[s] = Text(self._line("temp", s, texts[s]))
         return self._line(title, result, texts[result])
 
     def _line(self, title: Any, s: Symbol, text: Text) -> str:

@@ -53,7 +53,7 @@ def spell(s: Symbol, args: list[Text], guarded: bool) -> Text:
     if s.call:
         return Text(f"{s.call[0].name}({listed})")
     if op == "zero_wins":
-        return Text(f"zero_wins({listed})") if guarded else args[-1]
+        return Text(f"zero_wins({listed})")
     if op == "matmul" and guarded and params.get("zero_wins") is not None:
         return Text(f"matmul_zero_wins({listed}, {params['zero_wins']})")
     if s.dtype is not BOOL and op in ("neg", *_OPERATORS) and all(a.dtype is BOOL for a in s.args):

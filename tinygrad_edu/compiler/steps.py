@@ -4,6 +4,9 @@ The code works on its own copy of the parameters. Whatever is unusual, such as a
 range or a first NaN, is left to the engine: its errors, warnings and rules then apply unchanged.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,12 +19,27 @@ from .record import Forward, record, variables
 from .symbols import FLOAT64
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Symbols form no cycles, yet searching them for some would double the time to record."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class CompiledSteps:
+    """Has the `run` and `refresh` of the `EngineSteps` that it is made from."""
+
     def __init__(self, engine: EngineSteps) -> None:
         self.engine, self.optimizer, self.batches = engine, engine.optimizer, engine.batches
         self.has_warned = False
         self._prepare()
 
+    @_collector_paused()
     def _prepare(self) -> None:
         """Record the step afresh, so that nothing that the loss has captured is stale."""
         batches = self.batches
@@ -54,6 +72,7 @@ class CompiledSteps:
     def refresh(self) -> None:
         self.stale = True
 
+    @_collector_paused()
     def _is_unchanged(self) -> bool:
         """Most of the time to record Values goes to the backward pass, so first check the rest."""
         return (

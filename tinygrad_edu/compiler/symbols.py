@@ -24,6 +24,7 @@ ELEMENTWISE = BOOLEAN | {
 VIEWS = {"reshape", "transpose", "broadcast_to", "index"}
 REDUCTIONS = {"sum", "max", "min", "prod"}
 _STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "stack", "concatenate"}
+_ARITHMETIC = {"add", "sub", "mul", "div", "zero_wins"}
 _OWN_TYPE = {"where", "zero_wins"}  # their first input only selects, and sets no precision
 
 requirements: ContextVar[list["Symbol"]] = ContextVar("requirements")
@@ -59,6 +60,10 @@ class Symbol(ArrayMethods):
         name = op.name if isinstance(op, Builtin) else ""
         if name == "astype":
             return Symbol(name, (args[0],), args[0].shape, np.dtype(params["dtype"]))
+        if name in _ARITHMETIC and _is_number(args[0]) and _is_number(args[1]):
+            return Symbol(
+                name, tuple(args), (), FLOAT64, None, True
+            )  # the bulk of any Value network
         if name in ELEMENTWISE:
             return elementwise(name, *args)
         if name == "matmul":
@@ -127,6 +132,10 @@ def symbol(data: Any, precision: np.dtype = FLOAT64) -> Symbol:
 def placeholder(x: Symbol) -> np.ndarray:
     """Zeros that take no memory, to ask NumPy what shape a result has."""
     return np.broadcast_to(np.zeros((), x.dtype), x.shape)
+
+
+def _is_number(x: Any) -> bool:
+    return type(x) is Symbol and x.weak and x.dtype is FLOAT64
 
 
 def _precision(args: Any) -> np.dtype | None:

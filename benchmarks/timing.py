@@ -1,0 +1,36 @@
+"""Side-by-side timing for the benchmarks."""
+
+import time
+
+
+def fastest(*contestants, rounds=7, pause=0.0):
+    """The least time in seconds of each function. They take turns, so all meet the same noise.
+
+    `pause` lets the spinning threads of one library fall asleep before the next one starts.
+    """
+    best = [float("inf")] * len(contestants)
+    for _ in range(rounds):
+        for number, run in enumerate(contestants):
+            time.sleep(pause)
+            start = time.perf_counter()
+            run()
+            best[number] = min(best[number], time.perf_counter() - start)
+    return best
+
+
+def readable(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            return f"{seconds / size:.3g} {unit}"
+
+
+def report(work, peer, ours, theirs, target=None, show=readable):
+    """Print one row of a Markdown table. The ratio is the peer's cost over ours."""
+    ratio = theirs / ours
+    verdict = "" if target is None else f"{target:.2g}x" + (" MISSED" if ratio < target else "")
+    cells = (work, peer, show(ours), show(theirs), f"{ratio:.{2 if ratio < 2 else 1}f}x", verdict)
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def heading():
+    print("| Work | Peer | Ours | Peer's | Ratio | Target |\n|---|---|---|---|---|---|")

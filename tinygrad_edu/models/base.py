@@ -23,6 +23,7 @@ from .scaling import Scaling
 from .settings import check_settings
 
 _TEXTBOOK_EPOCHS = 100
+_SETTLED_STEPS = 10_000
 _MOST_SPARSE_CELLS = 500_000_000
 _FEATURES: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
 
@@ -69,6 +70,10 @@ class Model(BaseEstimator):
         """The untrained network."""
         raise NotImplementedError
 
+    def _depth(self) -> int:
+        """How many linear layers the hypothesis has."""
+        return 1
+
     def _loss(self, output: Any, t: Any, reduction: str) -> Any:
         raise NotImplementedError
 
@@ -106,6 +111,7 @@ class Model(BaseEstimator):
             with self._standardised(X, t) as problem, closing(LossCurve()) as curve:
                 complaint = self._tune(problem, curve)
                 self._record(curve.losses, problem)
+            self._steps = max(self._steps, _SETTLED_STEPS)  # a later partial_fit treads lightly
             if complaint:
                 warnings.warn(f"{type(self).__name__} {complaint}", ConvergenceWarning, 2)
         return self
@@ -166,17 +172,12 @@ class Model(BaseEstimator):
         self._steps = self._samples = 0
         self._adam_state = None
         self._untrained_loss: float | None = None
-        self._scaling = None if self.learning_rate else self._scaling_for(X, t)
-
-        # A model that tunes itself gives a constant column no weight, and so fits as without it.
-        used = np.ones(X.shape[1], bool)
-        if self._scaling is not None and not self._scaling.x.constant.all():
-            used = ~self._scaling.x.constant
-        self.network_ = self._hypothesis(int(used.sum()), X.dtype)
-        if not used.all():
-            _widen(self.network_, used)
-        if self._scaling is not None:
-            self._scaling.to_user_units(self.network_)
+        self._scaling: Scaling | None = None
+        if self.learning_rate is None:
+            self._scaling = self._scaling_for(X, t)
+            self.network_ = self._scaling.untrained(lambda n: self._hypothesis(n, X.dtype))
+        else:
+            self.network_ = self._hypothesis(X.shape[1], X.dtype)
 
     def _problem(self, X: np.ndarray, t: np.ndarray, l2: list[Any], reduction: str) -> Problem:
         options = (self.batch_size or len(X), reduction, self.shuffle, self._rng, self.compile)
@@ -219,7 +220,8 @@ class Model(BaseEstimator):
 
     def _scaling_for(self, X: np.ndarray, t: np.ndarray) -> Scaling:
         targets = t if is_regressor(self) else None
-        return Scaling(X, targets, self.fit_intercept, (self.l2 or 0) / self._summed(len(X)))
+        l2 = (self.l2 or 0) / self._summed(len(X))
+        return Scaling(X, targets, self.fit_intercept, l2, self._depth())
 
     def _summed(self, samples: int) -> int:
         """How many times the mean loss a batch's loss is."""
@@ -231,14 +233,16 @@ class Model(BaseEstimator):
         scaling = self._scaling = self._scaling or self._scaling_for(X, t)
         layers, done = len(linear_layers(self.network_)), len(self.loss_curve_)
         summed = self._summed(len(X))
-        if self.l2 is None:
-            l2: list[Any] = [self._default_l2(self._samples + len(X))] * layers
-        else:
-            l2 = scaling.penalties(self.l2 / summed, layers)
-        l2 = [np.asarray(strength, X.dtype) for strength in l2] if np.any(l2[-1]) else []
+        l2: list[Any] = []
+        if self.l2:
+            l2 = [np.asarray(s, X.dtype) for s in scaling.penalties(self.l2 / summed, layers)]
+        elif self.l2 is None and (chosen := self._default_l2(self._samples + len(X))):
+            l2 = [chosen] * layers
 
         scaling.to_standard_units(self.network_)
-        yield self._problem(*scaling.standardised(X, t), l2, "mean")
+        problem = self._problem(*scaling.standardised(X, t), l2, "mean")
+        problem.rounding = scaling.x.rounding / scaling.x.scale
+        yield problem
         scaling.to_user_units(self.network_)
         unit = scaling.loss_unit * summed
         self.loss_curve_[done:] = [loss * unit for loss in self.loss_curve_[done:]]
@@ -281,12 +285,3 @@ class Model(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _widen(network: nn.Sequential, used: np.ndarray) -> None:
-    """Give the first layer an input for every column, with weight 0 where it is not `used`."""
-    first = network[0]
-    weight = np.zeros((first.out_features, len(used)), first.weight.dtype)
-    weight[:, used] = first.weight.snapshot()
-    first.weight, first.in_features = Tensor(weight, True, first.weight.label), len(used)
-    setattr(network, "0", first)  # labels the new weight with its path

@@ -1,6 +1,7 @@
 """How a network tunes itself: Adam while that pays, and then ever smaller steps."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,8 @@ _STEPS_PER_ROUND = 25  # at least; a round is a whole number of epochs
 _MOST_ROUNDS = 400
 _FEWEST_SAMPLES_TO_HOLD_OUT = 40
 _NEGLIGIBLE = 1e-3  # of the untrained loss
+_FEW_SAMPLES = range(17, 400)
+_FOLDS, _TRIAL_STEPS, _TRIAL_LOOKS = 4, 150, 15
 _COOLING = (1 / 2, 1 / 4, 1 / 10, 1 / 40)
 
 
@@ -20,7 +23,12 @@ def fit_network(problem: Problem, adam: Adam, curve: LossCurve, epochs: int | No
     lr = adam.lr
     per_round = math.ceil(_STEPS_PER_ROUND / problem.steps_per_epoch)
     limit = _MOST_ROUNDS * per_round if epochs is None else epochs
-    useful = _search(problem, adam, curve, per_round, limit - limit // 4)
+    search_limit = limit - limit // 4
+    useful = _epochs_before_overfitting(problem, adam, search_limit)
+    if useful is None:
+        useful = _search(problem, adam, curve, per_round, search_limit)
+    else:
+        curve.extend(problem.descend(adam, useful))
 
     cooling = min(max(len(_COOLING), (useful or len(curve)) // 2), limit - len(curve))
     for factor, stage in zip(_COOLING, np.array_split(range(cooling), len(_COOLING)), strict=True):
@@ -30,11 +38,38 @@ def fit_network(problem: Problem, adam: Adam, curve: LossCurve, epochs: int | No
     return curve.unfinished() if useful is None and limit else None
 
 
+def _epochs_before_overfitting(problem: Problem, adam: Adam, limit: int) -> int | None:
+    """Cross-validate a short run. None, unless the samples are few and soon learned by heart.
+
+    A network needs only dozens of steps for that, and a few samples held out would not show it.
+    """
+    samples = len(problem.X)
+    per_look = math.ceil(_TRIAL_STEPS / _TRIAL_LOOKS / problem.steps_per_epoch)
+    looks = _TRIAL_STEPS // (per_look * problem.steps_per_epoch)
+    if samples not in _FEW_SAMPLES or looks < 4 or limit < looks * per_look:
+        return None
+    losses = np.empty((1 + looks, samples))  # of each sample, while it is held out
+    fold_of = problem.rng.permutation(samples) % _FOLDS
+    for fold in range(_FOLDS):
+        network, optimizer = deepcopy((problem.network, adam))
+        training, held_out = _split(replace(problem, network=network), fold_of == fold)
+        for look in range(1 + looks):
+            if look:
+                training.descend(optimizer, per_look)
+            losses[look, fold_of == fold] = held_out.sample_losses()
+    best = int(losses.mean(axis=1).argmin())
+    # If no training helps on unseen samples, as with a truth table, the table is all there is.
+    return best * per_look if best and _clearly_above_zero(losses[-1] - losses[best]) else None
+
+
 def _search(
     problem: Problem, adam: Adam, curve: LossCurve, per_round: int, limit: int
 ) -> int | None:
     """Train until that stops paying. Returns how many epochs paid, or None if all of them did."""
-    training, held_out = _split(problem)
+    samples, training, held_out = len(problem.X), problem, None
+    if samples >= _FEWEST_SAMPLES_TO_HOLD_OUT:
+        aside = problem.rng.permutation(samples) < min(0.15 * samples, 5000)
+        training, held_out = _split(problem, aside)
     patience = int(np.clip(1000 // (per_round * training.steps_per_epoch), 3, 8)) * per_round
     negligible = _NEGLIGIBLE * training.objective()
     lowest, lowest_at = math.inf, 0
@@ -57,12 +92,8 @@ def _search(
     return None
 
 
-def _split(problem: Problem) -> tuple[Problem, Problem | None]:
+def _split(problem: Problem, aside: np.ndarray) -> tuple[Problem, Problem]:
     """Set some samples aside, to tell learning from learning by heart."""
-    samples = len(problem.X)
-    if samples < _FEWEST_SAMPLES_TO_HOLD_OUT:
-        return problem, None
-    aside = problem.rng.permutation(samples) < min(0.15 * samples, 5000)
     training, held_out = (replace(problem, X=problem.X[m], t=problem.t[m]) for m in (~aside, aside))
     return training, held_out
 

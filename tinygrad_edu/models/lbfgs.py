@@ -63,7 +63,7 @@ def fit_convex(
         return None
     (layer,) = problem.layers
     X, t = Tensor.constant(problem.X), Tensor.constant(problem.t)
-    basis = _even_basis(problem.X, problem.l2[0] / curvature if problem.l2 else None)
+    basis = _even_basis(problem, curvature)
     stretch = curvature**-0.5  # a curvature of 1 is what L-BFGS assumes at first
     directions = layer.in_features if basis is None else basis.shape[0]
     v = Tensor(np.zeros((layer.out_features, directions)), True, dtype=X.dtype)
@@ -83,23 +83,25 @@ def fit_convex(
     return None if converged else curve.unfinished()
 
 
-def _even_basis(X: np.ndarray, l2: Any) -> Tensor | None:
+def _even_basis(problem: Problem, curvature: float) -> Tensor | None:
     """Directions for w along which the loss curves about equally, and independently.
 
     Correlated features make the loss a long, narrow valley, in which descent crawls. Writing
     w = v @ basis makes it a round bowl in v, and does not move its lowest point.
     """
-    samples, features = X.shape
-    if l2 is None:
+    X, (samples, features) = problem.X, problem.X.shape
+    if not problem.l2:
         # XᵀX would lose half the digits, and with no penalty the faintest directions count.
         R = np.linalg.qr(X, mode="r") if samples > features else X
         _, spread, directions = np.linalg.svd(R / np.sqrt(samples), full_matrices=False)
-        real = spread > 10 * np.finfo(X.dtype).eps * np.sqrt(features) * spread[0]
+        # Between a column in °C and the same in K, all that differs is rounding. Leave that out.
+        noise = np.linalg.norm(directions * np.minimum(problem.rounding, 0.5), axis=1)
+        real = spread > noise + np.finfo(X.dtype).eps * np.sqrt(features) * spread[0] * 10
         basis = directions[real] / spread[real, None] if real.any() else np.zeros((1, features))
     elif features <= min(samples, _MOST_FEATURES_TO_DECORRELATE):
         parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
         hessian = sum(part.T @ part for part in parts) / samples
-        hessian[np.diag_indices(features)] += np.maximum(l2, 1e-10)
+        hessian[np.diag_indices(features)] += np.maximum(problem.l2[0] / curvature, 1e-10)
         lower = np.linalg.cholesky(hessian)
         basis = linalg.solve_triangular(lower, np.eye(features), lower=True)
     else:

@@ -32,6 +32,9 @@ class MultilayerModel(Model):
             layers.append(nn.Linear(inputs, neurons, self.fit_intercept, dtype, self._rng))
         return nn.Sequential(*layers)
 
+    def _depth(self) -> int:
+        return int(np.size(self.hidden_layer_sizes)) + 1
+
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
         decay = 0.03 / (len(problem.X) + 100) if self.l2 is None else 0.0
         adam = Adam(self.network_.parameters(), self._step_size(), weight_decay=decay)

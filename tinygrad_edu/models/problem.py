@@ -56,6 +56,7 @@ class Problem:
     shuffle: bool
     rng: np.random.Generator
     compile: bool | str
+    rounding: Any = 0.0  # how far rounding may have moved the numbers in each column of X
 
     def __post_init__(self) -> None:
         self.layers = linear_layers(self.network)

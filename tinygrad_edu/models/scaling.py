@@ -4,11 +4,13 @@ If z = (x − shift) / scale, then w·z + b = (w / scale)·x + b − (w / scale)
 was trained on z becomes one on the user's own x, with no extra layer.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import nn
+from ..engine import Tensor
 from .problem import chunks, linear_layers
 
 
@@ -32,7 +34,8 @@ class Columns:
         rounding = 2 * np.finfo(data.dtype).eps
         self.constant = span <= rounding if centre else spread == 0
         self.shift = np.where(self.constant, low, mean * size)
-        self.scale = np.where(self.constant, 1, spread) * size
+        self.scale = np.where(self.constant, np.maximum(size, 1), spread * size)
+        self.rounding = rounding * size  # differences below this may be no more than that
 
     def standardised(self, data: np.ndarray, dtype: Any) -> np.ndarray:
         result = np.empty(data.shape, dtype)
@@ -44,17 +47,20 @@ class Columns:
 class Scaling:
     """The units in which a model that tunes itself sees features, and a regressor's targets."""
 
-    def __init__(self, X: np.ndarray, t: np.ndarray | None, centre: bool, l2: float) -> None:
+    def __init__(
+        self, X: np.ndarray, t: np.ndarray | None, centre: bool, l2: float, layers: int
+    ) -> None:
         self.x = Columns(X, centre)
         self.t = None if t is None else Columns(t, centre)
         self.loss_unit = 1.0  # what a loss of 1 on standardised targets is in the user's units
         if self.t is not None:
-            with np.errstate(over="ignore"):
-                self.loss_unit = float(np.square(self.t.scale).mean())
+            self.loss_unit = float(np.square(self.t.scale).mean())
             if l2:  # one penalty stands against all the errors, so they must share a unit
                 self.t.scale[:] = np.sqrt(self.loss_unit)
         # The penalty would otherwise make the loss very steep along a tiny feature's weight.
-        self.x.scale = np.hypot(self.x.scale, np.sqrt(l2))
+        if l2:
+            first = l2 / self.loss_unit if layers > 1 else l2
+            self.x.scale = np.hypot(self.x.scale, np.sqrt(first))
 
     def standardised(self, X: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         t = t if self.t is None else self.t.standardised(t, X.dtype)
@@ -62,9 +68,25 @@ class Scaling:
 
     def penalties(self, l2: float, layers: int) -> list[Any]:
         """For each layer, the l2 in standard units that has the effect of `l2` in the user's."""
-        strengths: list[Any] = [l2 / self.loss_unit] * (layers - 1) + [l2]
+        strengths: list[Any] = [l2 / self.loss_unit for _ in range(layers - 1)] + [l2]
         strengths[0] = strengths[0] / self.x.scale / self.x.scale
         return strengths
+
+    def untrained(self, hypothesis: Callable[[int], nn.Sequential]) -> nn.Sequential:
+        """`hypothesis(features)` in the user's units, with no weight on what is constant.
+
+        So a constant column changes nothing, not even the random start.
+        """
+        constant = self.x.constant & ~self.x.constant.all()
+        network = hypothesis(int(np.count_nonzero(~constant)))
+        first, last = linear_layers(network)[0], linear_layers(network)[-1]
+        weight = np.zeros((first.out_features, len(constant)), first.weight.dtype)
+        weight[:, ~constant] = first.weight.snapshot()
+        first.weight, first.in_features = Tensor(weight, requires_grad=True), len(constant)
+        if self.t is not None:
+            _rescale(last, y_factor=~self.t.constant)
+        self.to_user_units(network)
+        return nn.Sequential(*network)  # which labels the new weight
 
     def to_user_units(self, network: nn.Sequential) -> None:
         layers = linear_layers(network)

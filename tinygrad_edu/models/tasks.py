@@ -20,7 +20,7 @@ class Classifier(ClassifierMixin, Model):
         if len(self.classes_) < 2:
             raise ValueError(
                 f"There is only one class, {self.classes_.tolist()}, and so nothing to tell "
-                "apart. Give samples of at least two classes."
+                "apart. Give samples of at least two classes, or partial_fit(X, y, classes=[...])."
             )
         self.n_outputs_ = 1 if len(self.classes_) == 2 else len(self.classes_)
 

@@ -7,20 +7,26 @@ import numpy as np
 from ..engine import Tensor, no_grad
 from ..nn.module import positive_count
 from . import axes, style
-from .layers import forward, in_fitted_order
+from .layers import ends_unbounded, forward, in_fitted_order
 
 _MOST_CLASSES = 20
 
 
 def plot_boundary(
-    model: Any, X: Any, y: Any = None, ax: Any = None, *, resolution: int = 250
+    model: Any,
+    X: Any,
+    y: Any = None,
+    ax: Any = None,
+    *,
+    threshold: float | None = None,
+    resolution: int = 250,
 ) -> Any:
     """The region of each class, with the data on top. Returns the Axes.
 
     `model` is anything with `predict`, an `nn` module, or a function of a Tensor with one point
-    in each row. Of several outputs the largest wins. One output is a score for the second
-    class: it is read against 0.5 if it is a probability or follows targets of 0 and 1, and
-    otherwise against 0.
+    in each row. Of several outputs the largest wins. One output gives the second class
+    where it is above `threshold`. That is 0.5 for a probability, the targets' midpoint for an
+    output that imitates them, and otherwise 0; the legend says which.
     """
     X = in_fitted_order(model, X)
     points = axes.plain(X)
@@ -33,12 +39,34 @@ def plot_boundary(
         raise ValueError("X holds NaN or infinity. Leave those rows out.")
     labels = None if y is None else _labels(y, len(points))
     xs, ys = axes.grid_around(points, 0.12, max(2, positive_count("resolution", resolution)))
-    outputs = _outputs(
-        model, X, np.concatenate([np.column_stack([xs.ravel(), ys.ravel()]), points])
-    )
-    classes, scores = _scores(model, outputs, labels, len(points))
-    if labels is not None:
-        classes += [label for label in np.unique(labels).tolist() if label not in classes]
+    everywhere = np.concatenate([np.column_stack([xs.ravel(), ys.ravel()]), points])
+    outputs, title = _outputs(model, everywhere), "class"
+    known = [] if labels is None else np.unique(labels).tolist()
+    if outputs.shape[1] > 1:
+        count = outputs.shape[1]
+        classes, scores = known if len(known) == count else list(range(count)), outputs
+    elif (
+        hasattr(model, "classes_")
+        or outputs.dtype.kind not in "fb"
+        or set(outputs.flat) <= set(known)
+    ):
+        classes = np.asarray(getattr(model, "classes_", known or np.unique(outputs))).tolist()
+        classes += [label for label in np.unique(outputs).tolist() if label not in classes]
+        scores = _scores_of_labels(model, everywhere, outputs, classes)
+    elif len(known) > 2:
+        raise ValueError(
+            f"The model has one output, but y has {len(known)} different values. plot_boundary "
+            "is for classifiers, with one output for two classes or one for each class."
+        )
+    else:
+        if threshold is None:
+            threshold = _threshold(model, outputs, outputs[xs.size :, 0], labels)
+        classes, title = (
+            known if len(known) == 2 else [0, 1],
+            f"class, split at\noutput {threshold:g}",
+        )
+        scores = np.column_stack([np.full(len(outputs), float(threshold)), outputs])
+    classes = classes + [label for label in known if label not in classes]
     if len(classes) > _MOST_CLASSES:
         raise ValueError(
             f"There are {len(classes)} classes, and a plot can tell at most {_MOST_CLASSES} "
@@ -47,14 +75,7 @@ def plot_boundary(
 
     names = getattr(X, "columns", getattr(model, "feature_names_in_", ["x₀", "x₁"]))
     ax, handles = axes.prepared(ax, *map(str, names)), []
-    for i in range(scores.shape[1]):
-        others = np.delete(scores, i, axis=1).max(axis=1, initial=-np.inf)
-        lead = np.nan_to_num(np.clip(scores[: xs.size, i] - others[: xs.size], -1e30, 1e30), nan=-1)
-        lead = np.where(lead == 0, 1e-30 if i == 0 else -1e-30, lead).reshape(xs.shape)
-        if (lead > 0).any():
-            ax.contourf(xs, ys, lead, [0, np.inf], colors=[axes.colour(i)], alpha=0.16)
-        if (lead > 0).any() and (lead < 0).any():
-            ax.contour(xs, ys, lead, [0], colors=style.INK, linewidths=1.4)
+    _shade(ax, xs, ys, scores[: xs.size])
     size = float(np.clip(6000 / len(points), 8, 110))
     for i, label in enumerate(classes):
         members = points[:0] if labels is None else points[labels == label]
@@ -63,8 +84,22 @@ def plot_boundary(
     if labels is None:
         ax.scatter(*points.T, s=size, color=style.MUTED, edgecolors="white", zorder=3)
     place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    axes.add_legend(ax, handles, classes, title="class", markerscale=(60 / size) ** 0.5, **place)
+    axes.add_legend(ax, handles, classes, title=title, markerscale=(60 / size) ** 0.5, **place)
     return ax
+
+
+@np.errstate(invalid="ignore")
+def _shade(ax: Any, xs: np.ndarray, ys: np.ndarray, scores: np.ndarray) -> None:
+    """A class has the region where its score leads all others. A tie goes to the first."""
+    for i in range(scores.shape[1]):
+        others = np.delete(scores, i, axis=1).max(axis=1, initial=-np.inf)
+        lead = np.nan_to_num(np.clip(scores[:, i] - others, -1e30, 1e30), nan=-1)
+        tie = np.where(scores.argmax(axis=1) == i, 1e-30, -1e-30)
+        lead = np.where(lead == 0, tie, lead).reshape(xs.shape)
+        if (lead > 0).any():
+            ax.contourf(xs, ys, lead, [0, np.inf], colors=[axes.colour(i)], alpha=0.16)
+        if (lead > 0).any() and (lead < 0).any():
+            ax.contour(xs, ys, lead, [0], colors=style.INK, linewidths=1.4)
 
 
 def _labels(y: Any, count: int) -> np.ndarray:
@@ -77,14 +112,14 @@ def _labels(y: Any, count: int) -> np.ndarray:
 
 
 @no_grad()
-def _outputs(model: Any, X: Any, points: np.ndarray) -> np.ndarray:
+def _outputs(model: Any, points: Any, method: str = "predict") -> np.ndarray:
     """What the model says at each point, in a row each."""
-    if hasattr(model, "predict"):
+    if hasattr(model, method):
         if hasattr(model, "feature_names_in_"):  # it was fitted on a DataFrame, and expects one
             import pandas
 
             points = pandas.DataFrame(points, columns=model.feature_names_in_)
-        outputs = np.asarray(model.predict(points))
+        outputs = np.asarray(getattr(model, method)(points))
     elif callable(model):
         outputs = axes.plain(forward(model, points))
     else:
@@ -97,32 +132,24 @@ def _outputs(model: Any, X: Any, points: np.ndarray) -> np.ndarray:
     return outputs.reshape(len(points), -1)
 
 
-def _scores(
-    model: Any, outputs: np.ndarray, labels: Any, samples: int
-) -> tuple[list[Any], np.ndarray]:
-    """The classes, and a column of scores for each. The last rows of `outputs` are the data's."""
-    known = [] if labels is None else np.unique(labels).tolist()
-    if outputs.shape[1] > 1:
-        count = outputs.shape[1]
-        return known if len(known) == count else list(range(count)), outputs
-    said = np.unique(outputs).tolist()
-    if (
-        hasattr(model, "classes_")
-        or outputs.dtype.kind not in "fb"
-        or (len(known) > 2 and set(said) <= set(known))
-    ):
-        classes = np.asarray(getattr(model, "classes_", sorted({*said, *known}))).tolist()
-        return classes, (outputs == np.array(classes)) * 1.0
-    if len(known) > 2:
-        raise ValueError(
-            f"The model has one output, but y has {len(known)} different values. plot_boundary "
-            "is for classifiers, with one output for two classes or one for each class."
-        )
-    threshold = 0.5 if said[0] >= 0 and said[-1] <= 1 else 0.0
-    if known in ([0, 1],) and threshold == 0:  # logits, or a linear unit that aims at 0 and 1
-        errors = [np.sum((outputs[-samples:, 0] > t) != labels) for t in (0, 0.5)]
-        near = np.mean((outputs[-samples:, 0] - labels) ** 2) < np.var(labels)
-        threshold = 0.5 if near and errors[1] <= errors[0] else 0.0
-    return known if len(known) == 2 else [0, 1], np.column_stack(
-        [np.full(len(outputs), threshold), outputs]
-    )
+def _scores_of_labels(model: Any, points: Any, said: np.ndarray, classes: list[Any]) -> np.ndarray:
+    """Labels alone give a jagged line. A model's own scores are smoother, if they agree."""
+    wins = said == np.array(classes)
+    for method in ("decision_function", "predict_proba"):
+        if hasattr(model, method):
+            scores = _outputs(model, points, method)
+            scores = np.column_stack([-scores, scores]) if scores.shape[1] == 1 else scores
+            if scores.shape == wins.shape and (scores.argmax(1) == wins.argmax(1)).all():
+                return scores
+    return wins * 1.0
+
+
+def _threshold(model: Any, outputs: np.ndarray, at_data: np.ndarray, labels: Any) -> float:
+    """0.5 for a probability, the midpoint for an output that imitates its targets, else 0."""
+    if outputs.min() >= 0 and outputs.max() <= 1 and not ends_unbounded(model):
+        return 0.5
+    if labels is not None and labels.dtype.kind in "biuf":
+        t = labels.astype(float)
+        if hasattr(model, "predict") or np.mean((at_data - t) ** 2) < 0.8 * np.var(t):
+            return float(t.min() + t.max()) / 2
+    return 0.0

@@ -70,9 +70,9 @@ def plot_descent(
     ax = axes.prepared(ax, *labels)
     finite = heights[np.isfinite(heights)]
     # Levels at quantiles, crowded towards the bottom, show a valley however steep its walls are.
-    levels = np.unique(np.quantile(finite, np.linspace(0, 1, 14) ** 2)) if finite.size else []
+    levels: Any = np.unique(np.quantile(finite, np.linspace(0, 1, 14) ** 2)) if finite.size else []
     if len(levels) > 2:
-        shades = [str(grey) for grey in np.linspace(1, 0.8, len(levels) - 1)]
+        shades = [str(grey) for grey in np.linspace(1, 0.86, len(levels) - 1)]
         ax.contourf(xs, ys, heights, levels, colors=shades)
         contours = ax.contour(
             xs, ys, heights, levels[1:-1], colors=style.NEUTRAL, linewidths=0.7, linestyles="solid"

@@ -9,12 +9,14 @@ from .wording import Equation
 _CUT = "… and more. Use print() or .save() for all of it."
 _CJK = re.compile("[\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef]+")
 _PREAMBLE = r"""% Typeset with xelatex.
-\documentclass{article}
+\documentclass[fleqn]{article}
 \usepackage[margin=2cm]{geometry}
-\usepackage{amsmath,amssymb,fontspec}
+\usepackage{amsmath}
+\usepackage[no-math]{fontspec}
 \IfFontExistsTF{DejaVu Serif}{\setmainfont{DejaVu Serif}[Scale=0.88]}{}
 \IfFontExistsTF{Noto Serif CJK SC}{\newfontfamily\cjk{Noto Serif CJK SC}}{\def\cjk{}}
 \allowdisplaybreaks
+\setlength{\jot}{5pt}
 \begin{document}
 """
 
@@ -67,8 +69,8 @@ def as_markdown(sections: list[Section], math: bool) -> str:
 def as_latex(sections: list[Section]) -> str:
     def row(lead: str, equation: Equation) -> str:
         first, *others = equation.sides
-        if not others:
-            return rf"&{lead} & &{first}"
+        if not others:  # a list of shapes
+            return rf"&{lead} & \text{{{equation.role}}} &: {first}"
         long = len(str(equation)) > 200 and "bmatrix" in str(equation)  # one side on each line
         return rf"&{lead} & {first} &= " + (r" \\ && &= " if long else " = ").join(others)
 

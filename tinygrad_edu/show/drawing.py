@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine import ops
 from ..engine.graph import gradients, order
 from ..nn.module import ParameterName, positive_count
 from . import edges, legend, style, text
@@ -17,6 +18,7 @@ from .style import cell, span
 from .symbols import Symbol, as_symbol, named
 
 _LONGEST_FORMULA = 24  # characters
+_MOST_TERMS = 6
 _UNNAMED = "(…)"
 
 
@@ -56,6 +58,7 @@ class _Drawing:
         self.parameters = find_parameters(leaves) if parameters is None else set(parameters)
         self.lecture_names = lecture_names(outline.inputs, outline.groups)
         self.values = edges.leaf_values(outline.inputs)
+        self.shows_rules = False
         # Leaves may hold gradients from an earlier graph, so only results tell if backward() ran.
         results = [node for node in outline.nodes if node.op is not None] or leaves
         self.has_gradients = any(
@@ -77,7 +80,7 @@ class _Drawing:
         for (*_, attributes), flow in zip(layout.arrows, flows, strict=True):
             attributes.update(style.stroke(flow, scale))
 
-        key = []
+        key, rules = [], ", or the op's rule" * self.shows_rules
         if with_legend:
             key = [
                 legend.box(kind)
@@ -85,10 +88,10 @@ class _Drawing:
                 if kind in kinds.values()
             ]
             key += legend.signs(flows, "gradient")
-            key += [legend.words("on an arrow: local derivative")] * labelled
+            key += [legend.words(f"on an arrow: local derivative{rules}")] * labelled
             key += [legend.words("before backward()")] * (not self.has_gradients)
         layout.caption = legend.caption(key, self.outline.notes + self.warnings())
-        return layout.picture()
+        return layout.for_a_slide()
 
     def kind(self, box: Box) -> str:
         node = box.nodes[0]
@@ -109,7 +112,7 @@ class _Drawing:
             if leaf.op is None and held is not None and np.any(held):
                 slack = 1e-3 * style.largest([fresh])
                 if not np.allclose(held, fresh, rtol=1e-3, atol=slack, equal_nan=True):
-                    return ["The leaves' .grad holds more than this one pass: see zero_grad()."]
+                    return ["A leaf's .grad is not this pass's alone: see zero_grad()."]
         return []
 
     # --- Names ---
@@ -124,7 +127,7 @@ class _Drawing:
         """A node by its label. An unlabelled one is spelt out, down to `depth` more ops."""
         if self.label(node):
             return named(self.label(node), data)
-        if depth and node.op is not None and len(node.operands) < 5:
+        if depth and node.op is not None and len(self.outline.terms(node)) <= _MOST_TERMS:
             formula = self.formula(node, depth - 1)
             if _UNNAMED not in self.write(formula):
                 return formula
@@ -143,17 +146,23 @@ class _Drawing:
     def title(self, node: Any) -> str:
         if node.op is None:
             return self.label(node)
-        for depth in (1, 0):
+        written = self.short_formula(node) or _op_title(node)
+        if node.op is ops.add and len(terms := self.outline.terms(node)) > _MOST_TERMS:
+            user, position = terms[0]  # Python's sum() starts from a bare 0, which is no term
+            zero = self.outline.inputs[user][position] is None and user.operands[position] == 0
+            written += f" of {len(terms) - bool(zero):,} terms"
+        return f"{self.label(node)} = {written}" if self.label(node) else written
+
+    def short_formula(self, node: Any) -> str:
+        """How a result was made, if that is short and says more than the name of its op."""
+        for depth in (1, 0) if len(self.outline.terms(node)) <= _MOST_TERMS else ():
             formula = self.formula(node, depth)
             written = self.write(formula).replace(f"({_UNNAMED}, ", "(…, ")
-            if len(written) <= _LONGEST_FORMULA and (not depth or _UNNAMED not in written):
-                break
-        else:
-            written = _op_title(node)
-        unnamed = [arg.params.get("name") == _UNNAMED for arg in formula.args]
-        if all(unnamed) or (formula.head == "terms" and any(unnamed)):
-            written = _op_title(node)
-        return f"{self.label(node)} = {written}" if self.label(node) else written
+            unnamed = [arg.params.get("name") == _UNNAMED for arg in formula.args]
+            vague = all(unnamed) or (any(unnamed) and (depth or formula.head == "terms"))
+            if len(written) <= _LONGEST_FORMULA and not vague:
+                return written
+        return ""
 
     # --- Boxes ---
 
@@ -163,25 +172,27 @@ class _Drawing:
         lines = [span(title, 15, bold=True)] if title else []
         if node.shape:
             lines.append(span(f"shape {node.shape}", 12, style.MUTED))
-        lines.append(self.numbers("", value, style.INK))
-        if (grad := self.grad(node)) is not None:
-            lines.append(self.numbers("grad ", grad, style.colour(grad)))
-        return lines
+        rows = {"value": value, "grad": self.grad(node)}
+        rows = {name: data for name, data in rows.items() if data is not None}
+        if node.shape and text.is_small(value):
+            return [*lines, style.table((self.matrix(*row) for row in rows.items()), spacing=2)]
+        return lines + [self.line(*row) for row in rows.items()]
 
-    def numbers(self, prefix: str, data: Any, ink: str) -> str:
-        if not np.shape(data):
-            return span(prefix + text.number(data, self.digits), 14, ink)
-        if not text.is_small(data):
-            return span(prefix + text.extremes(data, self.digits), 13, ink)
-        rows = np.atleast_2d(data) if np.ndim(data) == 2 or len(data) < 3 else np.c_[data]
+    def line(self, name: str, data: Any) -> str:
+        """A value or a gradient: one number, or the smallest and the largest of many."""
+        said = (text.extremes if np.shape(data) else text.number)(data, self.digits)
+        return span(f"grad {said}", 14, style.colour(data)) if name == "grad" else span(said)
 
+    def matrix(self, name: str, data: Any) -> str:
         def entry(x: Any) -> str:
-            written = f" {text.number(x, self.digits)} "
-            return cell(span(written, 13, style.colour(x) if prefix else ink), align="right")
+            ink = style.colour(x) if name == "grad" else style.INK
+            return cell(span(text.number(x, self.digits), 13, ink), align="right")
 
+        rows = np.atleast_2d(data) if np.ndim(data) == 2 or len(data) < 4 else np.c_[data]
+        gap = cell("", width=7)
         frame = f'border="1" sides="LR" color="{style.NEUTRAL}"'
-        matrix = style.table(("".join(map(entry, row)) for row in rows), frame=frame)
-        return style.table([(cell(span(prefix, 13, style.MUTED)) if prefix else "") + cell(matrix)])
+        numbers = style.table((gap + gap.join(map(entry, row)) + gap for row in rows), frame=frame)
+        return cell(span(name, 13, style.MUTED), cellpadding=3) + cell(numbers)
 
     def summary(self, box: Box) -> list[str]:
         """What a box of several nodes says."""
@@ -199,17 +210,10 @@ class _Drawing:
         lines = [span(title, 15, bold=True), span(count, 12, style.MUTED)]
         if box.kind == "alike":
             data = [node.result if node.op else self.values[node] for node in nodes]
-            lines.append(self.extremes("", data))
-        grads = [grad for node in nodes if (grad := self.grad(node)) is not None]
-        return [*lines, self.extremes("grad ", grads)] if grads else lines
-
-    def extremes(self, prefix: str, many: list[Any]) -> str:
-        data = np.concatenate([[], *map(np.ravel, many)])
-        return span(
-            prefix + text.extremes(data, self.digits),
-            13,
-            style.colour(data) if prefix else style.INK,
-        )
+            lines.append(self.line("value", np.concatenate(data, axis=None)))
+        if grads := [grad for node in nodes if (grad := self.grad(node)) is not None]:
+            lines.append(self.line("grad", np.concatenate(grads, axis=None)))
+        return lines
 
     # --- Arrows ---
 
@@ -233,6 +237,7 @@ class _Drawing:
 
     def local(self, node: Any, position: int) -> str:
         local = edges.local_derivative(node, position)
+        self.shows_rules |= local is None
         if local is not None and np.size(local) and np.all(local == np.ravel(local)[0]):
             return text.number(np.ravel(local)[0], self.digits)
         if local is not None and np.size(local) <= 2:

@@ -76,6 +76,13 @@ def forward(network: Any, X: np.ndarray) -> Any:
     return network(as_tensor(X))
 
 
+def ends_unbounded(network: Any) -> bool:
+    """Whether a network's last step is a weighted sum, so that its output is no probability."""
+    parts = list(_parts(network)) if isinstance(network, nn.Module) else []
+    last = getattr(parts[-1], "neurons", parts)[-1] if parts else None
+    return _is(last, nn.Linear) or (_is(last, nn.Neuron) and not last.nonlin)  # type: ignore[union-attr]
+
+
 def _of_plain_neurons(layer: Any) -> bool:
     neurons = layer.neurons if _is(layer, nn.Layer) else [layer]
     return all(_is(neuron, nn.Neuron) for neuron in neurons)

@@ -24,17 +24,27 @@ def box(kind: str) -> str:
 def signs(drawn: Iterable[Any], noun: str) -> list[str]:
     """A sample of each kind of line that was drawn."""
     used = set(map(style.colour, drawn))
-    samples = {
-        style.POSITIVE: f"━━ {noun} > 0",
-        style.NEGATIVE: f"╍╍ {noun} < 0",
-        style.MIXED: "━━ both signs",
-        style.BROKEN: "┅┅ NaN",
+    meanings = {
+        style.POSITIVE: f"{noun} > 0",
+        style.NEGATIVE: f"{noun} < 0",
+        style.MIXED: "both signs",
+        style.BROKEN: "NaN",
     }
-    return [cell(span(sample, _SIZE, ink)) for ink, sample in samples.items() if ink in used]
+    return [_line(ink, meaning) for ink, meaning in meanings.items() if ink in used]
+
+
+def _line(ink: str, meaning: str) -> str:
+    solid = style.line_style(ink) == "solid"
+    pieces = [(22, ink)] if solid else [(9, ink), (4, "white"), (9, ink)]
+    dashes = (cell("", width=w, height=3, fixedsize="true", bgcolor=c) for w, c in pieces)
+    sample = cell(table(["".join(dashes)], padding=0))
+    return cell(table([sample + cell(span(f" {meaning}", _SIZE, ink))], padding=0))
 
 
 def caption(key: Sequence[str], notes: Sequence[str], headline: str = "") -> str:
     lines = [span(headline, 19)] * bool(headline) + [span(note, 14) for note in notes]
     if key:
-        lines.append(table(["".join(key)], spacing=8))
-    return style.stacked(span(" ", 4), *lines) if lines else ""
+        # Graphviz shares spare width among all cells. The empty ones keep the key together.
+        spare = cell(" ") * 12 * bool(notes or headline)
+        lines.append(table([spare + cell(table(["".join(key)], spacing=8)) + spare], padding=0))
+    return style.stacked(span(" ", 8), *lines) if lines else ""

@@ -73,7 +73,7 @@ class _Network:
             for j in column.shown
             for line in self.neuron_lines(column.layer or 0, j)
         ]
-        self.radius = max(60, 4.3 * max(map(len, lines)) + 7)
+        self.radius = max(64, 4.3 * max(map(len, lines)) + 14)
         self.row = 2 * self.radius + (44 if max(len(c.shown) for c in self.columns) < 4 else 16)
         self.graph = graphviz.Digraph(engine="neato")
         self.graph.attr(layout="neato", inputscale="72", splines="line", outputorder="edgesfirst")
@@ -100,14 +100,15 @@ class _Network:
         everything = [w for gap in weights for w in gap.values()]
         for pair, gap in zip(pairs, weights, strict=True):
             self.arrows(*pair, gap, style.largest(everything))
-        top = max(y for column in self.columns for _, y in column.at.values()) + self.radius + 32
+        top = max(y for column in self.columns for _, y in column.at.values()) + self.radius + 36
         for column in self.columns:
             self.draw_column(column, top)
         self.targets(self.columns[-1])
 
-        error = f"E = {text.shortened(text.printable(self.run.loss_name))} = {self.number(self.run.error)}"
-        key = legend.signs(everything, "weight") if with_legend else []
-        caption = legend.caption(key, list(self.notes), headline=f"{error}          {SIGN}")
+        name = text.shortened(text.printable(self.run.loss_name))
+        headline = f"E = {name} = {self.number(self.run.error)}          {SIGN}"
+        key = [legend.words("on an arrow: weight"), *legend.signs(everything, "weight")]
+        caption = legend.caption(key if with_legend else [], list(self.notes), headline)
         self.graph.attr(label=caption)
         return Picture(self.graph)
 
@@ -134,7 +135,8 @@ class _Network:
     ) -> None:
         for (i, j), w in weights.items():
             self.graph.edge(_name(before, i), _name(after, j), **style.stroke(w, scale))
-        labels = [self.number(w) for w in weights.values()]
+        digits = self.digits if len(weights) <= 6 else max(2, self.digits - 2)
+        labels = [text.number(w, digits) for w in weights.values()]
         lines = [(before.at[i], after.at[j]) for i, j in weights]
         sizes = [(9.2 * len(label) + 10, 25.0) for label in labels]
         spots = (
@@ -169,7 +171,13 @@ class _Network:
                 span(text.counted(column.size, "more layer"), 16),
             )
             return
-        title = "inputs" if i < 0 else "output layer" if i == len(run.layers) - 1 else f"layer {i}"
+        title = (
+            "inputs"
+            if i < 0
+            else "output layer"
+            if i == len(run.layers) - 1
+            else f"hidden layer {i}"
+        )
         about = (
             text.counted(column.size, "feature")
             if i < 0
@@ -212,7 +220,7 @@ class _Network:
                 shape="circle",
                 fixedsize="shape",
                 width=f"{self.radius / 36:.2f}",
-                style=f"filled,{look['style']}",
+                style="filled",
                 fillcolor="#f1f4f8",
                 color=look["color"],
                 penwidth=look["penwidth"],
@@ -220,7 +228,7 @@ class _Network:
         if rest := column.size - len(column.shown):
             below = min(y for _, y in column.at.values()) - self.radius - 34
             self.put((column.x, below), span("⋮", 20, bold=True), span(f"{rest:,} more", 16))
-            self.notes["Of a wide layer, the largest inputs or δs are drawn."] = None
+            self.notes["Wide layers show only their largest inputs and δs."] = None
 
     def targets(self, column: _Column) -> None:
         for j, (x, y) in column.at.items():

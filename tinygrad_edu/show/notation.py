@@ -19,6 +19,7 @@ _FORMS: dict[str, tuple[str, str, int, tuple[int, ...]]] = {
     "mul": ("{}·{}", r"{} \cdot {}", PRODUCT, (PRODUCT, PRODUCT)),
     "div": ("{}/{}", r"\frac{{{}}}{{{}}}", PRODUCT, (PRODUCT, POWER)),
     "matmul": ("{} @ {}", r"{} \mathbin{{@}} {}", SUM, (POWER, POWER)),
+    "outer": ("{} ⊗ {}", r"{} \otimes {}", SUM, (POWER, POWER)),
     "pow": ("{}^{}", "{{{}}}^{{{}}}", POWER, (ATOM, ATOM)),
     "neg": ("−{}", "-{}", SUM, (PRODUCT,)),
     "identity": ("{}", "{}", ATOM, (ATOM,)),
@@ -111,9 +112,11 @@ class Text:
         *forms, binds, places = _FORMS[head]
         if self.form and head in ("div", "sqrt", "pow"):  # the layout does the bracketing
             places = (ATOM, LOOSE) if head == "pow" else (LOOSE,) * len(args)
-        parts = [self(arg, place) for arg, place in zip(args, places, strict=True)]  # type: ignore[call-overload]
+        parts = [self(arg, place) for arg, place in zip(args, places, strict=True)]
         if head == "add" and parts[1][0] in "−-":
             parts[1] = self.brackets(parts[1])
+        if head == "mul" and not self.form and parts[1][0].isdigit():  # w.1·0.1 is hard to read
+            return " · ".join(parts), binds
         if head == "pow" and not self.form and re.fullmatch(r"−?\d+", power := self(args[1])):
             return parts[0] + power.translate(_RAISED), POWER
         return str(forms[self.form]).format(*parts), binds

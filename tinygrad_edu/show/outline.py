@@ -40,6 +40,7 @@ class Outline:
         self.inputs = {node: found[node] for node in self.nodes}
         self.groups = find_groups(self.inputs)
         self.inside = self._partial_sums() if join_sums else set()
+        self._terms: dict[Any, list[tuple[Any, int]]] = {}
         self.shown = [node for node in self.nodes if node not in self.inside]
         self._make_boxes(self._keys_that_fit())
 
@@ -58,7 +59,10 @@ class Outline:
 
     def terms(self, node: Any) -> list[tuple[Any, int]]:
         """The edges into a node, as (user, position). A long sum has those of all its parts."""
-        found, stack = [], [(node, p) for p in reversed(range(len(self.inputs[node])))]
+        if node in self._terms:
+            return self._terms[node]
+        found = self._terms[node] = []
+        stack = [(node, p) for p in reversed(range(len(self.inputs[node])))]
         while stack:
             user, position = stack.pop()
             source = self.inputs[user][position]

@@ -73,7 +73,7 @@ def _render(source: str, format: str, **attributes: str) -> bytes:
     with _one_at_a_time, _without_fontconfig_warnings():
         graph = pygraphviz.AGraph(string=source)
         graph.graph_attr.update(attributes)
-        return graph.draw(format=format, prog=graph.graph_attr.get("layout") or "dot")
+        return graph.draw(format=format, prog="dot")  # a graph's own `layout` comes first
 
 
 @contextmanager

@@ -70,7 +70,7 @@ def find_groups(inputs: Mapping[Any, Sequence[Any]]) -> dict[Any, Group]:
 def lecture_names(
     inputs: Mapping[Any, Sequence[Any]], groups: Mapping[Any, Group]
 ) -> dict[Any, str]:
-    """Inside a module, `net` for the weighted sum and `y`, numbered as the neuron, for its output."""
+    """Inside a module, `net` names the weighted sum, and `y` or `y0` the output."""
     names = {}
     for node, group in groups.items():
         if node.op is not None and node.op.name == "linear":
@@ -78,4 +78,5 @@ def lecture_names(
         elif node.op is not None and node.op.name in _ACTIVATIONS and inputs[node][0].op:
             neuron = re.fullmatch(r"neurons\.(\d+)", group[-1])
             names[inputs[node][0]], names[node] = "net", f"y{neuron[1] if neuron else ''}"
-    return names
+    taken = {node.label for node in inputs} if names else set()
+    return {node: name for node, name in names.items() if name not in taken}

@@ -17,8 +17,9 @@ from . import edges, style, text
 from .layout import Layout
 from .notation import Text
 from .outline import Outline
-from .roles import find_parameters
+from .roles import find_parameters, split_path
 from .steps import Step, backward_steps
+from .symbols import Symbol, named
 from .wording import Equation, Wording
 
 MOST_NODES, MOST_EDGES = 150, 400
@@ -95,11 +96,17 @@ class _Film:
     def brief(self, data: Any) -> str:
         return text.numbers(data, self.digits) if np.size(data) <= 2 else f"shape {np.shape(data)}"
 
+    def in_box(self, node: Any, data: Any = 0) -> Symbol:
+        """A node's name on the graph, where a frame already names a parameter's module."""
+        if node.op is None and node in self.outline.groups:
+            return named(text.printable(split_path(node.label)[1]), data)
+        return self.wording.names(node, data)
+
     def node(self, node: Any) -> dict[str, str]:
-        sides = self.wording.forward(node).sides
-        title = " = ".join(sides[:2]) if node.op else sides[0]
-        if node.op and len(title) > 24:
-            title = f"{sides[0]} = {text.printable(node.op.name)}(…)"
+        title = self.wording.write(self.in_box(node))
+        if node.op is not None:
+            formula = self.wording.write(edges.forward_formula(node, self.in_box))
+            title += f" = {formula if len(formula) <= 22 else text.printable(node.op.name) + '(…)'}"
         value = node.result if node.op else self.wording.values[node]
         return {"title": text.shortened(title), "value": self.brief(value)}
 
@@ -169,7 +176,7 @@ class _Film:
             if local is not None and np.size(local) == 1:
                 look["label"] = style.on_arrow(text.number(np.ravel(local)[0], self.digits))
             layout.arrows.append((box_of[graph[node][position]], box_of[node], look))
-        return layout.picture().svg
+        return layout.in_one_line().svg
 
 
 def _plain(lines: list[str]) -> str:

@@ -54,6 +54,10 @@ def backward_steps(root: Any, seed: Any) -> Iterator[Step]:
                 sent, previous = edges.contribution(node, position, upstream), totals.get(source)
                 with np.errstate(all="ignore"):
                     totals[source] = sent if previous is None else previous + sent
+                    if node.op.add_into and arrived[source] > 1 and source.shape:
+                        # The engine adds these in place, which may round the last bit otherwise.
+                        totals[source] = np.array(previous)
+                        node.op.add_into(totals[source], upstream, *node.operands, **node.params)
                 arrived[source] += 1
                 numbers = map(_own, (upstream, sent, previous, totals[source]))
                 yield Step(node, source, position, arrived[source], paths[source], *numbers)

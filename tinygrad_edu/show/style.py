@@ -19,7 +19,7 @@ BOXES = {
     "input": {"style": "filled", "fillcolor": "#ffffff", "color": MUTED},
     "parameter": {"style": "filled", "fillcolor": "#fff3c4", "color": "#8a6d00", "penwidth": "2.5"},
     "result": {"style": "filled,rounded", "fillcolor": "#e8edf3", "color": NEUTRAL},
-    "folded": {"shape": "box3d", "style": "filled", "fillcolor": "#e8edf3", "color": MUTED},
+    "folded": {"shape": "box3d", "style": "filled", "fillcolor": "#e8edf3", "margin": "0.16,0.11"},
     "left out": {"style": "dashed,rounded", "color": MUTED},
 }
 
@@ -47,6 +47,10 @@ def largest(many: Iterable[Any]) -> float:
     return max(filter(np.isfinite, map(magnitude, many)), default=0.0)
 
 
+def line_style(ink: str) -> str:
+    return {NEGATIVE: "dashed", BROKEN: "dotted"}.get(ink, "solid")
+
+
 def stroke(data: Any, scale: float) -> dict[str, str]:
     """A line whose colour and dashes give the sign of `data`, and whose width gives its size."""
     size, ink = magnitude(data), colour(data)
@@ -55,7 +59,7 @@ def stroke(data: Any, scale: float) -> dict[str, str]:
         "color": ink,
         "arrowsize": f"{0.75 - 0.3 * share**0.5:.2f}",  # Graphviz enlarges it with the width
         "penwidth": f"{1 + 2.6 * share**0.5:.2f}",
-        "style": {NEGATIVE: "dashed", BROKEN: "dotted"}.get(ink, "solid"),
+        "style": line_style(ink),
     }
 
 

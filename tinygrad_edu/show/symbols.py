@@ -91,6 +91,13 @@ def _tidied(head: str, args: Sequence[Symbol], data: Any, params: Params) -> Sym
         return Symbol("pow", [first, as_symbol(2)], data)
     if head == "mul" and first.equals(-1):
         return _tidied("neg", [last], data, {})
+    if head == "matmul" and first.head == "transpose" and _is_row(first.args[0]) and _is_row(last):
+        return Symbol("outer", [first.args[0].args[0], last.args[0]], data)
     if head == "neg" and first.head == "neg":
         return just(first.args[0])
     return Symbol(head, args, data, **params)
+
+
+def _is_row(symbol: Symbol) -> bool:
+    """Whether it is a vector that was made a matrix of one row."""
+    return symbol.head == "reshape" and symbol.shape == (1, *symbol.args[0].shape)

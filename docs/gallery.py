@@ -1,0 +1,142 @@
+"""Regenerate the pictures of docs/pictures.md: `python docs/gallery.py [folder]`.
+
+The screenshot of the stepper needs Playwright (the `test` extra) and `chromium` on the PATH.
+"""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits, load_iris, make_moons
+
+from tinygrad_edu import Tensor, Value, grad, nn, optim, show, train
+from tinygrad_edu.models import MLPClassifier, SoftmaxRegression
+
+WIDTH = 1400  # pixels
+
+
+def neuron() -> Value:
+    w0, w1, b = Value(2.0, "w0"), Value(-3.0, "w1"), Value(-3.0, "b")
+    x0, x1 = Value(-1.0, "x0"), Value(-2.0, "x1")
+    net = w0 * x0 + w1 * x1 + b
+    y = net.sigmoid()
+    net.label, y.label = "net", "y"
+    return y
+
+
+def mazur() -> nn.MLP:
+    """The network of Matt Mazur's worked example."""
+    net = nn.MLP(2, [2, 2], activation="sigmoid", output_activation="sigmoid")
+    numbers = [0.15, 0.20, 0.35, 0.25, 0.30, 0.35, 0.40, 0.45, 0.60, 0.50, 0.55, 0.60]
+    for parameter, number in zip(net.parameters(), numbers, strict=True):
+        parameter.data = number
+    return net
+
+
+def graphs() -> Iterator[tuple[str, Value | Tensor]]:
+    yield "neuron", neuron()
+
+    y0, y1 = mazur()([Value(0.05, "x0"), Value(0.10, "x1")])
+    error = ((0.01 - y0) ** 2 + (0.99 - y1) ** 2) / 2
+    error.label = "E"
+    yield "modules", error
+
+    X = Tensor([[1.0, 2.0], [0.5, -1.0], [-2.0, 0.0]], label="X")
+    theta = Tensor([[0.1, -0.2], [0.3, 0.4]], requires_grad=True, label="θ")
+    h = X @ theta
+    loss = nn.cross_entropy(h, [0, 1, 1])
+    h.label, loss.label = "h", "ℓ"
+    yield "tensors", loss
+
+    net = nn.MLP(2, [16, 16, 1], rng=0)
+    points, labels = make_moons(100, noise=0.1, random_state=0)
+    yield "folded", sum((net(x) - t) ** 2 for x, t in zip(points, labels, strict=True)) / 100
+
+    x = Value(0.5, "x")
+    for _ in range(50_000):
+        x = (x + 0.001).sin()
+    yield "cut", x
+
+
+def pictures() -> Iterator[tuple[str, show.Picture]]:
+    for name, result in graphs():
+        result.backward()
+        yield name, show.draw(result)
+    yield "network", show.draw_network(mazur(), [0.05, 0.10], [0.01, 0.99])
+    X, y = load_digits(return_X_y=True)
+    model = MLPClassifier((32,), learning_rate=0.1, epochs=3, random_state=0).fit(X / 16, y)
+    yield "network-wide", show.draw_network(model, X[5] / 16, y[5], max_neurons=4)
+
+
+def plots() -> Iterator[tuple[str, plt.Axes]]:
+    X, y = make_moons(200, noise=0.15, random_state=0)
+    histories = {}
+    for lr in (0.01, 0.1, 1.0):
+        net = nn.Sequential(nn.Linear(2, 16, rng=0), nn.Tanh(), nn.Linear(16, 1, rng=1))
+        sgd = optim.SGD(net.parameters(), lr, momentum=0.9)
+
+        def loss(x: Tensor, t: Tensor, net: nn.Module = net) -> Tensor:
+            return nn.binary_cross_entropy_with_logits(net(x), t)
+
+        histories[f"η = {lr}"] = train(loss, sgd, X, y, epochs=400)
+    yield "loss", show.plot_loss(histories)
+
+    _, (left, right) = plt.subplots(1, 2, figsize=(12, 4.2), layout="constrained")
+    show.plot_boundary(net, X, y, ax=left)
+    iris = load_iris()
+    petals, species = iris.data[:, 2:], iris.target_names[iris.target]
+    show.plot_boundary(SoftmaxRegression().fit(petals, species), petals, species, ax=right)
+    right.set(xlabel=iris.feature_names[2], ylabel=iris.feature_names[3])
+    yield "boundary", right
+
+    def valley(w: Tensor) -> Tensor:
+        return (w[0] ** 2 + 10 * w[1] ** 2) / 2
+
+    paths = {}
+    for lr in (0.03, 0.18):
+        path = paths[f"η = {lr}"] = [np.array([-4.0, 1.5])]
+        for _ in range(30):
+            path.append(path[-1] - lr * grad(valley)(path[-1]))
+    yield "descent", show.plot_descent(valley, paths)
+
+    nets = {a: nn.MLP(2, [8] * 9 + [1], activation=a, rng=0) for a in ("sigmoid", "tanh", "relu")}
+    yield "gradient-flow", show.plot_gradient_flow(nets, X, y)
+
+
+def screenshot(path: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        show.explain(neuron()).save(file := Path(folder, "backprop.html"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": WIDTH, "height": 540})
+        page.goto(file.as_uri())
+        for _ in range(12):
+            page.keyboard.press("ArrowRight")
+        page.screenshot(path=path)
+
+
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    names = ["stepper"]
+    for name, picture in pictures():
+        width = picture.size[0]  # in points, of which an inch has 72
+        picture.save(folder / f"{name}.png", dpi=72 * max(1, WIDTH / width))
+        names.append(name)
+    for name, ax in plots():
+        ax.figure.savefig(folder / f"{name}.png", dpi=110)
+        names.append(name)
+    screenshot(folder / "stepper.png")
+    for name in names:  # a palette makes each file about a third of the size
+        image = Image.open(path := folder / f"{name}.png").convert("RGB")
+        image.quantize(256, kmeans=1, dither=Image.Dither.NONE).save(path, optimize=True)
+    print(f"Wrote {len(names)} pictures to {folder}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("gallery"))

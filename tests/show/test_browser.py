@@ -1,0 +1,183 @@
+"""The stepper, and the legibility of pictures, in real Chromium."""
+
+from itertools import combinations
+
+import pytest
+
+from tests.show import examples
+from tests.show.examples import LABELS, awkward, neuron
+from tinygrad_edu import Tensor, Value, nn
+from tinygrad_edu.show import draw, draw_network, explain
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    return browser.new_page(viewport={"width": 1600, "height": 900}, offline=True)
+
+
+@pytest.fixture
+def visit(tab, tmp_path):
+    """Opens an explanation, or some HTML. Any console message or request fails the test."""
+    file, noise = tmp_path / "page.html", []
+
+    def hear(event):
+        if getattr(event, "url", None) != file.as_uri():
+            noise.append(event)
+
+    def open_page(content):
+        if isinstance(content, str):
+            file.write_text(f"<!DOCTYPE html><meta charset='utf-8'>{content}", encoding="utf-8")
+        else:
+            content.save(file)
+        tab.goto(file.as_uri())
+        return tab
+
+    for event in ("console", "pageerror", "request"):
+        tab.on(event, hear)
+    yield open_page
+    for event in ("console", "pageerror", "request"):
+        tab.remove_listener(event, hear)
+    assert noise == []
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def answer(page, typed):
+    page.fill(".bp-answer", typed)
+    press(page, "Enter")
+    return page.inner_text(".bp-verdict")
+
+
+def lit_box(page):
+    return page.locator(".node.bp-lit text").all_text_contents()
+
+
+def start_quiz(page):
+    page.check(".bp-quiz")
+    press(page, "End")
+
+
+def test_the_buttons_step_both_ways(visit):
+    page = visit(explain(neuron()))
+    at_first = page.inner_html(".bp-stage")
+    assert "0.7311" not in page.text_content("svg")
+    page.click(".bp-next")
+    assert lit_box(page) == ["v1 = w0·x0", "−2", ""] and "= 2·(−1)" in page.inner_text(".bp-rows")
+    page.click(".bp-last")
+    assert lit_box(page) == ["x0", "−1", "grad 0.3932"]
+    assert page.locator(".edge.bp-lit text").all_text_contents() == ["2"]
+    assert "= 0.1966 × 2" in page.inner_text(".bp-rows")
+    page.click(".bp-back")
+    assert lit_box(page)[0] == "w0" and "grad 0.3932" not in page.text_content("svg")
+    page.click(".bp-first")
+    assert page.text_content("svg").count("grad") == at_first.count("grad ") == 0
+
+
+def test_the_keys_and_the_slider(visit):
+    page = visit(explain(neuron()))
+    press(page, "ArrowLeft", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft")
+    assert page.inner_text(".bp-count") == "3 / 16"
+    press(page, "End", "ArrowRight")
+    assert page.inner_text(".bp-count") == "16 / 16"
+    page.fill(".bp-slider", "7")
+    assert page.inner_text(".bp-title") == "From y back to net"
+    press(page, "ArrowRight")  # the slider has the focus, and must not step a second time
+    assert page.input_value(".bp-slider") == "8"
+    press(page, "Home")
+    assert page.inner_text(".bp-count") == "1 / 16"
+
+
+def test_play_runs_until_a_key_stops_it(visit):
+    page = visit(explain(neuron()))
+    page.click(".bp-play")
+    page.wait_for_function("document.querySelector('.bp-slider').value >= 2")
+    press(page, "Home")
+    assert page.inner_text(".bp-play") == "Play"
+
+
+def test_the_quiz_hides_a_gradient_until_it_is_typed(visit):
+    page = visit(explain(Value(3.0, "x").log() * -2))
+    start_quiz(page)
+    assert answer(page, "-2") == "✓ Right."
+    press(page, "ArrowRight", "ArrowRight")
+    assert lit_box(page) == ["x", "3", "grad ?"] and "0.6667" not in page.text_content(".bp-stage")
+    assert answer(page, "-0.68").startswith("✗") and "sign" in answer(page, "0.6667")
+    assert answer(page, "") == answer(page, "abc") == "Type one number."
+    assert lit_box(page)[2] == "grad ?"
+    assert answer(page, "−0,67") == "✓ Right." and lit_box(page)[2] == "grad −0.6667"
+
+
+def test_the_quiz_cannot_be_skipped_and_wants_paths_added(visit):
+    x = Value(3.0, "x")
+    page = visit(explain(x * x))
+    press(page, "End")
+    start_quiz(page)
+    assert page.inner_text(".bp-question") == "∂out/∂x so far ="
+    page.click(".bp-reveal")
+    press(page, "ArrowRight")
+    assert "other paths" in answer(page, "3") and answer(page, "12/2") == "✓ Right."
+
+
+def test_the_quiz_on_tensors_asks_for_numbers_or_a_shape(visit):
+    W = Tensor([[1.0, 2.0]] * 4, requires_grad=True, label="W")
+    page = visit(explain(W.sum(0), upstream=[1, 2]))
+    start_quiz(page)
+    assert answer(page, "(2, 4)").startswith("✗") and answer(page, "(4, 2)") == "✓ Right."
+    page = visit(explain((Tensor([1.0, -2.0], requires_grad=True) * [5, 7]).sum()))
+    start_quiz(page)
+    assert answer(page, "1") == "Type 2 numbers, with commas." and answer(page, "1,1") == "✓ Right."
+
+
+def test_two_steppers_on_one_page_keep_to_themselves(visit):
+    page = visit(explain(neuron())._repr_html_() + explain(neuron())._repr_html_())
+    second = page.locator(".backprop").nth(1)
+    second.locator(".bp-next").click()
+    press(page, "ArrowRight")
+    assert page.locator(".bp-count").all_inner_texts() == ["1 / 16", "3 / 16"]
+    page.locator(".bp-next").first.click()
+    assert page.locator(".bp-count").all_inner_texts() == ["2 / 16", "3 / 16"]
+    assert lit_box(page) == ["v1 = w0·x0", "−2", "", "v2 = w1·x1", "6", ""]
+
+
+def test_labels_stay_text_and_a_large_graph_scrolls_to_the_work(visit):
+    page = visit(explain(awkward() * Value(1.0, "<img src=x.png>") * Value(1.0, " ")))
+    labels = {*LABELS, "<img src=x.png>"}
+    assert labels <= set(page.locator("svg text").all_text_contents())
+    assert labels <= set(page.locator(".bp-equation > :first-child").all_text_contents())
+    for key in ("End", "Home"):
+        press(page, key)
+        box, view = (page.locator(s).first.bounding_box() for s in (".node.bp-lit", ".bp-graph"))
+        assert 0 <= box["x"] < view["width"] and view["y"] <= box["y"] < view["y"] + view["height"]
+
+
+def mazur_drawn():
+    error = nn.squared_error(examples.mazur_mlp()(examples.X), examples.T)
+    error.backward()
+    return draw(error)
+
+
+@pytest.mark.parametrize(
+    ("picture", "least_height"),
+    [
+        (lambda: draw_network(examples.mazur_mlp(), examples.X, examples.T), 20),
+        (lambda: draw_network(nn.MLP(30, [30, 3], rng=0), range(30), [0, 1, 0]), 12),
+        (mazur_drawn, 8),
+    ],
+)
+def test_no_text_overlaps_on_a_slide(visit, picture, least_height):
+    page = visit(f"<style>svg {{width: 1600px; height: 900px}}</style>{picture().svg}")
+    boxes = page.evaluate(
+        """[...document.querySelectorAll("text")].filter(t => t.textContent.trim())
+           .map(t => ({text: t.textContent, ...t.getBoundingClientRect().toJSON()}))"""
+    )
+    assert len(boxes) > 40 and min(box["height"] for box in boxes) >= least_height
+    overlapping = [
+        (a["text"], b["text"])
+        for a, b in combinations(boxes, 2)
+        if min(a["right"], b["right"]) > max(a["left"], b["left"])
+        and min(a["bottom"], b["bottom"]) > max(a["top"], b["top"])
+    ]
+    assert overlapping == []

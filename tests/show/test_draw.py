@@ -1,0 +1,203 @@
+"""What `draw` shows, read back from its SVG."""
+
+import numpy as np
+import pytest
+
+from tests.show import examples
+from tests.show.examples import T, X, arrows, boxes, chain, neuron, texts
+from tinygrad_edu import Op, Tensor, Value, nn, stack, where
+from tinygrad_edu.show import draw, style
+
+PARAMETER, INPUT, RESULT = (style.BOXES[k]["fillcolor"] for k in ("parameter", "input", "result"))
+
+
+def drawn(root, **options):
+    root.backward()
+    return draw(root, **options)
+
+
+def test_the_neuron_has_its_published_numbers_and_a_long_sum_is_one_box():
+    assert sorted(boxes(drawn(neuron(), digits=2))) == sorted(
+        [
+            (PARAMETER, "w0", "2", "grad −0.2"),
+            (PARAMETER, "w1", "−3", "grad −0.39"),
+            (PARAMETER, "b", "−3", "grad 0.2"),
+            (INPUT, "x0", "−1", "grad 0.39"),
+            (INPUT, "x1", "−2", "grad −0.59"),
+            (RESULT, "w0·x0", "−2", "grad 0.2"),
+            (RESULT, "w1·x1", "6", "grad 0.2"),
+            (RESULT, "net = w0·x0 + w1·x1 + b", "1", "grad 0.2"),
+            (RESULT, "y = σ(net)", "0.73", "grad 1"),
+        ]
+    )
+
+
+def test_arrows_carry_the_local_derivative_and_show_sign_without_colour():
+    found = {arrow["label"]: arrow for arrow in arrows(drawn(neuron()))}
+    assert set(found) == {"−1", "2", "−2", "−3", "1", "0.1966"}
+    assert found["2"]["stroke"] == style.POSITIVE and "stroke-dasharray" not in found["2"]
+    assert found["−2"]["stroke"] == style.NEGATIVE and "stroke-dasharray" in found["−2"]
+    widths = [float(found[label]["stroke-width"]) for label in ("−1", "−2", "−3")]
+    assert widths[0] < widths[1] < widths[2]
+
+
+def test_before_backward_there_are_no_gradients_and_drawing_changes_nothing():
+    y = neuron()
+    before = examples.state(y)
+    shown = texts(draw(y))
+    assert "before backward()" in shown and not any(line.startswith("grad") for line in shown)
+    assert examples.state(y) == before
+
+
+def test_a_gradient_that_has_piled_up_is_shown_and_pointed_out():
+    y = Value(2.0, "x") ** 2
+    assert "zero_grad" not in drawn(y).svg
+    assert "grad 8" in texts(picture := drawn(y)) and "zero_grad" in picture.svg
+
+
+def test_a_leaf_that_moved_shows_the_number_that_the_graph_was_built_from():
+    x = Value(3.0, "x")
+    y = x * x
+    x.data = 10
+    assert (INPUT, "x", "3", "grad 6") in boxes(drawn(y))
+
+
+@pytest.mark.parametrize("x", [Value(3.0), Tensor(3.0, requires_grad=True)])
+def test_x_times_x_has_two_arrows(x):
+    assert [arrow["label"] for arrow in arrows(drawn(x * x))] == ["3", "3"]
+
+
+def test_two_nodes_with_one_label_are_two_boxes():
+    found = boxes(drawn(Value(2.0, "a") * Value(5.0, "a")))
+    assert (INPUT, "a", "2", "grad 5") in found and (INPUT, "a", "5", "grad 2") in found
+
+
+def test_a_partial_sum_that_is_named_or_used_twice_keeps_its_box():
+    a, b, c = Value(1.0, "a"), Value(2.0, "b"), Value(4.0, "c")
+    part = a + b
+    assert len(boxes(draw(part + c))) == 4
+    assert len(boxes(draw((part + c) * part))) == 6
+    part.label = "s"
+    assert len(boxes(draw(part + c))) == 5
+
+
+def test_parameters_can_be_listed():
+    a, b = Value(1.0, "a"), Value(2.0, "b")
+    assert PARAMETER not in [box[0] for box in boxes(draw(a * b))]
+    assert (PARAMETER, "a", "1") in boxes(draw(a * b, parameters=[a]))
+
+
+def by_hand():
+    x = [Value(number, f"x{i}") for i, number in enumerate(X)]
+    for rows, bias in zip(examples.WEIGHTS, examples.BIASES, strict=True):
+        b = Value(bias, "b")
+        x = [(Value(u, "w") * x[0] + Value(v, "w") * x[1] + b).sigmoid() for u, v in rows]
+    return sum(0.5 * (t - y) ** 2 for t, y in zip(T, x, strict=True))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        by_hand,
+        lambda: nn.squared_error(examples.mazur_mlp()(X), T),
+        lambda: nn.squared_error(examples.mazur_mlp()([Value(x) for x in X]), T),
+        lambda: nn.squared_error(examples.mazur_sequential()(X), T),
+    ],
+)
+def test_mazurs_network_is_whole_and_at_most_three_times_as_wide_as_high(error):
+    picture = drawn(error())
+    assert picture.size[0] <= 3 * picture.size[1]
+    assert all(number in picture.svg for number in ("0.2984", "0.08217", "0.0004386"))
+
+
+def test_neurons_and_layers_are_framed_and_named():
+    shown = texts(drawn(nn.squared_error(examples.mazur_mlp()(X), T)))
+    counts = [shown.count(name) for name in ("layers.1", "neurons.0", "w.1", "y0 = σ(net)")]
+    assert counts == [1, 2, 4, 2]
+
+
+def test_two_networks_with_the_same_names_get_frames_of_their_own():
+    first, second = (nn.Sequential(nn.Linear(2, 2, rng=0)) for _ in range(2))
+    assert {"layer 0", "layer 0 #2"} <= set(texts(draw(second(first(X)).sum())))
+
+
+def test_small_tensors_show_their_numbers_and_other_ops_their_rule():
+    A, W = Tensor([[1, 2]], label="A"), Tensor([[3], [4]], requires_grad=True, label="W")
+    picture = drawn(A @ W)
+    lines = [line.strip() for line in next(box for box in boxes(picture) if box[1] == "W")]
+    assert lines == [PARAMETER, "W", "shape (2, 1)", "value", "3", "4", "grad", "1", "2"]
+    assert "Aᵀ @ grad" in texts(picture)
+
+
+def test_a_million_numbers_are_summed_up():
+    x = Tensor(np.linspace(-1, 2, 1_000_000).reshape(1000, 1000), requires_grad=True, label="x")
+    found = boxes(drawn((x**2).sum()))
+    assert (INPUT, "x", "shape (1000, 1000)", "−1 … 2", "grad −2 … 4") in found
+
+
+def test_a_chain_of_100_000_ops_is_cut_and_says_how_much_is_missing():
+    x = Value(0.5, "x")
+    for _ in range(100_000):
+        x = -x
+    picture = drawn(x)
+    kept = sum(box[0] in (INPUT, RESULT) and len(box) == 4 for box in boxes(picture))
+    assert f"Cut: {100_001 - kept:,} of 100,001 nodes left out." in texts(picture)
+    assert (INPUT, "x", "0.5", "grad 1") in boxes(picture) and max(picture.size) < 1300
+
+
+def test_a_very_long_sum_says_how_long():
+    assert (RESULT, "sum of 3,001 terms", "3000", "grad 1") in boxes(drawn(chain(3000), digits=3))
+
+
+def test_a_network_folds_into_neurons_and_then_into_layers():
+    net = nn.MLP(3, [6, 6, 1], rng=0)
+    y = net([1.0, 2.0, 3.0]) ** 2
+    assert texts(drawn(y)).count("7 parameters") == 7
+    assert {"24 parameters", "42 parameters"} <= set(texts(draw(y, max_nodes=10)))
+    assert "Folded" in draw(y).svg and "Folded" not in draw(y, max_nodes=300).svg
+
+
+def test_the_samples_of_a_batch_fold_together():
+    w = Value(1.0, "w")
+    found = boxes(drawn(sum((w * x).tanh() for x in range(500))))
+    assert "sum of 500 terms" in [box[1] for box in found]
+    assert len(found) == 4 and (RESULT, "tanh", "500 nodes", "0 … 1", "grad 1") in found
+
+
+def test_countless_arrows_between_two_boxes_are_drawn_once():
+    picture = drawn(stack([Value(1.0, "x")] * 5000).sum())
+    assert len(arrows(picture)) == 2 and "Repeated arrows" in picture.svg
+
+
+@pytest.mark.parametrize("max_nodes", [1, 2, 5, 20])
+def test_a_tangle_is_cut_to_size(max_nodes):
+    rng, nodes = np.random.default_rng(0), [Value(1.0, name) for name in "abcdefg"]
+    for _ in range(400):
+        a, b = (nodes[i] for i in rng.integers(-min(20, len(nodes)), 0, 2))
+        nodes.append((a * b).tanh() + nodes[-1])
+    picture = drawn(nodes[-1], max_nodes=max_nodes)
+    assert sum(len(box) > 2 for box in boxes(picture)) <= max(2, max_nodes) and "Cut" in picture.svg
+
+
+def test_odd_numbers_and_shapes_are_drawn():
+    with np.errstate(all="ignore"):
+        assert {"NaN", "grad NaN"} <= set(texts(drawn(Value(-1.0).sqrt())))
+        assert {"−∞", "grad ∞"} <= set(texts(drawn(Value(0.0).log())))
+    x = Tensor([1.0, -1.0], requires_grad=True, label="x", dtype=np.float32)
+    assert "empty" in texts(drawn(x[:0].sum()))
+    assert "shape (2,)" in texts(drawn(where(x > 0, x, 0).sum()))
+    assert boxes(draw(Tensor(2.0, label="alone"))) == [(INPUT, "alone", "2")]
+
+
+def test_a_users_op_is_drawn_by_name():
+    cube = Op("<cube>", lambda x: x**3, lambda grad, out, x: grad * 3 * x**2)
+    assert {"<cube>(x)", "12"} <= set(texts(drawn(cube(Value(2.0, "x")))))
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(TypeError, match="draw_network"):
+        draw(nn.MLP(2, [1]))
+    with pytest.raises(TypeError, match="stack"):
+        draw([Value(1.0), Value(2.0)])
+    with pytest.raises(ValueError, match="max_nodes"):
+        draw(Value(1.0), max_nodes=0)

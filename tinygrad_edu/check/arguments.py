@@ -1,6 +1,7 @@
 """Sort what the user passed into numbers that can be moved, and things that must stay."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, islice
 from numbers import Real
@@ -22,12 +23,17 @@ class Variable:
     original: Any
     x: np.ndarray  # its data, in float64
 
+    @property
+    def is_integer(self) -> bool:
+        return not isinstance(self.original, Node) and np.asarray(self.original).dtype.kind in "iu"
+
     def as_given(self) -> Any:
         """What `f` gets if this is not moved: integers stay integers, and nothing is shared."""
-        if isinstance(self.original, Node | int):
+        if isinstance(self.original, Node):
+            return self.original.detach()  # type: ignore[attr-defined]
+        if self.is_integer and isinstance(self.original, int | tuple):  # an axis, or a shape
             return self.original
-        data = np.array(self.original)
-        return data[()] if data.dtype.kind in "iu" else self.x.copy()[()]
+        return np.array(self.original if self.is_integer else self.x)[()]
 
 
 def find_variables(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], list[Variable]]:
@@ -99,24 +105,32 @@ def movable(
     knows which: it refuses to take 3.0001 for a label.
     """
     whole = [v for v in variables if (v.x == np.round(v.x)).all()]
-    whole.sort(
-        key=lambda v: isinstance(v.original, Node) or np.asarray(v.original).dtype.kind == "f"
-    )
+    whole.sort(key=lambda v: not v.is_integer)
 
-    def accepts(free: list[Variable]) -> bool:
+    def is_label(free: list[Variable]) -> bool:
+        """Whether f, without raising, shows that some whole number among these is no point."""
         at = {v: v.x for v in free}
-        try:
-            finite = np.isfinite(run(at))
-            moved = [run(at | {v: v.x + h for v in free if v in whole}) for h in (1e-4, -1e-4)]
-        except (*OUT_OF_DOMAIN, TypeError, AttributeError, KeyError):
-            return False
-        # (−2)³ is fine, but has no slope in the exponent.
-        return not all(out.shape == finite.shape and np.isnan(out[finite]).any() for out in moved)
 
+        def change(step: float, moving: list[Variable]) -> np.ndarray:
+            return abs(run(at | {v: v.x + step for v in moving}) - out)[np.isfinite(out)]
+
+        out, integers = run(at), [v for v in free if v.is_integer]
+        # (−2)³ is fine, but has no slope in the exponent.
+        if all([np.isnan(change(h, [v for v in free if v in whole])).any() for h in (1e-4, -1e-4)]):
+            return True
+        # An index that goes through int() makes f jump.
+        long, short = (change(-h, integers).sum() for h in (1e-4, 1e-8)) if integers else (0, 0)
+        return short > long / 2 > 1e-9 * abs(out[np.isfinite(out)]).sum()
+
+    runs = []
     for held in islice(_subsets(whole), 64 if whole else 0):
-        if (free := [v for v in variables if v not in held]) and accepts(free):
-            return free
-    return variables  # whatever is wrong will show in the check itself
+        if free := [v for v in variables if v not in held]:
+            with suppress(*OUT_OF_DOMAIN, TypeError, AttributeError, KeyError):
+                if not is_label(free):
+                    return free
+                runs.append(free)
+    # Whatever is wrong will show in the check itself.
+    return runs[0] if runs else [v for v in variables if not v.is_integer] or variables
 
 
 def _subsets(items: list[Variable]) -> Iterator[tuple[Variable, ...]]:

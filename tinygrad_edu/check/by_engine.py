@@ -117,14 +117,11 @@ class Graph:
         """Each op rounds its result, and the gradient there says how much that moves f."""
         totals, noise = self.totals(upstream), 0.0
         for node in self.inner:
-            moves = abs(totals[node] * node.result) * (2.0**29 if _is_float32(node) else 1)
+            moves = abs(totals[node] * node.result)
             moves = moves[np.isfinite(moves)].sum() if node.shape else moves
-            noise += moves if moves < np.inf else 0.0
-        return EPS * noise
-
-
-def _is_float32(node: Any) -> bool:
-    return isinstance(node, Tensor) and node.dtype == np.float32
+            eps = np.finfo(node.dtype).eps if isinstance(node, Tensor) else EPS
+            noise += float(eps * moves) if moves < np.inf else 0.0
+        return noise
 
 
 def _one_node(result: Any) -> Any:
@@ -147,6 +144,9 @@ def check_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) 
     graph = program.graph(program.x)
     if not graph.out.size:
         raise ValueError("There is nothing to check: f returned an empty array.")
+    if program.parameters and graph.root not in graph.live and not _leak(program, graph, rng):
+        remedy = "Are they those of another model, or is the loss computed outside the function?"
+        return Report("inconclusive", "the loss depends on none of the parameters.", (remedy,))
     survey = check_rules(graph.inner, graph.live, USES, rng)
     if survey.failure is not None:
         return survey.failure
@@ -163,7 +163,7 @@ def check_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) 
         starts=program.starts[:-1],
         noise=lambda x, upstream: program.graph(x).noise(upstream),
     )
-    if any(map(_is_float32, graph.inner)):
+    if any(isinstance(node, Tensor) and node.dtype == np.float32 for node in graph.inner):
         claim.agree = 1e-4
     outcome = compare(claim, rng)
     if outcome.finding == WRONG:
@@ -172,7 +172,7 @@ def check_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) 
 
 
 def _verdict(program: Program, graph: Graph, survey: Survey, outcome: Outcome, rng: Any) -> Report:
-    names = listed(variable.name for variable in program.variables)
+    names = listed((variable.name for variable in program.variables), 4)
     notes = [held_note(program.held), *_places(survey)]
     if unused := listed(v.name for v in _unused(program, graph)):
         notes.append(f"Note: no gradient reaches {unused}.")
@@ -190,7 +190,8 @@ def _verdict(program: Program, graph: Graph, survey: Survey, outcome: Outcome, r
         summary = "every op's rule agrees with finite differences."
         notes.append("Note: rounding hides some slopes of the whole, so the ops decide.")
     share = "" if survey.checked == survey.uses else f"a sample of {survey.checked:,} of "
-    ops = f"Checked {listed(sorted(survey.ops), 8)} one by one, on {share}{counted(survey.uses, 'edge')}."
+    uses = share + counted(survey.uses, "edge")
+    ops = f"Checked the rules of {listed(sorted(survey.ops), 8)} by themselves, on {uses}."
     details = (
         coverage(outcome, names),
         ops * bool(survey.uses),
@@ -218,9 +219,15 @@ def _explain_failure(
     """The whole is wrong, though the rules that were checked are right."""
     if outcome.moved:
         graph = program.graph(outcome.lines.x)
+    if not set(graph.inner).isdisjoint(program.graph(program.x.copy()).inner):
+        remedy = "Move the whole forward pass into f, so that it is run again when an input moves."
+        return Report(
+            "inconclusive", "f uses a node that was computed before the check.", (remedy,)
+        )
     if survey.checked < survey.uses or outcome.moved:
-        if (failure := check_rules(graph.inner, graph.live, 100 * USES, rng).failure) is not None:
-            return failure
+        survey = check_rules(graph.inner, graph.live, 100 * USES, rng)
+        if survey.failure is not None:
+            return survey.failure
     kind, op, cause = "other", None, []
     if not np.isfinite(outcome.claimed[outcome.worst]):
         kind = "nan"
@@ -235,8 +242,10 @@ def _explain_failure(
         cause = ["Every rule is right, but the chain rule holds only where each op is smooth."]
         cause += _places(survey)
     else:
-        cause = ["Every rule is right. Does f take a branch that holds at this point alone?"]
-    shown = worst_element(outcome, kind, program.name_of, "f", "backward()")
+        cause = [
+            "Every rule is right. Does f write to .data, or take a branch for this point alone?"
+        ]
+    shown = worst_element(outcome, program.name_of, "f", "backward()")
     summary = f"the gradient for {program.name_of(int(outcome.elements[outcome.worst]))} is wrong."
     sampled = coverage(outcome, "the inputs") * (len(outcome.elements) < program.x.size)
     return Report("fail", summary, (*shown, *cause, BESIDE * outcome.moved, sampled), op, kind)

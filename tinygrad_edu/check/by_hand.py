@@ -130,13 +130,13 @@ def _times_upstream(
     if elementwise and upstream.ndim and derivative.shape in (upstream.shape, shape, ()):
         return unbroadcast(upstream * derivative, shape)
     if upstream.size == 1:
-        raise WrongShape(derivative, shape)
+        raise WrongShape(derivative, shape, axes=0)
     remedy = (
         "f is not elementwise: one input moves several outputs, or another output than its own. "
         "Return the whole Jacobian, with ∂f[i]/∂x[j] at [i, j], or take a parameter `upstream`."
     )
     is_vector = derivative.shape in (shape, upstream.shape) and not elementwise
-    raise WrongShape(derivative, jacobian, remedy * is_vector)
+    raise WrongShape(derivative, jacobian, upstream.ndim, remedy * is_vector)
 
 
 def check_by_hand(f: Function, g: Function, inputs: Sequence[Any], rng: Any) -> Report:
@@ -155,7 +155,8 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[Any], rng: Any) -> 
         raise ValueError("There is nothing to check: no input has both numbers and a gradient.")
     scale = max(abs(found[np.isfinite(found)]).max(initial=0.0) for found in given.values())
 
-    notes, undecided = [], None
+    notes: list[str] = []
+    undecided = None
     for variable in checked:
         name, claim = variable.name, replace(derivation.claim(point, variable), scale=scale)
         if given[variable].dtype == np.float32:
@@ -175,7 +176,7 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[Any], rng: Any) -> 
             data = [v.x for v in derivation.variables if v is not variable] + _captured(f)
             counts = mean_counts([*data, variable.x]) if out.size < variable.x.size or data else {}
             kind, hint = name_mistake(outcome, counts, rng)
-            shown = worst_element(outcome, kind, name_of, "f", "your gradient")
+            shown = worst_element(outcome, name_of, "f", "your gradient")
             details = (*shown, hint, BESIDE * outcome.moved, *notes)
             if len(outcome.elements) < variable.x.size:
                 details += (coverage(outcome, name),)

@@ -37,6 +37,10 @@ class Outcome:
         return int(np.lexsort((miss, self.findings))[-1])
 
     @property
+    def has_kink(self) -> bool:
+        return self.finding in (KINK, BESIDE_KINK) or bool(self.slopes.kink.any())
+
+    @property
     def telling(self) -> bool:
         """Whether a mistake in the formula would have shown: some slope is known, and not 0."""
         return bool(self.slopes.sharp.any())
@@ -45,7 +49,7 @@ class Outcome:
 def compare(claim: Claim, rng: Any) -> Outcome:
     """Test a claim at its x. Where x is on a kink, which hides mistakes, test beside it too."""
     outcome = _compare_at_point(claim, rng)
-    if outcome.finding < RANDOM and np.isin(outcome.findings, (KINK, BESIDE_KINK)).any():
+    if outcome.finding < RANDOM and outcome.has_kink:
         beside = compare_elsewhere(replace(claim, x=nudged(claim.x, 1e-3, rng)), rng)
         if beside and beside.finding == WRONG:
             return beside
@@ -96,7 +100,7 @@ def _compare_lines(lines: Lines, rng: Any) -> Outcome:
     size = np.maximum(size, size.mean() or 1.0) * np.isfinite(x) * np.isfinite(lines.claimed)
     while outcome.finding != WRONG and outcome.directions < DIRECTIONS:
         outcome.directions += 1
-        direction = size * random_factors(rng, x.shape) / 16
+        direction = size * random_factors(rng, x.shape) / 4
         finding = _judge_direction(lines, direction)
         if finding in (WRONG, EDGE, UNSETTLED):
             culprit = _narrow_down(lines, direction, finding)

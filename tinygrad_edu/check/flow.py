@@ -56,7 +56,9 @@ def stuck_units(layers: Layers, totals: Totals) -> Iterator[Finding]:
             continue
         depth, node, text = stuck[0]
         summary = f"In layer {depth} of {len(layers)}, {title(node)} {text}."
-        summary += f" So it is in {counted(len(stuck) - 1, 'later layer')}." * (len(stuck) > 1)
+        summary += f" The same holds in {counted(len(stuck) - 1, 'later layer')}." * (
+            len(stuck) > 1
+        )
         if name == "relu":
             remedy = (
                 "Lower the learning rate, centre the inputs, or start the biases at 0 or above."
@@ -83,7 +85,8 @@ def _saturated(nodes: list[Any], totals: Totals, last: bool) -> str:
     if not flat.size or flat.mean() <= 0.5:
         return ""
     net = abs(_joined(node.operands[0] for node in nodes)).max()
-    return f"is saturated in {flat.sum():,} of {counted(flat.size, 'output')}, with |net| up to {net:.3g}"
+    share = f"{flat.sum():,} of {counted(flat.size, 'output')}"
+    return f"is saturated in {share}, with |net| up to {net:.3g}"
 
 
 def _outputs_only(nodes: list[Any], totals: Totals) -> bool:

@@ -37,8 +37,11 @@ class Claim:
 class WrongShape(Exception):
     """A gradient came in a shape that cannot be compared."""
 
-    def __init__(self, found: np.ndarray, wanted: tuple[int, ...], remedy: str = "") -> None:
+    def __init__(
+        self, found: np.ndarray, wanted: tuple[int, ...], axes: int | None = None, remedy: str = ""
+    ) -> None:
         self.found, self.wanted, self.remedy = found, wanted, remedy
+        self.axes = axes  # over how many it is yet to be multiplied by upstream; None for a rule
 
 
 def random_factors(rng: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -24,7 +24,7 @@ def name_mistake(outcome: Outcome, counts: Mapping[int, str], rng: Any) -> tuple
         return "nan", "The function has a finite slope here. Look for 0/0, ∞/∞ or 0 × ∞."
     if not lines.claimed.any():
         return "other", "The gradient is 0 everywhere, but the function does change."
-    if same(claim.gradient(claim.x, 2 * lines.upstream).ravel(), lines.claimed):
+    if same(claim.gradient(claim.x, lines.upstream / -1000).ravel(), lines.claimed):
         return "missing upstream", (
             "The result is the same whatever gradient arrives from upstream. "
             "The chain rule is upstream × local derivative."
@@ -80,7 +80,7 @@ def _factor_hint(factor: float, counts: Mapping[int, str]) -> str:
 
 
 def _uses_transposed_jacobian(lines: Lines) -> bool:
-    """A rule should give Jᵀu. Ju is the change of f in the direction u, which is easy to measure."""
+    """A rule should give Jᵀu. Ju is the slope of f in the direction u, which can be measured."""
     claim, u = lines.claim, lines.upstream
     if claim.elementwise or u.shape != claim.x.shape:
         return False
@@ -107,9 +107,9 @@ def name_shape_mistake(claim: Claim, error: WrongShape, rng: Any) -> tuple[str, 
                 return claim.gradient(x, upstream)
             except WrongShape as wrong:
                 mended = mend(wrong.found).reshape(wanted)
-                return (
-                    mended if wanted == x.shape else np.tensordot(upstream, mended, upstream.ndim)
-                )
+                if wrong.axes is None:
+                    return mended
+                return np.tensordot(upstream, mended, wrong.axes).reshape(x.shape)
 
         return _holds(replace(claim, gradient=gradient), rng)
 
@@ -129,27 +129,28 @@ def name_shape_mistake(claim: Claim, error: WrongShape, rng: Any) -> tuple[str, 
 
 
 def worst_element(
-    outcome: Outcome, kind: str, name_of: Callable[[int], str], out_name: str, who: str
+    outcome: Outcome, name_of: Callable[[int], str], out_name: str, who: str
 ) -> list[str]:
     """Lines that show the claimed and the measured number for the element that is worst."""
     lines, place = outcome.lines, outcome.worst
     element, upstream = int(outcome.elements[place]), lines.upstream
-    wrong = f"{(outcome.findings == WRONG).sum()} of {len(outcome.elements)} tested elements differ"
-    heading = f"{wrong}. The worst is at" if len(outcome.elements) > 1 else "At"
-    at = f"{heading} {name_of(element)} = {number(lines.x.flat[element])}"
+    wrong, tested = (outcome.findings == WRONG).sum(), len(outcome.elements)
+    heading = f"Wrong in {wrong:,} of the {tested:,} elements tested. The worst:" * (tested > 1)
+    at = f"at {name_of(element)} = {number(lines.x.flat[element])}"
 
     # Show a plain derivative where there is one, and not its product with a random upstream.
-    divisor, what = 1.0, f"gradient of Σ upstream · {out_name}, for a random upstream"
-    if kind != "missing upstream" and upstream.size == 1:
+    linear = same(lines.claim.gradient(lines.x, 2 * upstream).ravel(), 2 * lines.claimed)
+    divisor, what = 1.0, "the gradient for a random upstream"
+    if linear and upstream.size == 1:
         divisor, what = upstream.item(), f"∂{out_name}/∂{name_of(element)}"
-    elif kind != "missing upstream" and lines.claim.elementwise and upstream.size == lines.x.size:
+    elif linear and lines.claim.elementwise and upstream.size == lines.x.size:
         divisor = upstream.flat[element]
         what = f"∂{out_name}{index_text(element, upstream.shape)}/∂{name_of(element)}"
-    elif kind != "missing upstream" and (entry := _worst_entry(lines, element)):
+    elif linear and (entry := _worst_entry(lines, element)):
         (outcome, output), place = entry, 0
         what = f"∂{out_name}{index_text(output, upstream.shape)}/∂{name_of(element)}"
     elif upstream.size == 1:
-        what = f"gradient for an upstream of {number(upstream.item())}"
+        what = f"the gradient for an upstream of {number(upstream.item())}"
 
     slopes = outcome.slopes
     slope, gap = slopes.slope[place] / divisor, slopes.gap[place] / divisor
@@ -157,9 +158,7 @@ def worst_element(
     if slopes.kink[place]:
         measured = f"{number(slope - gap / 2)} to the left, {number(slope + gap / 2)} to the right"
     rows = {who: number(outcome.claimed[place] / divisor), "finite differences": measured}
-    return [f"{at}, in the {what}:" if what[0] == "g" else f"{at}, in {what}:"] + [
-        f"    {name:<20}{value}" for name, value in rows.items()
-    ]
+    return [heading, f"    {what}, {at}", *(f"      {k:<20}{v}" for k, v in rows.items())]
 
 
 def _worst_entry(lines: Lines, element: int) -> tuple[Outcome, int] | None:

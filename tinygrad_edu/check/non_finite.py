@@ -60,28 +60,39 @@ def first_in_forward(nodes: Sequence[Any]) -> Finding | None:
     node = nodes[-1]
     if _finite(data_of(node)):
         return None
-    bad = ~np.isfinite(data_of(node))
+    bad, last_nan = ~np.isfinite(data_of(node)), None
     while node.op is not None:
+        last_nan = node if np.isnan(np.where(bad, node.result, 0.0)).any() else last_nan
         blamed = [(position, mask) for position, mask in _blamed(node, bad) if mask.any()]
         if not blamed:
-            return _made_by(node, bad)
-        # A −inf that was put there as a mask is the last to suspect.
+            if (divisor := _infinite_divisor(node)) is None:
+                return _made_by(node, bad)
+            node, bad = divisor, np.isinf(divisor.result)
+            continue
         position, bad = min(blamed, key=lambda b: _is_mask(node, b[0]))
-        if _is_mask(node, position) and np.isnan(node.result).any():
-            return _made_by(node, np.isnan(node.result))
-        if node.sources[position] is None:
-            given = node.inputs[position]
-            name = title(given) if given.label else f"input {position} of {title(node)}"
-            return _came_in(node, name, node.operands[position], bad)
-        if node.sources[position].op is None:  # the leaf may have moved since
-            source = node.sources[position]
-            return _came_in(source, title(source), node.operands[position], bad)
-        node = node.sources[position]
+        if _is_mask(node, position) and last_nan is not None:
+            return _made_by(last_nan, np.isnan(last_nan.result))
+        source = node.sources[position]
+        if source is None or source.op is None:  # the record, since a leaf may have moved
+            leaf = node.inputs[position]
+            name = title(leaf) if leaf.label else f"input {position} of {title(node)}"
+            return _came_in(leaf, name, node.operands[position], bad)
+        node = source
     return _came_in(node, title(node), data_of(node), bad)
 
 
 def _is_mask(node: Any, position: int) -> bool:
-    return node.sources[position] is None and not np.isnan(node.operands[position]).any()
+    """A constant −inf is put there on purpose, and is the last thing to suspect."""
+    return node.sources[position] is None and bool(np.all(node.operands[position] < np.inf))
+
+
+def _infinite_divisor(node: Any) -> Any:
+    """In log(e / Σe), the 0 that log is given may come of an overflow in the sum."""
+    source = _behind(node, 0) if node.op.name == "log" else None
+    if source is None or source.op.name != "div" or not np.isinf(source.operands[1]).any():
+        return None
+    divisor = source.sources[1]
+    return divisor if divisor is not None and divisor.op is not None else None
 
 
 def _blamed(node: Any, bad: Any) -> Iterator[tuple[int, Any]]:
@@ -109,7 +120,7 @@ def _came_in(node: Any, name: str, data: Any, bad: Any) -> Finding:
         node,
         f"No op of this graph is the cause: {name} already holds {value}{place and ' at '}{place}.",
         "If it is data, fill in or drop the missing values. If it is a parameter, an earlier step "
-        "ruined it: start again with a lower learning rate, and diagnose the first loss that grows.",
+        "ruined it: start again with a lower learning rate.",
     )
 
 
@@ -148,13 +159,17 @@ def _made_by(node: Any, bad: Any) -> Finding:
     return Finding(kind, node, summary, _remedy(node, values), _shown(node, values))
 
 
-def _made_from(node: Any, position: int) -> str:
-    """The op behind an operand, looking through those that only shift or move its numbers."""
+def _behind(node: Any, position: int) -> Any:
+    """The node that made an operand, looking through ops that only add or move numbers."""
     passing = ("index", "reshape", "transpose", "identity", "stack", "sub", "add", "neg", "sum")
     source = node.sources[position]
     while source is not None and source.op is not None and source.op.name in passing:
         source = next(s for s in source.sources if s is not None)
-    if source is None or source.op is None:
+    return source if source is not None and source.op is not None else None
+
+
+def _made_from(node: Any, position: int) -> str:
+    if (source := _behind(node, position)) is None:
         return ""
     if source.op.name == "div" and _made_from(source, 1) == "exp":  # written out by hand
         return "sigmoid" if source.sources[0] is None else "softmax"
@@ -180,7 +195,7 @@ def _remedy(node: Any, values: Sequence[Any]) -> str:
         limit = 88 if np.asarray(node.result).dtype == np.float32 else 709
         return (
             f"exp overflows above {limit}. Use logsumexp, softmax, softplus or sigmoid, which "
-            "never form the large number, or subtract the maximum first."
+            "never form the large number, or a loss that takes logits."
         )
     if name == "div" and values[1] == 0 and _made_from(node, 1) == "exp":
         return "Every exponential in the divisor rounded to 0. Use softmax or logsumexp."
@@ -191,9 +206,7 @@ def _remedy(node: Any, values: Sequence[Any]) -> str:
     if name == "mean" and not np.size(x):
         return "This is the mean of no numbers. Is the batch or the selection empty?"
     if not all(map(_finite, values)):
-        return (
-            "An infinite input gave ∞ − ∞ or 0 × ∞. Mask with where, and leave some entry finite."
-        )
+        return "An infinite input gave ∞ − ∞ or 0 × ∞. Mask with where, and not a whole row."
     return SMALLER
 
 

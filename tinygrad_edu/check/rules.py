@@ -16,7 +16,6 @@ from ..engine.arrays import shape_of
 from ..engine.graph import contribution
 from ..engine.op import Builtin, Op, Params
 from .compare import (
-    BESIDE_KINK,
     EDGE,
     KINK,
     RANDOM,
@@ -127,9 +126,12 @@ def _check_rule(edges: list[Edge], survey: Survey, rng: Any) -> None:
         if outcome.finding == RANDOM:
             survey.unproven.add(name)
             return
-        for findings, places in (((KINK, BESIDE_KINK), survey.kinks), ((EDGE,), survey.edges)):
-            for place in np.flatnonzero(np.isin(outcome.findings, findings))[:1]:
-                places.setdefault(name, number(outcome.lines.x.flat[outcome.elements[place]]))
+        for found, ops in (
+            (outcome.slopes.kink, survey.kinks),
+            (outcome.slopes.edge, survey.edges),
+        ):
+            for element in outcome.elements[found][:1]:
+                ops.setdefault(name, number(outcome.lines.x.flat[element]))
     if telling:
         return
     # Every use was flat, saturated or on a kink, where a wrong formula can give the right number.
@@ -194,9 +196,7 @@ def _try(edge: Edge, survey: Survey, rng: Any, moved: bool) -> Outcome | None:
     kind, hint = name_mistake(outcome, counts, rng)
     if kind == "nan" and not all(np.isfinite(data).all() for data in edge.operands):
         return replace(outcome, finding=EDGE)  # it was handed an infinity, and is not to blame
-    shown = worst_element(
-        outcome, kind, lambda i: name + index_text(i, claim.x.shape), "out", "the rule"
-    )
+    shown = worst_element(outcome, lambda i: name + index_text(i, claim.x.shape), "out", "the rule")
     note = "That point is the check's own choice: on your numbers, the mistake does not show."
     fail("is wrong", kind, *shown, hint, note * outcome.moved)
     return outcome
@@ -227,9 +227,6 @@ def _input_name(edge: Edge) -> str:
 
 def argument_names(function: Any) -> list[str]:
     """The names of a function's positional parameters, as far as they can be known."""
-    if (code := getattr(function, "__code__", None)) and inspect.isfunction(function):
-        if not hasattr(function, "__wrapped__"):
-            return list(code.co_varnames[: code.co_argcount])
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # some functions written in C have no signature

@@ -56,17 +56,21 @@ def measure(change: Change, x: np.ndarray, noise: np.ndarray, claimed: np.ndarra
     """
     size, found = np.where(np.isfinite(x), abs(x), 0.0), Slopes(len(x))
     lines = np.arange(len(x))
-    steps = (1e-3 + 1e-7 * size) / RATIO ** np.arange(3.0)[:, None]
-    flat = _climb(change, lines, steps, noise, claimed, found)
-    miss = abs(claimed - found.slope) + abs(found.gap) + found.error
-    done = (miss <= AGREE * abs(claimed)) | (flat & (claimed == 0) & (miss < 1e-9))
-    lines = lines[~(done & np.isfinite(claimed))]
+    for longest in (1e-3 + 1e-7 * size, 1e-6 + 1e-9 * size):  # the second, for kinks close by
+        claim, steps = claimed[lines], longest[lines] / RATIO ** np.arange(3.0)[:, None]
+        flat = _climb(change, lines, steps, noise[lines], claim, found)
+        miss = (abs(claimed - found.slope) + abs(found.gap) + found.error)[lines]
+        rounding = np.minimum(found.rounding[lines], SHARP / 10 * abs(claim))  # a cautious bound
+        done = (miss <= AGREE * abs(claim) + rounding) | (flat & (claim == 0) & (miss < 1e-9))
+        left = ~(done & np.isfinite(claim))
+        lines, miss = lines[left], miss[left]
+        if not len(lines):
+            return found
     if len(lines) > MOST_LADDERS:  # the most suspicious get a ladder, and only they can fail
         found.arguable[:] = True
-        suspicion = np.nan_to_num(miss / found.rounding, nan=np.inf)[lines]
+        suspicion = np.nan_to_num(miss / found.rounding[lines], nan=np.inf)
         lines = lines[np.argsort(-suspicion, kind="stable")[:MOST_LADDERS]]
-    if len(lines):
-        _climb(change, lines, _ladder(size[lines]), noise[lines], claimed[lines], found)
+    _climb(change, lines, _ladder(size[lines]), noise[lines], claimed[lines], found)
     return found
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from .arguments import Variable
 from .compare import BESIDE_KINK, EDGE, KINK, NOT_FINITE, RANDOM, ROUNDING, Outcome
 from .report import counted, listed, number

@@ -259,7 +259,7 @@ def _leak(program: Program, graph: Graph, rng: Any) -> str:
         return ""
     if graph.root not in graph.live:
         return "" if same(graph.out, other.out) else "the result of f"
-    if [node.op for node in graph.inner] != [node.op for node in other.inner]:
+    if [node.op.name for node in graph.inner] != [node.op.name for node in other.inner]:
         return ""
     for node, twin in zip(graph.inner, other.inner, strict=True):
         operands = zip(node.sources, node.operands, twin.operands, strict=False)

@@ -49,11 +49,34 @@ class Outcome:
 def compare(claim: Claim, rng: Any) -> Outcome:
     """Test a claim at its x. Where x is on a kink, which hides mistakes, test beside it too."""
     outcome = _compare_at_point(claim, rng)
-    if outcome.finding < RANDOM and outcome.has_kink:
+    excusable = outcome.finding == WRONG and _kinks_meet(outcome, rng)
+    if excusable or (outcome.finding < RANDOM and outcome.has_kink):
         beside = compare_elsewhere(replace(claim, x=nudged(claim.x, 1e-3, rng)), rng)
         if beside and beside.finding == WRONG:
-            return beside
+            return outcome if excusable else beside
+        if beside and excusable:
+            outcome.finding = outcome.findings[outcome.findings == WRONG] = BESIDE_KINK
     return outcome
+
+
+def _kinks_meet(outcome: Outcome, rng: Any) -> bool:
+    """Whether f has no gradient here, so that its partial derivatives convict no one.
+
+    The median of three equal numbers does not change with any one of them, yet does with two.
+    """
+    lines, partial = outcome.lines, outcome.slopes
+    if (
+        lines.claim.elementwise
+        or len(outcome.elements) < 2
+        or not np.isfinite(outcome.claimed).all()
+    ):
+        return False
+    weights, direction = random_factors(rng, outcome.elements.shape), np.zeros(lines.x.size)
+    direction[outcome.elements] = weights
+    expected, doubt = partial.slope @ weights, partial.error @ abs(weights)
+    found = lines.along(direction, expected)
+    doubt += found.error[0] + SHARP * abs(partial.slope) @ abs(weights)
+    return bool(found.kink[0] or abs(found.slope[0] - expected) > doubt)
 
 
 def compare_elsewhere(claim: Claim, rng: Any) -> Outcome | None:
@@ -124,11 +147,13 @@ def _sample(lines: Lines, rng: Any) -> np.ndarray:
 
 
 def _judge_direction(lines: Lines, direction: np.ndarray) -> int:
-    slopes, claimed = lines.along(direction)
+    terms = (lines.claimed * direction)[direction != 0]
+    claimed = terms.sum()
+    slopes = lines.along(direction, claimed)
     if slopes.edge[0]:
         return EDGE
     # The terms of the slope have random signs, so its usual size is the root of their squares.
-    usual = np.linalg.norm((lines.claimed * direction)[direction != 0])
+    usual = np.linalg.norm(terms)
     if slopes.kink[0]:
         return KINK
     if slopes.distance(claimed)[0] > slopes.error[0] + lines.agree * usual + 1e-13:

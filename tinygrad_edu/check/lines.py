@@ -145,13 +145,12 @@ class Lines:
         noise = (self.noise + self.noise_of_x)[elements]
         return measure(change, flat[elements], noise, self.claimed[elements])
 
-    def along(self, direction: np.ndarray) -> tuple[Slopes, np.ndarray]:
-        """The slope in one direction, and what the claim says that it is."""
+    def along(self, direction: np.ndarray, expected: float) -> Slopes:
+        """The slope in one direction."""
         flat, moving = self.x.ravel(), direction != 0
-        claimed = np.array([self.claimed[moving] @ direction[moving]])
         noise = np.array([self.noise + np.linalg.norm(self.noise_of_x[moving])])
 
         def change(lines: np.ndarray, steps: np.ndarray) -> np.ndarray:
             return np.array([self._change(flat + steps[0] * direction)])
 
-        return measure(change, np.ones(1), noise, claimed), claimed
+        return measure(change, np.ones(1), noise, np.array([expected]))

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_edu import Tensor, concatenate, stack
+from tinygrad_edu import Tensor, concatenate, nn, stack
 from tinygrad_edu.engine.op import BUILTINS
 
 
@@ -143,3 +143,5 @@ row("binary_cross_entropy", probability(2, 3), probability(2, 3))
 row("binary_cross_entropy_with_logits", real(2, 3), probability(2, 3))
 row("nll", -positive(2, 3), probability(2, 3), axis=None, scale=0.5)
 row("nll", -positive(2, 3), probability(2, 3), axis=-1, scale=1.0)
+row("cross_entropy", real(2, 3), f=lambda h: nn.cross_entropy(h, [2, 0]))
+row("cross_entropy", real(2, 3), f=lambda h: nn.cross_entropy(h, [1, 1], reduction="none"))

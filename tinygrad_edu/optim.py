@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .engine import Node
-from .engine.ops import sqrt
+from .engine.ops import div, sqrt
 
 State = dict[str, Any]
 
@@ -98,7 +98,9 @@ class SGD(Optimizer):
         if self.momentum:
             grad = self.momentum * state["velocity"] + grad
             state = {"velocity": grad}
-        return theta - self.lr * grad, state
+        moved = -self.lr * grad
+        moved += theta  # in place, which spares an array
+        return moved, state
 
 
 class Adam(Optimizer):
@@ -113,6 +115,8 @@ class Adam(Optimizer):
         weight_decay: float = 0,
     ) -> None:
         super().__init__(params, lr)
+        if np.shape(betas) != (2,):
+            raise ValueError(f"betas is a pair, such as (0.9, 0.999), not {betas!r}.")
         self.betas = tuple(_in_range("each of betas", beta, below=1) for beta in betas)
         self.eps = _in_range("eps", eps)
         self.weight_decay = _in_range("weight_decay", weight_decay)
@@ -129,7 +133,8 @@ class Adam(Optimizer):
         v = beta2 * state["v"] + (1 - beta2) * (grad * grad)
         # Both means start at 0, and so are too small at first, by the factor 1 − βᵗ.
         step_size, v_scale = self.lr / (1 - beta1**t), 1 / (1 - beta2**t)
-        return theta - step_size * m / (sqrt(v * v_scale) + self.eps), {"t": t, "m": m, "v": v}
+        step = div(step_size * m, sqrt(v * v_scale) + self.eps)
+        return theta - step, {"t": t, "m": m, "v": v}
 
 
 def _zeros_like(theta: Any) -> Any:

@@ -1,12 +1,14 @@
 """Turn what users bring into arrays that are safe to keep in a graph."""
 
-from numbers import Real
+from math import inf
+from numbers import Complex, Number, Real
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _KEPT = (*FLOATS, np.dtype(bool))
 _CHEAP_TO_COPY = 1024  # bytes
 _snapshots: WeakValueDictionary[tuple[Any, ...], np.ndarray] = WeakValueDictionary()
@@ -28,14 +30,28 @@ def as_array(data: Any) -> np.ndarray:
         return array
     if array.dtype.kind not in "iuf":
         for item in array.flat if array.dtype == object else array.ravel()[:1].tolist():
-            if array.dtype != object or not isinstance(item, Real | np.bool_):
+            if array.dtype != object or not _is_real(item):
                 raise TypeError(_not_a_number(item))
+        return np.array([as_float(item) for item in array.flat]).reshape(array.shape)
     return array.astype(np.float32 if array.dtype.str[1:] == "f4" else np.float64)
+
+
+def _is_real(item: Any) -> bool:
+    is_decimal = isinstance(item, Number) and not isinstance(item, Complex)
+    return is_decimal or isinstance(item, Real | np.bool_)
+
+
+def as_float(number: Any) -> float:
+    """`float(number)`, but an integer past the largest float, such as 200!, rounds to ∞."""
+    try:
+        return float(number)
+    except OverflowError:
+        return inf if number > 0 else -inf
 
 
 def _not_a_number(item: Any) -> str:
     if hasattr(item, "backward"):
-        return "An array of Values would lose their gradients. Join them with stack([...])."
+        return "An array of Values would lose their gradients. Make a Tensor with stack([...])."
     if isinstance(item, str | bytes):
         return f"Expected numbers, but got text ({item!r}). Convert or encode it as numbers first."
     if isinstance(item, complex):
@@ -67,11 +83,6 @@ def whole_numbers(array: Any) -> Any:
     if wrong.any():
         raise IndexError(f"An index must be a whole number, but got {array[wrong].flat[0]}.")
     return integers
-
-
-def has_nan(array: Any) -> bool:
-    squares = np.vdot(array, array)  # several times quicker than isnan(array).any()
-    return squares != squares
 
 
 def shape_of(data: Any) -> tuple[int, ...]:

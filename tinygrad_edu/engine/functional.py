@@ -140,7 +140,8 @@ class _Call:
             if self.returns_nodes:
                 out, operands = _as_node(node, out), list(map(_as_node, node.sources, operands))
                 totals[node] = _as_tensor(totals[node])
-            pass_back(node, out, operands, totals, sums, self.wanted)
+            sources = [source if source in self.wanted else None for source in node.sources]
+            pass_back(node, sources, out, operands, totals, sums)
         return {x: totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.variables}
 
     def each_variable(self, derivative: Function) -> Any:

@@ -1,6 +1,6 @@
 """Backpropagation: order the graph, then walk it backwards and apply the chain rule."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,19 +20,19 @@ def order(root: Any, parents: Callable[[Any], Sequence[Any]] | None = None) -> l
 
     It uses a stack and no recursion, so a graph may be as deep as memory allows.
     """
-    nodes, seen, stack = [], {None}, [root]
-    while stack:
-        node = stack.pop()
-        if node is _INPUTS_DONE:
-            nodes.append(stack.pop())
-        elif node not in seen:
-            seen.add(node)
-            stack += (node, _INPUTS_DONE)
-            stack += (parents(node) if parents else node.sources)[::-1]
+    nodes, seen = [], {None, root}
+    path = [(root, iter(parents(root) if parents else root.sources))]
+    while path:
+        for node in path[-1][1]:  # goes on where it left off
+            if node not in seen:
+                seen.add(node)
+                if inputs := parents(node) if parents else node.sources:
+                    path.append((node, iter(inputs)))
+                    break
+                nodes.append(node)
+        else:  # all its inputs are in the list
+            nodes.append(path.pop()[0])
     return nodes
-
-
-_INPUTS_DONE = object()
 
 
 def contribution(
@@ -40,9 +40,9 @@ def contribution(
 ) -> Any:
     """The chain rule on one edge: upstream × local derivative, in the shape of that input."""
     grad = op.backward(position, upstream, out, operands, params)
-    shape, found = shape_of(operands[position]), shape_of(grad)
-    if op.elementwise and grad is not upstream and shape_of(upstream) in (found, ()):
+    if op.elementwise and not op.selects and shape_of(upstream) in (shape_of(grad), ()):
         grad = zero_wins(upstream, grad)
+    shape, found = shape_of(operands[position]), shape_of(grad)
     if found == shape:
         return grad
     if isinstance(grad, float) and grad == 0:
@@ -62,30 +62,32 @@ def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
 
 def pass_back(
     node: Any,
+    sources: Sequence[Any],
     out: Any,
     operands: Sequence[Any],
     totals: Totals,
     sums: set[Any],
-    wanted: Container[Any] | None = None,
 ) -> None:
-    """Add the contributions of one node to the totals of its inputs.
+    """Add the contributions of one node to the totals of its `sources`.
 
     `sums` holds the nodes whose total is an array of their own, which is safe to add into.
     """
-    op, upstream = node.op, totals[node]
+    op, params, upstream = node.op, node.params, totals[node]
     if type(upstream) is float:
         upstream = np.float64(upstream)
-    for position, source in enumerate(node.sources):
-        if source is None or (wanted is not None and source not in wanted):
+    for position, source in enumerate(sources):
+        if source is None:
             continue
-        if op.add_into and source in sums and isinstance(upstream, np.ndarray | np.generic):
-            op.add_into(totals[source], upstream, *operands, **node.params)
-            continue
-        grad = contribution(op, position, upstream, out, operands, node.params)
-        if source in totals:  # paths meet, so their gradients add
-            grad = totals[source] + grad
-            (sums.add if type(grad) is np.ndarray else sums.discard)(source)
-        totals[source] = grad
+        if op.complete and source not in totals:  # the usual case, spared two calls
+            totals[source] = op.rules[position](upstream, out, *operands, **params)
+        elif source not in totals:
+            totals[source] = contribution(op, position, upstream, out, operands, params)
+        elif op.add_into and source in sums and isinstance(upstream, np.ndarray | np.generic):
+            op.add_into(totals[source], upstream, *operands, **params)
+        else:  # paths meet, so their gradients add
+            total = totals[source] + contribution(op, position, upstream, out, operands, params)
+            totals[source] = total
+            (sums.add if type(total) is np.ndarray else sums.discard)(source)
 
 
 @np.errstate(all="ignore")  # an infinite gradient is an answer, and 0 × ∞ is dealt with
@@ -95,5 +97,5 @@ def gradients(nodes: Sequence[Any], seed: Any) -> Totals:
     sums: set[Any] = set()
     for node in reversed(nodes):
         if node.op is not None:
-            pass_back(node, node.result, node.operands, totals, sums)
+            pass_back(node, node.sources, node.result, node.operands, totals, sums)
     return totals

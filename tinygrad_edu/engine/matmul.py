@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import has_nan
+from . import quick
 from .op import Builtin
 from .ops import times
 from .shape_ops import unbroadcast
@@ -19,7 +19,7 @@ def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
             f"Cannot multiply shapes {a.shape} @ {b.shape}: the columns of the first must match "
             "the rows of the second. Is a transpose missing? For a single number, use *."
         ) from error
-    if zero_wins is None or not has_nan(product):
+    if zero_wins is None or not quick.has_nan(product):
         return product
     left, right = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
     upstream, local = (left, right.mT) if zero_wins == 0 else (right.mT, left)
@@ -33,19 +33,25 @@ def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
     return total.reshape(product.shape)
 
 
+def upstream_matmul(grad: Any, local: Any) -> Any:
+    """`grad @ local`, where a 0 in `grad` gives 0 even against ∞ or NaN."""
+    product = quick.product_without_nan(grad, local)
+    return matmul(grad, local, zero_wins=0) if product is None else product
+
+
 def _left_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = None) -> Any:
     if b.ndim == 1:
         return times(grad[..., None] if grad.ndim else grad, b)
     if a.ndim == 1 and b.ndim > 2:
-        return unbroadcast(matmul(grad[..., None, :], b.mT, zero_wins=0), a.shape)
-    return unbroadcast(matmul(grad, b.mT, zero_wins=0), a.shape)
+        return unbroadcast(upstream_matmul(grad[..., None, :], b.mT), a.shape)
+    return unbroadcast(upstream_matmul(grad, b.mT), a.shape)
 
 
 def _right_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = None) -> Any:
     if a.ndim == 1:
         return times(grad, a) if b.ndim == 1 else times(grad[..., None, :], a[:, None])
     if b.ndim == 1 and a.ndim > 2:
-        return unbroadcast(matmul(grad[..., None, :], a, zero_wins=0), b.shape)
+        return unbroadcast(upstream_matmul(grad[..., None, :], a), b.shape)
     return unbroadcast(matmul(a.mT, grad, zero_wins=1), b.shape)
 
 

@@ -34,6 +34,7 @@ class NumberMethods(Operand):
     """Arithmetic, the elementwise functions, and NumPy's protocols."""
 
     __slots__ = ()
+    __pandas_priority__ = 5000  # `series * node` is ours to answer
 
     __add__, __radd__ = _method(ops.add), _reflected(ops.add)
     __sub__, __rsub__ = _method(ops.sub), _reflected(ops.sub)
@@ -58,6 +59,7 @@ class NumberMethods(Operand):
         return self.__array_function__(function, (), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        kwargs = {k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")}
         if function is np.where and len(args) == 1:
             function = np.nonzero
         if function in functions.DIFFERENTIABLE and not kwargs.keys() & {"out", "where", "dtype"}:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from . import ops
 from .copying import ancestors_to_copy
 from .methods import NumberMethods
 from .numpy_functions import OF_DATA, OF_SHAPE
@@ -14,10 +13,12 @@ from .op import Function, Op, Params
 from .recording import mode
 
 
-def _in_place(op: Op, operator: str) -> Function:
+def in_place(op: Op, rebuild: Function) -> Function:
+    """`x += other` and its kin: they move a leaf under `no_grad`, and else `rebuild` the node."""
+
     def method(self: "Node", other: Any) -> Any:
         if self.op is not None or mode.recording:
-            return self.rebuilt(operator, other)
+            return rebuild(self, other)
         moved = np.asarray(op(self, other).snapshot())
         if moved.shape != self.shape:
             raise ValueError(
@@ -50,14 +51,6 @@ class Node(NumberMethods):
     params: Params  # the op's keyword arguments, such as `axis`
     result: Any  # what the op returned
     sources: Sequence[Any]  # for each operand, the node that gets its gradient, or None
-
-    __iadd__, __isub__ = _in_place(ops.add, "__add__"), _in_place(ops.sub, "__sub__")
-    __imul__, __itruediv__ = _in_place(ops.mul, "__mul__"), _in_place(ops.div, "__truediv__")
-    __ipow__ = _in_place(ops.power, "__pow__")
-
-    def rebuilt(self, operator: str, other: Any) -> Any:
-        """What `x += other` and its kin give while the graph is recorded: a new node."""
-        return getattr(self, operator)(other)
 
     @property
     def inputs(self) -> tuple[Any, ...]:
@@ -154,7 +147,7 @@ class Node(NumberMethods):
         state: Any = object.__getstate__(self)
         attributes, slots = state
         if "_writable" in slots:  # a loaded array may be shared with others, or read-only
-            slots |= {"_writable": None, "_owns_grad": False}
+            slots |= {"_writable": None, "_own_grad": None, "_plain": self._data.dtype.kind == "f"}
         return ancestors_to_copy(self) if self.op else None, attributes, slots
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import ops, reductions
+from .arrays import whole_numbers
 from .matmul import matmul
 from .op import Function, Operand
 from .reductions import Axis
@@ -85,8 +86,8 @@ def dot(a: Any, b: Any) -> Any:
 
 
 def _logaddexp(x: Any, y: Any) -> Any:
-    shape = np.broadcast_shapes(np.shape(x), np.shape(y))
-    both = stack([z if np.shape(z) == shape else broadcast_to(z, shape=shape) for z in (x, y)])
+    first = np.ones(np.broadcast_shapes(np.shape(x), np.shape(y)), bool)
+    both = stack([ops.where(first, x, y), ops.where(first, y, x)])  # in one shape and dtype
     return reductions.logsumexp(both, axis=0, keepdims=False)
 
 
@@ -105,7 +106,9 @@ def _picking(function: Function) -> Function:
 
     def call(a: Any, *args: Any, **kwargs: Any) -> Any:
         positions = np.arange(np.size(a)).reshape(np.shape(a))
-        args = tuple(np.asarray(arg, np.intp) if isinstance(arg, Operand) else arg for arg in args)
+        args = tuple(
+            whole_numbers(np.asarray(arg)) if isinstance(arg, Operand) else arg for arg in args
+        )
         return getitem(reshape(a, shape=(-1,)), function(positions, *args, **kwargs))
 
     return call
@@ -186,6 +189,7 @@ DIFFERENTIABLE: dict[Any, Function] = {
     np.swapaxes: swapaxes,
     np.stack: stack,
     np.concatenate: concatenate,
+    np.append: lambda arr, values, axis=None: concatenate([arr, values], axis),
     np.hstack: _hstack,
     np.vstack: lambda tup: concatenate([np.atleast_2d(part) for part in tup]),
     np.column_stack: lambda tup: _hstack([np.reshape(part, (len(part), -1)) for part in tup]),

@@ -5,18 +5,22 @@ the same rule runs on floats, on arrays, on nodes (higher derivatives) and on sy
 in pictures, and the compiler).
 """
 
-import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from math import isfinite
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from .arrays import FLOATS, as_array
+from .arrays import FLOATS, as_array, as_float
 
 Function = Callable[..., Any]
 Params = dict[str, Any]
 
 BUILTINS: dict[str, "Builtin"] = {}
+_MUTABLE = (ndarray, list, tuple, dict, set)
+_FLOATS, _FLOAT_TYPES = frozenset(FLOATS), (np.float32, np.float64)
 
 
 class Operand:
@@ -46,6 +50,8 @@ class Op:
     """
 
     elementwise = True
+    selects = False  # its rules only pass the gradient on, or not, so they cannot make a NaN
+    complete = False  # its rules need no help: they undo broadcasting, and let a zero upstream win
     takes_booleans = False
     on_floats: Function | None = None  # a quicker forward, for finite Python floats
     add_into: Function | None = None  # adds the rule's result to a total, in place
@@ -62,6 +68,16 @@ class Op:
         )
 
     def __call__(self, *args: Any, **params: Any) -> Any:
+        kind = type(args[0]) if args else None
+        if kind is float and self.on_floats and type(args[-1]) is float:
+            try:
+                if isfinite(result := self.on_floats(*args)):
+                    return result
+            except (ArithmeticError, ValueError):
+                pass  # Python raises where IEEE has an answer: NumPy gives it, and warns
+            return float(self.forward(*args))
+        if kind is ndarray and len(args) == 1 and args[0].dtype in _FLOATS:
+            return self.forward(*args, **params)
         decider = None
         for arg in args:
             if isinstance(arg, Operand) and (
@@ -69,25 +85,22 @@ class Op:
             ):
                 decider = arg
         if decider is not None:
-            return decider.apply(self, args, params)
-        if self.on_floats is not None and type(args[0]) is float and type(args[-1]) is float:
-            try:
-                if math.isfinite(result := self.on_floats(*args)):
-                    return result
-            except (ArithmeticError, ValueError):
-                pass  # Python raises where IEEE has an answer: NumPy gives it, and warns
-            return float(self.forward(*args))
+            return decider.apply(self, args, params and self.kept(params))
         return self.forward(*self.prepare(args), **params)
 
     def prepare(self, args: Sequence[Any]) -> Sequence[Any]:
         """Make floats of the arguments. Numbers and booleans follow the arrays' precision."""
         for arg in args:
-            if type(arg) is not np.ndarray or arg.dtype not in FLOATS:
+            if type(arg) is ndarray:
+                if arg.dtype not in _FLOATS:
+                    break
+            elif type(arg) not in _FLOAT_TYPES and not (type(arg) is float and self.on_floats):
                 break
         else:
             return args
         args = [as_data(arg) for arg in args]
-        dtypes = {getattr(arg, "dtype", None) for arg in args}
+        numbers = [arg for i, arg in enumerate(args) if self.rules[i : i + 1] != (None,)]
+        dtypes = {getattr(arg, "dtype", None) for arg in numbers or args}  # a condition has no say
         dtype = np.float32 if FLOATS[1] in dtypes and FLOATS[0] not in dtypes else np.float64
         for position, arg in enumerate(args):
             if type(arg) is float:
@@ -95,6 +108,16 @@ class Op:
             elif arg.dtype == bool and not self.takes_booleans:
                 args[position] = arg.astype(dtype)
         return args
+
+    def kept(self, params: Params) -> Params:
+        """The keyword arguments of a call, in a form that later changes do not reach."""
+        for name, value in params.items():
+            if getattr(value, "requires_grad", False):
+                raise TypeError(
+                    f"No gradient reaches the keyword argument {name!r} of {self.name!r}. "
+                    "Pass it by position, and give the Op a rule for it."
+                )
+        return _copies(params)
 
     def rule(self, position: int) -> Function | None:
         """The rule for one input, or None if that input has no gradient."""
@@ -125,12 +148,17 @@ class Builtin(Op):
         *rules: Function | None,
         on_floats: Function | None = None,
         elementwise: bool = True,
+        selects: bool = False,
         takes_booleans: bool = False,
     ) -> None:
         self.name, self.forward, self.rules = name, forward, rules
         self.on_floats = on_floats
-        self.elementwise, self.takes_booleans = elementwise, takes_booleans
+        self.elementwise, self.selects, self.takes_booleans = elementwise, selects, takes_booleans
+        self.complete = not elementwise or (selects and len(rules) == 1)
         BUILTINS[name] = self
+
+    def kept(self, params: Params) -> Params:
+        return params
 
     def rule(self, position: int) -> Function | None:
         return self.rules[position] if position < len(self.rules) else None
@@ -149,7 +177,7 @@ def as_data(arg: Any) -> Any:
         return arg
     if isinstance(arg, bool):
         return np.bool_(arg)
-    return float(arg) if isinstance(arg, float | int | np.integer) else as_array(arg)
+    return as_float(arg) if isinstance(arg, float | int | np.integer) else as_array(arg)
 
 
 class _OnCopies:
@@ -159,10 +187,25 @@ class _OnCopies:
         self.function, self.description = function, description
 
     def __call__(self, *args: Any, **params: Any) -> Any:
-        result = self.function(*map(_copy, args), **params)
+        args = tuple(map(_copy, args))
+        result = self.function(*args, **_copies(params))
         if result is None:
             raise TypeError(f"{self.description} returned None. Is a `return` missing?")
-        return _copy(result)
+        if hasattr(result, "snapshot") and not any(isinstance(arg, Operand) for arg in args):
+            if result.requires_grad:
+                raise TypeError(
+                    f"{self.description} uses a node that is not one of its inputs, and that "
+                    "node would get no gradient. Pass it as an input, or use its .data."
+                )
+            result = result.snapshot()
+        result = _copy(result)
+        if getattr(result, "dtype", None) == np.bool_:  # booleans would carry no gradient
+            return result.astype(np.result_type(np.float32, *(arg.dtype for arg in args)))
+        return result
+
+
+def _copies(params: Params) -> Params:
+    return {name: deepcopy(v) if isinstance(v, _MUTABLE) else v for name, v in params.items()}
 
 
 def _copy(data: Any) -> Any:

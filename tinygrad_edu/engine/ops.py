@@ -5,9 +5,10 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from .arrays import has_nan
 from .op import Builtin, Function, Operand
+from .quick import has_nan
 
 # --- Arithmetic ---
 
@@ -17,6 +18,7 @@ add = Builtin(
     lambda grad, out, x, y: grad,
     lambda grad, out, x, y: grad,
     on_floats=operator.add,
+    selects=True,
 )
 sub = Builtin(
     "sub",
@@ -24,6 +26,7 @@ sub = Builtin(
     lambda grad, out, x, y: grad,
     lambda grad, out, x, y: -grad,
     on_floats=operator.sub,
+    selects=True,
 )
 mul = Builtin(
     "mul",
@@ -32,11 +35,11 @@ mul = Builtin(
     lambda grad, out, x, y: grad * x,
     on_floats=operator.mul,
 )
-div = Builtin(
+div: Builtin = Builtin(
     "div",
     np.divide,
     lambda grad, out, x, y: grad / y,
-    lambda grad, out, x, y: -grad * (out / y),  # x / y² would overflow sooner
+    lambda grad, out, x, y: -grad * div(out, y),  # x / y² would overflow sooner
     on_floats=operator.truediv,
 )
 power: Builtin = Builtin(
@@ -46,7 +49,7 @@ power: Builtin = Builtin(
     lambda grad, out, x, y: grad * times(out, log(x)),
     on_floats=math.pow,
 )
-neg = Builtin("neg", np.negative, lambda grad, out, x: -grad, on_floats=operator.neg)
+neg = Builtin("neg", np.negative, lambda grad, out, x: -grad, on_floats=operator.neg, selects=True)
 
 # --- Functions ---
 
@@ -58,19 +61,25 @@ sqrt = Builtin("sqrt", np.sqrt, lambda grad, out, x: grad / (2 * out), on_floats
 sin = Builtin("sin", np.sin, lambda grad, out, x: grad * cos(x), on_floats=math.sin)
 cos: Builtin = Builtin("cos", np.cos, lambda grad, out, x: -grad * sin(x), on_floats=math.cos)
 arctan = Builtin("arctan", np.arctan, lambda grad, out, x: grad / (1 + x * x), on_floats=math.atan)
-tanh = Builtin("tanh", np.tanh, lambda grad, out, x: grad * (1 - out * out), on_floats=math.tanh)
 
 
-def _sigmoid(x: Any, exp: Any = np.exp, minimum: Any = np.minimum) -> Any:
-    e = exp(minimum(x, 40.0))  # σ(40) already rounds to 1, and exp cannot overflow
+def _sigmoid(x: Any, minimum: Any = np.minimum) -> Any:
+    e = np.exp(minimum(x, 40.0))  # σ(40) already rounds to 1, and exp cannot overflow
     return e / (1 + e)
 
 
+# Near 1, `1 - out` magnifies the last bit of `out`. So floats take NumPy's too, and not `math`'s.
 sigmoid = Builtin(
     "sigmoid",
     _sigmoid,
     lambda grad, out, x: grad * (out * (1 - out)),
-    on_floats=lambda x: _sigmoid(x, math.exp, min),
+    on_floats=lambda x: float(_sigmoid(x, min)),
+)
+tanh = Builtin(
+    "tanh",
+    np.tanh,
+    lambda grad, out, x: grad * (1 - out * out),
+    on_floats=lambda x: float(np.tanh(float(x))),
 )
 softplus = Builtin(
     "softplus",
@@ -86,16 +95,20 @@ relu = Builtin(
     lambda x: np.maximum(x, 0.0),
     lambda grad, out, x: times(x > 0, grad),
     on_floats=lambda x: 0.0 if x <= 0 else x,
+    selects=True,
 )
 absolute = Builtin("abs", np.abs, lambda grad, out, x: grad * sign(x), on_floats=abs)
 sign: Builtin = Builtin(
-    "sign", np.sign, lambda grad, out, x: 0.0, on_floats=lambda x: x and x / abs(x)
+    "sign",
+    np.sign,
+    lambda grad, out, x: 0.0,
+    on_floats=lambda x: x if x == 0 or x != x else math.copysign(1.0, x),
 )
 step = Builtin(
     "step",
     lambda x: np.sign(np.maximum(x, 0.0)),
     lambda grad, out, x: 0.0,
-    on_floats=lambda x: 0.0 if x <= 0 else x / x,
+    on_floats=lambda x: 0.0 if x <= 0 else 1.0 if x > 0 else x,
 )
 
 
@@ -175,19 +188,22 @@ def zero_wins(factor: Any, product: Any) -> Any:
     IEEE says 0 × ∞ = NaN. By that rule, a branch that was not taken would spoil the gradient of
     the branch that was.
     """
-    if type(product) is float:
-        return 0.0 if product != product and factor == 0 else product
-    if isinstance(product, _PLAIN) and not has_nan(product):
+    if type(product) is ndarray:
+        return _zero_wins(factor, product) if has_nan(product) else product
+    if isinstance(product, _NUMBERS) and product == product:
         return product
     return _zero_wins(factor, product)
 
 
-_PLAIN = (np.ndarray, np.generic)
+_NUMBERS = (float, np.generic)
 
 
 def times(factor: Any, other: Any) -> Any:
     """factor × other, where a `factor` of 0 gives 0 even against ∞ or NaN."""
-    return zero_wins(factor, factor * other)
+    product = factor * other
+    if type(product) is ndarray and not has_nan(product):
+        return product
+    return zero_wins(factor, product)
 
 
 _require = Builtin("require", np.all, takes_booleans=True)
@@ -197,5 +213,5 @@ def require(holds: Any, otherwise: Function) -> None:
     """Call `otherwise` unless all of `holds` is true. Unlike an `if`, this can be compiled."""
     if isinstance(holds, Operand):
         _require(holds)
-    elif not (holds.all() if holds.ndim else holds):
+    elif not (holds if type(holds) is bool else np.count_nonzero(holds) == holds.size):
         otherwise()

@@ -1,7 +1,7 @@
 """Whether ops are recorded in a graph. Each thread has its own switch."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,7 +25,7 @@ def switched(name: str, on: bool) -> Iterator[None]:
         setattr(mode, name, before)
 
 
-def no_grad() -> Any:
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """Record no graph, and let `p -= step` change a leaf in place.
 
     A context manager and a decorator. Other threads go on recording.
@@ -38,4 +38,5 @@ def no_grad() -> Any:
     >>> w.data
     1.5
     """
-    return switched("recording", False)
+    switch = switched("recording", False)
+    return switch if function is None else switch(function)

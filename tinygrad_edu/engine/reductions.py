@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from . import quick
 from .op import Builtin, Function
-from .ops import astype, exp, times
+from .ops import astype, times
 from .shape_ops import broadcast_to, concatenate, inverse_order
 
 Axis = int | tuple[int, ...] | None
@@ -32,7 +33,7 @@ def _reduction(name: str, forward: Function, rule: Function) -> Builtin:
 
 def count(x: Any, axis: Axis) -> int:
     """How many elements go into each result of a reduction."""
-    return math.prod(x.shape[i] for i in axes_of(x, axis))
+    return x.size if axis is None else math.prod([x.shape[i] for i in axes_of(x, axis)])
 
 
 def _shared_among_ties(grad: Any, out: Any, x: Any, axes: tuple[int, ...]) -> Any:
@@ -87,33 +88,32 @@ logsumexp = _reduction(
 # --- Softmax ---
 
 
-def _total(x: Any, axis: Axis) -> Any:
-    return np.add.reduce(x, axis=axis, keepdims=True)
-
-
 def _shifted(h: Any, axis: Axis) -> Any:
     return h - np.maximum.reduce(h, axis=axis, keepdims=True)  # same softmax, and no overflow
 
 
 def _softmax(h: Any, axis: Axis) -> Any:
-    e = np.exp(_shifted(h, axis))
-    return e / _total(e, axis)
+    e = np.exp(h if quick.moderate(h) else _shifted(h, axis))
+    return e / quick.total(e, axis)
 
 
 def _softmax_rule(grad: Any, z: Any, h: Any, axis: Axis) -> Any:
     weighted = times(grad, z)
-    return weighted - times(_total(weighted, axis), z)
+    return weighted - times(quick.total(weighted, axis), z)
 
 
 def _log_softmax(h: Any, axis: Axis) -> Any:
+    if quick.moderate(h):
+        e = np.exp(h)
+        return np.log(e / quick.total(e, axis))
     h = _shifted(h, axis)
-    return h - np.log(_total(np.exp(h), axis))
+    return h - np.log(quick.total(np.exp(h), axis))
 
 
 softmax: Builtin = Builtin("softmax", _softmax, _softmax_rule, elementwise=False)
 log_softmax = Builtin(
     "log_softmax",
     _log_softmax,
-    lambda grad, out, h, axis: grad - times(_total(grad, axis), exp(out)),
+    lambda grad, out, h, axis: grad - times(quick.total(grad, axis), np.exp(out)),
     elementwise=False,
 )

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from . import quick
 from .arrays import shape_of, whole_numbers
 from .op import Builtin, Function, Operand, Params
 
@@ -33,7 +34,7 @@ transpose = _moving_op(
 )
 broadcast_to = _moving_op(
     "broadcast_to",
-    lambda x, shape: np.broadcast_to(x, shape),
+    quick.broadcast_to,
     lambda grad, out, x, shape: unbroadcast(grad, x.shape),
 )
 
@@ -44,8 +45,8 @@ def inverse_order(axes: Sequence[int]) -> tuple[int, ...]:
 
 def unbroadcast(grad: Any, shape: tuple[int, ...]) -> Any:
     """An input that was broadcast was used many times, so its gradient is a sum."""
-    if added := grad.ndim - len(shape):
-        grad = np.add.reduce(grad, axis=tuple(range(added)))
+    if grad.ndim > len(shape):
+        grad = quick.sum_to_ndim(grad, len(shape))
     if grad.shape != shape:
         stretched = tuple(axis for axis, size in enumerate(shape) if size != grad.shape[axis])
         grad = np.add.reduce(grad, axis=stretched, keepdims=True)
@@ -105,6 +106,10 @@ def getitem(x: Any, key: Any) -> Any:
 class Join(Builtin):
     """An op with any number of inputs. One rule serves them all, and is told the position."""
 
+    def __init__(self, name: str, forward: Function, rule: Function) -> None:
+        super().__init__(name, forward, rule, elementwise=False, takes_booleans=True)
+        self.complete = False  # only `backward` knows how to call the rule
+
     def rule(self, position: int) -> Function | None:
         return self.rules[0]
 
@@ -122,15 +127,11 @@ _stack = Join(
     "stack",
     lambda *parts, axis: np.stack(parts, axis) if axis or parts[0].ndim else np.array(parts),
     lambda grad, out, i, axis: grad[_along(axis, i)],
-    elementwise=False,
-    takes_booleans=True,
 )
 _concatenate = Join(
     "concatenate",
     lambda *parts, axis, starts: np.concatenate(parts, axis),
     lambda grad, out, i, axis, starts: grad[_along(axis, slice(starts[i], starts[i + 1]))],
-    elementwise=False,
-    takes_booleans=True,
 )
 
 

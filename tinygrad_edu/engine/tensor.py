@@ -4,15 +4,32 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from .arrays import FLOATS, as_array, snapshot
+from . import ops
+from .arrays import FLOATS, NUMBERS, as_array, as_float, snapshot
 from .graph import gradients, order
+from .matmul import matmul
 from .methods import ArrayMethods
-from .node import Node, read_only
-from .op import Op, Operand, Params
-from .ops import identity
+from .node import Node, in_place, read_only
+from .op import Function, Op, Operand, Params
 from .recording import mode
 from .shape_ops import gathered
+
+_new = object.__new__
+_NUMPY = (np.ndarray, np.generic)
+
+
+def _in_place(op: Op) -> Function:
+    def rebuild(self: "Tensor", other: Any) -> Any:
+        if self.op is None and self.requires_grad:
+            raise RuntimeError(
+                "An in-place operator would replace this leaf with a new node, and the parameter "
+                "would not move. Update it under `with no_grad():`, or change its .data."
+            )
+        return op(self, other)
+
+    return in_place(op, rebuild)
 
 
 class Tensor(Node, ArrayMethods):
@@ -30,16 +47,18 @@ class Tensor(Node, ArrayMethods):
 
     # Graphs keep `_data`, so nothing ever writes to it. Whoever asks for a leaf's `.data` gets
     # a copy, `_writable`, which from then on is the truth. `_grad` too is copied on first use.
+    # `_plain` says that an op can take `_data` as it is: NumPy floats, and up to date.
     __slots__ = (
         "_grad",
-        "_owns_grad",
+        "_own_grad",
+        "_plain",
         "_writable",
         "operands",
         "params",
         "requires_grad",
         "sources",
     )
-    _contents = ("_data", "_writable", "_grad", "_owns_grad")
+    _contents = ("_data", "_plain", "_writable", "_grad", "_own_grad")
     precedence = 2
 
     def __init__(
@@ -57,50 +76,37 @@ class Tensor(Node, ArrayMethods):
 
     def _fill(self, data: Any, requires_grad: bool, label: str) -> None:
         self._data, self.requires_grad, self.label = data, requires_grad, label
+        self._plain = isinstance(data, _NUMPY) and data.dtype.kind == "f"
         self._writable: np.ndarray | None = None
         self._grad: Any = None
-        self._owns_grad = False
+        self._own_grad: np.ndarray | None = None
         self.op = None
         self.sources = self.operands = self._inputs = ()
         self.params = {}
 
     @classmethod
     def constant(cls, data: Any, label: str = "") -> "Tensor":
-        tensor = object.__new__(Tensor)
+        tensor = _new(Tensor)
         tensor._fill(np.float64(data) if type(data) is float else data, False, label)
         return tensor
 
     @classmethod
     def apply(cls, op: Op, args: Sequence[Any], params: Params) -> Any:
         """Run an op on the data of its arguments, and record the call in the result."""
-        operands: Any = []
-        sources, inputs = [], []
-        plain, needs_grad = True, False
-        for position, arg in enumerate(args):
-            node = source = None
-            if isinstance(arg, Node):
-                node, data = arg, arg.snapshot()
-                if arg.requires_grad and op.rule(position) is not None:
-                    source, needs_grad = arg, True
-            elif isinstance(arg, bool | Operand):
-                data = arg
-            elif isinstance(arg, int | float | np.integer):
-                data = float(arg)
+        operands, sources, needs_grad = [], [], False
+        for arg in args:
+            if type(arg) is not Tensor or not arg._plain:
+                return _apply_to_anything(op, args, params)
+            operands.append(arg._data)
+            if arg.requires_grad and op.rule(len(sources)):
+                sources.append(arg)
+                needs_grad = True
             else:
-                data = snapshot(arg)
-            plain = plain and type(data) is np.ndarray and data.dtype.kind == "f"
-            operands.append(data)
-            sources.append(source)
-            inputs.append(node)
-        if plain:
-            out = Tensor.constant(op.forward(*operands, **params))
-        else:  # numbers, booleans, or the compiler's symbols
-            operands = op.prepare(operands)
-            out = Tensor.constant(op(*operands, **params))
-        if needs_grad and mode.recording and out._data.dtype != bool:
-            out.op, out.operands, out.params = op, operands, params
-            out.sources, out._inputs, out.requires_grad = sources, inputs, True
-        return out
+                sources.append(None)
+        data = op.forward(*operands, **params)
+        if needs_grad:
+            return _recorded(data, True, op, params, args, operands, sources)
+        return Tensor.constant(data)
 
     def backward(self, upstream: Any = None) -> None:
         """Add this tensor's gradient to the `.grad` of every leaf that requires one.
@@ -123,29 +129,34 @@ class Tensor(Node, ArrayMethods):
         elif (seed := as_array(upstream).astype(data.dtype)).shape != data.shape:
             raise ValueError(f"upstream has shape {seed.shape}, but must have shape {self.shape}.")
         for node, grad in gradients(order(self), seed).items():
-            node.receive(grad)
+            if node.op is None or type(node) is not Tensor:
+                node.receive(grad)
+            else:
+                node._grad = grad
 
     def receive(self, grad: Any) -> None:
-        dtype = self._data.dtype
-        if self.op is None and self._grad is not None:
+        if self._grad is not None and self.op is None:
             grad = self._grad + grad
+        dtype = self._data.dtype
         if type(grad) is float:
             grad = dtype.type(grad)
-        self._grad = grad if grad.dtype == dtype else grad.astype(dtype)
-        self._owns_grad = False
+        if grad.dtype is not dtype and dtype.kind == "f":
+            grad = grad.astype(dtype, copy=False)
+        self._grad = grad
 
     @property
     def grad(self) -> Any:
         """None before a backward pass, then an array of this tensor's shape."""
-        if self._grad is not None and not self._owns_grad:
-            self._grad, self._owns_grad = np.array(self._grad), True
+        if self._grad is not None and self._grad is not self._own_grad:
+            dtype = self.dtype if self.dtype.kind == "f" else float
+            self._grad = self._own_grad = np.array(self._grad, dtype)
         return self._grad
 
     @grad.setter
     def grad(self, grad: Any) -> None:
         if grad is not None and grad is not self._grad:
             grad = self._fitted(grad, "grad").astype(self.dtype)
-        self._grad, self._owns_grad = grad, True
+        self._grad = self._own_grad = grad
 
     @property
     def data(self) -> Any:
@@ -153,7 +164,7 @@ class Tensor(Node, ArrayMethods):
         if self.op is not None:
             return read_only(self._data)
         if self._writable is None:
-            self._writable = np.array(self._data)
+            self._writable, self._plain = np.array(self._data), False
         return self._writable
 
     @data.setter
@@ -166,6 +177,7 @@ class Tensor(Node, ArrayMethods):
         if data is not self._writable:
             self._data = self._fitted(data, "data").astype(self.dtype, order="C")
             self._writable = None  # an array taken earlier keeps the old numbers
+            self._plain = self.dtype.kind == "f"
 
     def _fitted(self, data: Any, name: str) -> np.ndarray:
         array = as_array(data)
@@ -182,8 +194,14 @@ class Tensor(Node, ArrayMethods):
         return self._data
 
     def assign(self, data: Any) -> None:
-        dtype = self._data.dtype
-        self._data = data if data.dtype == dtype or dtype.kind == "b" else data.astype(dtype)
+        if type(data) is ndarray and data.dtype is self._data.dtype:
+            self._data = data
+        else:
+            was = self.dtype
+            self._data = data if data.dtype == was or was.kind == "b" else data.astype(was)
+            self._plain = self._plain and isinstance(data, _NUMPY)
+            if self.dtype != was:  # a mask has become numbers
+                self._writable = None
         if self._writable is not None:
             self._writable[...] = data
 
@@ -191,7 +209,7 @@ class Tensor(Node, ArrayMethods):
         return self._grad
 
     def zero_grad(self) -> None:
-        self._grad = None
+        self._grad = self._own_grad = None
 
     @property
     def result(self) -> Any:
@@ -212,13 +230,9 @@ class Tensor(Node, ArrayMethods):
     def tolist(self) -> Any:
         return np.asarray(self.snapshot()).tolist()
 
-    def rebuilt(self, operator: str, other: Any) -> Any:
-        if self.op is None and self.requires_grad:
-            raise RuntimeError(
-                "An in-place operator would replace this leaf with a new node, and the parameter "
-                "would not move. Update it under `with no_grad():`, or change its .data."
-            )
-        return super().rebuilt(operator, other)
+    __iadd__, __isub__, __imul__ = _in_place(ops.add), _in_place(ops.sub), _in_place(ops.mul)
+    __itruediv__, __ipow__ = _in_place(ops.div), _in_place(ops.power)
+    __imatmul__ = _in_place(matmul)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(
@@ -253,11 +267,48 @@ class Tensor(Node, ArrayMethods):
         return f"Tensor({', '.join(parts)})"
 
 
+def _apply_to_anything(op: Op, args: Sequence[Any], params: Params) -> Tensor:
+    """`Tensor.apply`, where some arguments are Values, numbers, booleans, lists or symbols."""
+    operands: Any = []
+    inputs, sources, needs_grad = [], [], False
+    for arg in args:
+        node = source = None
+        if isinstance(arg, Node):
+            node, arg = arg, arg.snapshot()
+            if node.requires_grad and op.rule(len(sources)):
+                source, needs_grad = node, True
+        elif not isinstance(arg, (bool, np.bool_, Operand)):
+            arg = as_float(arg) if isinstance(arg, NUMBERS) else snapshot(arg)
+        operands.append(arg)
+        inputs.append(node)
+        sources.append(source)
+    operands = op.prepare(operands)
+    data = op(*operands, **params)
+    data = np.float64(data) if type(data) is float else data
+    if needs_grad:
+        return _recorded(data, isinstance(data, _NUMPY), op, params, inputs, operands, sources)
+    return Tensor.constant(data)
+
+
+def _recorded(
+    data: Any, plain: bool, op: Op, params: Params, inputs: Any, operands: Any, sources: Any
+) -> Tensor:
+    if not mode.recording or data.dtype.kind == "b":
+        return Tensor.constant(data)
+    out = _new(Tensor)
+    out._data, out._plain = data, plain
+    out._writable = out._grad = out._own_grad = None
+    out.op, out.params, out._inputs = op, params, inputs
+    out.operands, out.sources = operands, sources
+    out.requires_grad, out.label = True, ""
+    return out
+
+
 def as_tensor(data: Any) -> Tensor:
     """A Tensor from a Tensor, a Value, nested lists of them, or plain data. Gradients pass."""
     if isinstance(data, Tensor):
         return data
     data = gathered(data)
     if isinstance(data, Operand):
-        return data if isinstance(data, Tensor) else Tensor.apply(identity, [data], {})
+        return data if isinstance(data, Tensor) else Tensor.apply(ops.identity, [data], {})
     return Tensor.constant(snapshot(data))

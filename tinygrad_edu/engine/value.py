@@ -3,47 +3,49 @@
 from collections.abc import Sequence
 from functools import cache
 from math import isfinite
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from . import ops
-from .arrays import as_array, shape_of
-from .graph import Totals, pass_back
-from .node import Node
+from .arrays import NUMBERS, as_array, as_float, shape_of
+from .graph import gradients, order
+from .node import Node, in_place
 from .op import Function, Op, Params
 from .recording import mode
+from .sweep import sweep
 from .tensor import Tensor
 
 _new = object.__new__
+_sweeping = Lock()
 
 
 @cache
-def _operator(op: Op, reflected: bool = False) -> Function:
-    """The method for an op of one or two floats. Networks of Values spend their time here."""
+def _binary(op: Op, reflected: bool = False) -> Function:
+    """The method for an op of two floats. Networks of Values spend their time here."""
     on_floats: Any = op.on_floats
-    unary = len(op.rules) == 1
 
-    def method(self: "Value", other: Any = None) -> Any:
-        a, b, x = self, other, self._data
-        if type(other) is Value:
-            y = other._data
-        elif type(other) is float or type(other) is int or type(other) is np.float64:
-            b, y = None, float(other)
-        elif unary:
-            y = None
-        elif isinstance(other, Value):
-            y = other._data
+    def method(a: Any, b: Any) -> Any:
+        x = a._data
+        if type(b) is Value:
+            y = b._data
+        elif type(b) is float:
+            b, y = None, b
+        elif isinstance(b, NUMBERS):
+            b, y = None, as_float(b)
+        elif isinstance(b, Value):
+            y = b._data
         else:
-            return op(other, self) if reflected else op(self, other)
+            return op(b, a) if reflected else op(a, b)
         if reflected:
             a, b, x, y = b, a, y, x
         try:
-            data = on_floats(x) if unary else on_floats(x, y)
+            data = on_floats(x, y)
             if type(data) is float and not isfinite(data):
-                raise OverflowError
+                data = op(x, y)
         except (ArithmeticError, ValueError, TypeError):
-            data = op(x) if unary else op(x, y)  # the op knows IEEE's answer
+            data = op(x, y)  # the op knows IEEE's answer
         if not mode.recording:
             return Value.constant(data)
         out = _new(Value)
@@ -55,6 +57,30 @@ def _operator(op: Op, reflected: bool = False) -> Function:
         out._b = b
         out._x = x
         out._y = y
+        out._seen = None
+        return out
+
+    return method
+
+
+@cache
+def _unary(op: Op) -> Function:
+    """The method for an op of one float."""
+    on_floats: Any = op.on_floats
+
+    def method(a: Any) -> Any:
+        x = a._data
+        try:
+            data = on_floats(x)
+        except (ArithmeticError, ValueError, TypeError):
+            data = op(x)
+        if not mode.recording:
+            return Value.constant(data)
+        out = _new(Value)
+        out._data = out.result = data
+        out.grad, out.label, out.op = 0.0, "", op
+        out._a, out._x = a, x
+        out._b = out._y = out._seen = None
         return out
 
     return method
@@ -73,7 +99,7 @@ class Value(Node):
 
     # Up to two inputs, `_a` and `_b` (None for a plain number), and their data, `_x` and `_y`.
     # Slots in place of tuples halve a graph's memory and the garbage collector's work.
-    __slots__ = ("_a", "_b", "_x", "_y", "grad", "result")
+    __slots__ = ("_a", "_b", "_seen", "_total", "_x", "_y", "grad", "result")
     _a: Any
     _b: Any
     _x: Any
@@ -89,28 +115,31 @@ class Value(Node):
         self._data = data if type(data) is float else _as_float(data)
         self.grad = 0.0
         self.label = label
-        self.op = None
+        self.op = self._seen = None
 
-    __add__, __radd__ = _operator(ops.add), _operator(ops.add, reflected=True)
-    __sub__, __rsub__ = _operator(ops.sub), _operator(ops.sub, reflected=True)
-    __mul__, __rmul__ = _operator(ops.mul), _operator(ops.mul, reflected=True)
-    __truediv__, __rtruediv__ = _operator(ops.div), _operator(ops.div, reflected=True)
-    __pow__, __rpow__ = _operator(ops.power), _operator(ops.power, reflected=True)
-    __neg__, __abs__ = _operator(ops.neg), _operator(ops.absolute)
-    exp, log, log1p = _operator(ops.exp), _operator(ops.log), _operator(ops.log1p)
-    sqrt, sin, cos = _operator(ops.sqrt), _operator(ops.sin), _operator(ops.cos)
-    tanh, sigmoid, softplus = _operator(ops.tanh), _operator(ops.sigmoid), _operator(ops.softplus)
-    relu, abs, step = _operator(ops.relu), _operator(ops.absolute), _operator(ops.step)
+    __add__, __radd__ = _binary(ops.add), _binary(ops.add, reflected=True)
+    __sub__, __rsub__ = _binary(ops.sub), _binary(ops.sub, reflected=True)
+    __mul__, __rmul__ = _binary(ops.mul), _binary(ops.mul, reflected=True)
+    __truediv__, __rtruediv__ = _binary(ops.div), _binary(ops.div, reflected=True)
+    __pow__, __rpow__ = _binary(ops.power), _binary(ops.power, reflected=True)
+    __iadd__, __isub__ = in_place(ops.add, __add__), in_place(ops.sub, __sub__)
+    __imul__, __itruediv__ = in_place(ops.mul, __mul__), in_place(ops.div, __truediv__)
+    __ipow__ = in_place(ops.power, __pow__)
+    __neg__, __abs__ = _unary(ops.neg), _unary(ops.absolute)
+    exp, log, log1p = _unary(ops.exp), _unary(ops.log), _unary(ops.log1p)
+    sqrt, sin, cos = _unary(ops.sqrt), _unary(ops.sin), _unary(ops.cos)
+    tanh, sigmoid, softplus = _unary(ops.tanh), _unary(ops.sigmoid), _unary(ops.softplus)
+    relu, abs, step = _unary(ops.relu), _unary(ops.absolute), _unary(ops.step)
 
     def backward(self) -> None:
         """Add this value's gradient to the `.grad` of every leaf that it was made from."""
-        for node, grad in _sweep(self).items():
-            if type(node) is not Value or type(grad) is not float:
-                node.receive(grad)
-            elif node.op is None:
-                node.grad += grad
-            else:
-                node.grad = grad
+        if _sweeping.acquire(False):  # the quick way has room for one pass at a time
+            try:
+                return sweep(self, Value)
+            finally:
+                _sweeping.release()
+        for node, grad in gradients(order(self), 1.0).items():
+            node.receive(grad)
 
     def assign(self, data: Any) -> None:
         self._data = data if type(data) is float else _number(data)
@@ -122,13 +151,15 @@ class Value(Node):
         self.grad = 0.0
 
     def receive(self, grad: Any) -> None:
-        self.grad = float(grad) + (self.grad if self.op is None else 0.0)
+        self.grad = float(grad) + ((self.grad or 0.0) if self.op is None else 0.0)
 
     @classmethod
     def apply(cls, op: Op, args: Sequence[Any], params: Params) -> Any:
-        if op.on_floats and all(type(a) in (float, int) or isinstance(a, Value) for a in args):
+        if op.on_floats and all(isinstance(arg, (Value, *NUMBERS)) for arg in args):
+            if len(op.rules) == 1:
+                return _unary(op)(*args)
             reflected = not isinstance(args[0], Value)
-            return _operator(op, reflected)(*(args[::-1] if reflected else args))
+            return _binary(op, reflected)(*(args[::-1] if reflected else args))
         tensor = Tensor.apply(op, args, params)
         if tensor.shape:
             return tensor
@@ -142,6 +173,7 @@ class Value(Node):
             return Tensor.constant(data)
         out = _new(_Constant)
         out._data, out.grad, out.label, out.op = _number(data), 0.0, label, None
+        out._seen = None
         return out
 
     @property
@@ -214,6 +246,7 @@ def as_value(tensor: Tensor) -> Value:
     out._data = out.result = _number(tensor.result)
     out.grad, out.label, out.op, out._inputs = 0.0, "", tensor.op, tensor._inputs
     out.sources, out.operands, out.params = tensor.sources, tensor.operands, tensor.params
+    out._seen = None
     return out
 
 
@@ -222,6 +255,8 @@ def _number(data: Any) -> Any:
 
 
 def _as_float(data: Any) -> float:
+    if isinstance(data, NUMBERS):
+        return as_float(data)
     if isinstance(data, Node) and data.requires_grad:
         raise TypeError(
             f"A Value cannot hold a {type(data).__name__}: its gradient would be lost. "
@@ -234,45 +269,3 @@ def _as_float(data: Any) -> float:
             "Use a Tensor, or one Value for each number."
         )
     return float(array)
-
-
-@np.errstate(all="ignore")
-def _sweep(root: Value) -> Totals:
-    """`graph.gradients(graph.order(root), 1.0)`, written out for speed on Values."""
-    totals: Totals = {None: 0.0}
-    nodes, stack = [], [root]
-    done: Any = object()
-    while stack:
-        node: Any = stack.pop()
-        if node is done:
-            nodes.append(stack.pop())
-        elif node not in totals:
-            totals[node] = 0.0
-            if node.op is not None:
-                inputs = (node._b, node._a) if type(node) is Value else node.sources[::-1]
-                stack += (node, done)
-                stack += inputs
-    del totals[None]
-
-    totals[root] = 1.0
-    sums: set[Any] = set()
-    for node in reversed(nodes):
-        if type(node) is Value:
-            grad, rules, a, b = totals[node], node.op.rules, node._a, node._b  # type: ignore[union-attr]
-            try:
-                if node._y is None:
-                    to_a, to_b = rules[0](grad, node.result, node._x), 0.0  # type: ignore[misc]
-                else:
-                    out, x, y = node.result, node._x, node._y
-                    to_a = 0.0 if a is None else rules[0](grad, out, x, y)  # type: ignore[misc]
-                    to_b = 0.0 if b is None else rules[1](grad, out, x, y)  # type: ignore[misc]
-                if to_a == to_a and to_b == to_b:
-                    if a is not None:
-                        totals[a] += to_a
-                    if b is not None:
-                        totals[b] += to_b
-                    continue
-            except ArithmeticError:
-                pass  # like a NaN, a division by zero is left to the general walk
-        pass_back(node, node.result, node.operands, totals, sums)
-    return totals

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.matmul import matmul
+from ..engine import Tensor, quick
+from ..engine.matmul import upstream_matmul
 from ..engine.op import Builtin
 from ..engine.ops import relu, sigmoid, tanh
 from ..engine.shape_ops import unbroadcast
@@ -15,16 +15,23 @@ from ..engine.tensor import as_tensor
 from .module import Module, positive_count
 
 
-def _rows(x: Any) -> Any:
-    return x if x.ndim == 2 else x.reshape((-1, x.shape[-1]))
+def _linear(x: Any, w: Any, b: Any = None) -> Any:
+    net = quick.product_with_transpose(x, w)
+    return net if b is None else net + b
+
+
+def _weight_rule(grad: Any, out: Any, x: Any, w: Any, b: Any = None) -> Any:
+    if x.ndim != 2:  # one row for each sample
+        grad, x = grad.reshape((-1, w.shape[0])), x.reshape((-1, w.shape[1]))
+    return upstream_matmul(grad.T, x)
 
 
 # One op, where x @ W.T + b would be three, and would keep a gradient of W's size for each use.
 linear = Builtin(
     "linear",
-    lambda x, w, b=None: x @ w.T if b is None else x @ w.T + b,
-    lambda grad, out, x, w, b=None: matmul(grad, w, zero_wins=0),
-    lambda grad, out, x, w, b=None: matmul(_rows(grad).T, _rows(x), zero_wins=0),
+    _linear,
+    lambda grad, out, x, w, b=None: upstream_matmul(grad, w),
+    _weight_rule,
     lambda grad, out, x, w, b: unbroadcast(grad, b.shape),
     elementwise=False,
 )
@@ -56,13 +63,14 @@ class Linear(Module):
 
     def forward(self, x: Any) -> Any:
         x = as_tensor(x)
-        if x.shape[-1:] != self.weight.shape[-1:]:
+        if not (shape := x.shape) or shape[-1] != self.weight.shape[1]:
             raise ValueError(
                 f"{self} takes {self.weight.shape[-1]} features, but got "
-                f"{x.shape[-1] if x.shape else 'a bare number'} (shape {x.shape}). "
+                f"{shape[-1] if shape else 'a bare number'} (shape {shape}). "
                 "Put the features along the last axis, with one sample in each row."
             )
-        return linear(x, self.weight) if self.bias is None else linear(x, self.weight, self.bias)
+        inputs = (x, self.weight) if self.bias is None else (x, self.weight, self.bias)
+        return Tensor.apply(linear, inputs, {})
 
     def __repr__(self) -> str:
         bias = ", bias=False" if self.bias is None else ""
@@ -75,7 +83,7 @@ class Activation(Module):
     op: Builtin
 
     def forward(self, x: Any) -> Any:
-        return self.op(as_tensor(x))
+        return Tensor.apply(self.op, (as_tensor(x),), {})
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -112,8 +120,9 @@ class Sequential(Module):
             setattr(self, str(position), layer)
 
     def forward(self, x: Any) -> Any:
-        for layer in self:
-            x = layer(x)
+        for name, layer in vars(self).items():
+            if name.isdigit():
+                x = layer(x)
         return x
 
     def __iter__(self) -> Iterator[Any]:

@@ -12,7 +12,14 @@ from ..engine.op import Builtin, Function
 from ..engine.ops import log, log1p, require, sigmoid, step, times, zero_wins
 from ..engine.tensor import as_tensor
 from ..engine.value import as_value
-from .targets import class_probabilities, matched, require_probabilities, require_zero_or_one
+from .targets import (
+    logits_shape,
+    matched,
+    one_hot_rows,
+    probability_rows,
+    require_probabilities,
+    require_zero_or_one,
+)
 
 
 def _holds_values(data: Any) -> bool:
@@ -98,6 +105,11 @@ def _log_loss(y: Any, t: Any) -> Any:
     return loss
 
 
+def _logistic_loss(net: Any, t: Any) -> Any:
+    with np.errstate(invalid="ignore"):  # 0 × ∞ counts as 0
+        return times(step(net) - t, net) + np.log1p(np.exp(-abs(net)))
+
+
 log_loss = Builtin(
     "binary_cross_entropy",
     _log_loss,
@@ -106,7 +118,7 @@ log_loss = Builtin(
 )
 logistic_loss = Builtin(
     "binary_cross_entropy_with_logits",
-    lambda net, t: times(step(net) - t, net) + np.log1p(np.exp(-abs(net))),
+    _logistic_loss,
     lambda grad, out, net, t: grad * (sigmoid(net) - t),
     lambda grad, out, net, t: -grad * net,
 )
@@ -130,20 +142,34 @@ def binary_cross_entropy_with_logits(output: Any, target: Any, reduction: str = 
 
 
 def _nll(log_z: Any, t: Any, axis: int | None, scale: float) -> Any:
+    if axis is None and type(log_z) is type(t) is np.ndarray:
+        loss = 0.0 - scale * np.vdot(t, log_z)  # quicker, but wrong where a logit is −∞
+        if loss == loss:
+            return loss
     with np.errstate(invalid="ignore"):  # 0 × log 0 counts as 0
         return 0.0 - scale * np.add.reduce(times(t, log_z), axis=axis)
 
 
-def _nll_rule(grad: Any, other: Any, axis: int | None, scale: float) -> Any:
-    return times(-scale * (grad if axis is None else grad[..., None]), other)
+def _scaled(grad: Any, local: Any, axis: int | None, scale: float) -> Any:
+    return times(scale * (grad if axis is None else grad[..., None]), local)
 
 
 # The negative log-likelihood −Σ t log z, summed over `axis` and multiplied by `scale`.
 nll = Builtin(
     "nll",
     _nll,
-    lambda grad, out, log_z, t, axis, scale: _nll_rule(grad, t, axis, scale),
-    lambda grad, out, log_z, t, axis, scale: _nll_rule(grad, log_z, axis, scale),
+    lambda grad, out, log_z, t, axis, scale: _scaled(grad, t, axis, -scale),
+    lambda grad, out, log_z, t, axis, scale: _scaled(grad, log_z, axis, -scale),
+    elementwise=False,
+)
+# For a label, the gradients of log_softmax and nll multiply out to z − e_y.
+softmax_loss = Builtin(
+    "cross_entropy",
+    lambda h, e_y, axis, scale: _nll(reductions.log_softmax.forward(h, -1), e_y, axis, scale),
+    lambda grad, out, h, e_y, axis, scale: _scaled(
+        grad, reductions.softmax(h, axis=-1) - e_y, axis, scale
+    ),
+    None,
     elementwise=False,
 )
 
@@ -156,8 +182,12 @@ def cross_entropy(output: Any, target: Any, reduction: str = "mean") -> Any:
     900.0
     """
     _check_reduction(reduction)
-    h = as_tensor(output)
-    t = class_probabilities(h, as_tensor(target))
-    samples = len(h) if h.ndim == 2 and reduction == "mean" else 1
-    log_z = reductions.log_softmax(h, axis=-1)
-    return nll(log_z, t, axis=-1 if reduction == "none" else None, scale=1 / samples)
+    h, t = as_tensor(output), as_tensor(target)
+    shape = logits_shape(h)
+    params = {
+        "axis": -1 if reduction == "none" else None,
+        "scale": 1 / shape[0] if reduction == "mean" and len(shape) == 2 else 1.0,
+    }
+    if t.shape == shape:
+        return nll(h.log_softmax(), probability_rows(h, t), **params)
+    return Tensor.apply(softmax_loss, (h, one_hot_rows(h, t)), params)

@@ -25,6 +25,24 @@ def _generator(rng: Any) -> Any:
     return None if rng is None else np.random.default_rng(rng)
 
 
+def _check_activation(name: str) -> None:
+    if name not in ACTIVATIONS:
+        raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {name!r}.")
+
+
+def _features(x: Any) -> list[Any]:
+    """One sample, as a list."""
+    is_table = False
+    if type(x) is not list:
+        is_table = len(getattr(x, "shape", ())) > 1
+        x = list(x.values() if isinstance(x, dict) else x) if np.iterable(x) else [x]
+    if is_table or (x and (isinstance(x[0], list | tuple) or getattr(x[0], "shape", ()))):
+        raise ValueError(
+            "A Neuron takes one sample, but got a batch of them. Write [net(x) for x in X]."
+        )
+    return x
+
+
 class Neuron(Module):
     """y = activation(w·x + b). The weights start uniform in (−1, 1), and the bias at 0.
 
@@ -38,8 +56,7 @@ class Neuron(Module):
             raise TypeError(f"Name the activation by keyword: activation={nonlin!r}.")
         if activation is None:
             activation = "relu" if nonlin else "identity"
-        if activation not in ACTIVATIONS:
-            raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}.")
+        _check_activation(activation)
         uniform = (_generator(rng) or random).uniform
         self.w = [Value(uniform(-1, 1)) for _ in range(positive_count("nin", nin))]
         self.b = Value(0.0)
@@ -56,12 +73,7 @@ class Neuron(Module):
 
     def net(self, x: Any) -> Any:
         """The weighted sum w·x + b, for one sample."""
-        if type(x) is not list:
-            x = list(x) if np.iterable(x) else [x]
-        if x and (isinstance(x[0], list | tuple) or getattr(x[0], "shape", ())):
-            raise ValueError(
-                "A Neuron takes one sample, but got a batch of them. Write [net(x) for x in X]."
-            )
+        x = _features(x)
         if len(x) != len(self.w):
             raise ValueError(f"This Neuron takes {len(self.w)} features, but got {len(x)}.")
         net = self.b
@@ -85,7 +97,7 @@ class Layer(Module):
         self.neurons = [Neuron(nin, rng=rng, **kwargs) for _ in range(positive_count("nout", nout))]
 
     def forward(self, x: Any) -> Any:
-        x = list(x) if np.iterable(x) else [x]
+        x = _features(x)
         outputs = [neuron(x) for neuron in self.neurons]
         return outputs[0] if len(outputs) == 1 else outputs
 
@@ -112,6 +124,7 @@ class MLP(Module):
     ) -> None:
         if not np.iterable(nouts) or not len(nouts):
             raise ValueError(f"nouts lists the layers' sizes, as in [16, 1], but is {nouts!r}.")
+        _check_activation(activation)
         rng = _generator(rng)
         activations = [activation] * (len(nouts) - 1) + [output_activation]
         self.layers = [

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
+from ..engine import Tensor, quick
 from ..engine.ops import require
 from ..engine.tensor import as_tensor
 
@@ -19,6 +19,8 @@ def matched(output: Any, target: Any) -> tuple[Tensor, Tensor]:
                 "Give one target for each output."
             )
         t = t.reshape(y.shape)
+    if 0 in y.shape:
+        raise ValueError(f"The output is empty, with shape {y.shape}. Give at least one sample.")
     return y, _in_precision_of(y, t)
 
 
@@ -48,31 +50,40 @@ def require_zero_or_one(target: Tensor) -> None:
     _require((data == 0) | (data == 1), data, "The target must be 0 or 1", remedy)
 
 
-def class_probabilities(logits: Tensor, target: Tensor) -> Tensor:
-    """One row of probabilities for each sample: the given rows, or e_y for each label y."""
+def logits_shape(logits: Tensor) -> tuple[int, ...]:
     shape = logits.shape
     if len(shape) not in (1, 2) or shape[-1] < 2 or not shape[0]:
         raise ValueError(
             f"The logits must have shape (samples, classes) or (classes,), but have {shape}. "
             "For a single logit per sample, use binary_cross_entropy_with_logits."
         )
-    if target.shape == shape:
-        target = _in_precision_of(logits, target)
-        remedy = "Give one label for each row of logits, or one-hot rows."
-        require_probabilities(target, "target", remedy)
-        sums = target.snapshot().sum(axis=-1)
-        _require(abs(sums - 1) < 0.01, sums, "Each row of the target must sum to 1", remedy)
-        return target
-    labels = target.snapshot()
-    if labels.shape == shape[:-1]:
+    return shape
+
+
+_LABELS_OR_ROWS = "Give one label for each row of logits, or one-hot rows."
+
+
+def probability_rows(logits: Tensor, target: Tensor) -> Tensor:
+    """The target, once each of its rows has proved to be a distribution."""
+    target = _in_precision_of(logits, target)
+    require_probabilities(target, "target", _LABELS_OR_ROWS)
+    sums = target.snapshot().sum(axis=-1)
+    _require(abs(sums - 1) < 0.01, sums, "Each row of the target must sum to 1", _LABELS_OR_ROWS)
+    return target
+
+
+def one_hot_rows(logits: Tensor, target: Tensor) -> Tensor:
+    """e_y for each label y."""
+    h, labels = logits.snapshot(), target.snapshot()
+    samples, classes = h.shape[:-1], h.shape[-1]
+    if labels.shape == samples:
         labels = labels[..., None]
-    elif labels.shape != (*shape[:-1], 1):
+    elif labels.shape != (*samples, 1):
         raise ValueError(
-            f"The logits have shape {shape}, but the target has shape {target.shape}. "
-            "Give one label for each row of logits, or one-hot rows."
+            f"The logits have shape {h.shape}, but the target has shape {target.shape}. "
+            + _LABELS_OR_ROWS
         )
-    classes = shape[-1]
-    one_hot = labels == np.arange(classes, dtype=float)
+    one_hot = labels == quick.arange(classes)
 
     def refuse() -> None:
         wrong = float(labels[~one_hot.any(axis=-1)].flat[0])
@@ -82,6 +93,5 @@ def class_probabilities(logits: Tensor, target: Tensor) -> Tensor:
             f"but got {wrong:g}.{hint}"
         )
 
-    require(np.add.reduce(one_hot, axis=None) == labels.size, refuse)
-    dtype = float if logits.dtype == bool else logits.dtype
-    return Tensor.constant(one_hot.astype(dtype), "e_y")
+    require(quick.count_true(one_hot) == labels.size, refuse)
+    return Tensor.constant(one_hot.astype(h.dtype), "e_y")

@@ -1,0 +1,143 @@
+"""The training loop, on the engine."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tinygrad_edu import Tensor, Value, nn, optim, textbook, train, training
+
+X = np.random.default_rng(0).normal(size=(10, 2))
+T = X @ [2, -1] + 0.5
+
+
+class Setup:
+    """A linear unit that starts at zero, its optimiser, and the targets of each batch it sees."""
+
+    def __init__(self, on_values=False, lr=0.05, **options):
+        self.net = nn.Neuron(2, nonlin=False) if on_values else nn.Linear(2, 1)
+        for p in self.net.parameters():
+            p.data = 0
+        self.optimizer = optim.SGD(self.net.parameters(), lr, **options)
+        self.on_values, self.batches = on_values, []
+
+    def loss(self, x, t):
+        assert isinstance(t[0], Value if self.on_values else Tensor)
+        self.batches.append([target.item() for target in t])
+        return nn.squared_error([self.net(row) for row in x] if self.on_values else self.net(x), t)
+
+    def train(self, X=X, t=T, **options):
+        return train(self.loss, self.optimizer, X, t, **options)
+
+    def weights(self):
+        return np.concatenate([np.ravel(p.data) for p in self.net.parameters()])
+
+
+@pytest.mark.parametrize("on_values", [False, True])
+@pytest.mark.parametrize("batch_size", [None, 1, 4, 100])
+def test_it_takes_the_textbooks_steps(on_values, batch_size):
+    w, b, size, expected = np.zeros(2), 0.0, batch_size or 10, []
+    for _ in range(3):
+        losses = []
+        for start in range(0, 10, size):
+            x, t = X[start : start + size], T[start : start + size]
+            losses.append(np.sum((x @ w + b - t) ** 2) / 2)
+            for_w, for_b = textbook.linear_unit_gradient(w, b, x, t)
+            w, b = w - 0.05 * for_w, b - 0.05 * for_b
+        expected.append(np.mean(losses))
+    setup = Setup(on_values)
+    setup.net([1.0, 1.0]).backward()  # a gradient left over from before must not count
+    history = setup.train(epochs=3, batch_size=batch_size, shuffle=False)
+    assert_allclose(setup.weights(), [*w, b], rtol=1e-13)
+    assert_allclose(history.loss, expected, rtol=1e-13)
+
+
+def test_each_epoch_sees_each_sample_once_in_an_order_that_the_seed_decides():
+    def epochs(**options):
+        setup = Setup()
+        setup.train(epochs=2, batch_size=5, **options)
+        return np.reshape(setup.batches, (2, 10))
+
+    first, second = found = epochs(rng=1)
+    assert sorted(first) == sorted(second) == sorted(T) and list(first) != list(second)
+    assert_array_equal(found, epochs(rng=np.random.default_rng(1), callback=lambda history: None))
+    assert (found != epochs(rng=2)).any()
+
+
+@pytest.mark.parametrize(
+    "data", [(X.tolist(), T.tolist()), (pd.DataFrame(X), pd.Series(T)), (Tensor(X), T[:, None])]
+)
+def test_data_as_users_bring_it(data):
+    clean, other = Setup(), Setup()
+    assert clean.train(batch_size=3, rng=0) == other.train(*data, batch_size=3, rng=0)
+
+
+def test_the_callback_runs_after_each_epoch_and_may_stop_the_run():
+    seen = []
+    history = Setup().train(epochs=9, callback=lambda h: seen.append(len(h.loss)) or len(seen) == 3)
+    assert seen == [1, 2, 3] and len(history.loss) == 3
+
+
+def test_no_epochs_no_steps():
+    setup = Setup()
+    assert setup.train(epochs=0).loss == setup.batches == []
+
+
+@pytest.mark.parametrize("on_values", [False, True])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
+def test_after_an_error_everything_is_as_after_the_last_whole_step(on_values, error):
+    broken, whole = Setup(on_values, momentum=0.9), Setup(on_values, momentum=0.9)
+
+    def loss(x, t):
+        if len(broken.batches) == 2:
+            raise error
+        return broken.loss(x, t)
+
+    with pytest.raises(error):
+        train(loss, broken.optimizer, X, T, epochs=5)
+    broken.train()
+    whole.train(epochs=3)
+    assert_array_equal(broken.weights(), whole.weights())
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("on_values", [False, True])
+def test_a_lesson_may_diverge(on_values):
+    assert not np.isfinite(Setup(on_values, lr=1e30).train(epochs=20).loss[-1])
+
+
+def test_the_bar_appears_only_on_a_long_run(capsys, monkeypatch):
+    monkeypatch.setattr(training, "_SECONDS_BEFORE_BAR", 1e9)
+    Setup().train(epochs=5)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr(training, "_SECONDS_BEFORE_BAR", -1)
+    Setup().train(epochs=5)
+    assert "/5" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"t": T[:9]}, "10 samples, but y has 9"),
+        ({"X": [], "t": []}, "one row for each sample"),
+        ({"X": np.ones((10, 3))}, "takes 2 features, but got 3"),
+        ({"t": ["a"] * 10}, "text"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"epochs": -1}, "epochs"),
+        ({"epochs": 1.5}, "epochs"),
+    ],
+)
+def test_bad_input_is_an_error_and_moves_nothing(options, message):
+    setup = Setup()
+    with pytest.raises((TypeError, ValueError), match=message):
+        setup.train(**options)
+    assert not setup.weights().any()
+
+
+@pytest.mark.parametrize("on_values", [False, True])
+def test_a_bad_loss_function_is_an_error(on_values):
+    setup = Setup(on_values)
+    with pytest.raises(TypeError, match=r"without \.item\(\)"):
+        train(lambda x, t: setup.loss(x, t).item(), setup.optimizer, X, T)
+    with pytest.raises(ValueError, match="none of the optimiser's parameters"):
+        train(Setup(on_values).loss, setup.optimizer, X, T)

@@ -1,0 +1,81 @@
+"""Quicker routes to what NumPy does. Skip this file on a first reading.
+
+On small arrays, calling NumPy costs more than the arithmetic does, and some calls cost more than
+others. Each function here means what its docstring says, for nodes and symbols too, and takes its
+short cut only on NumPy's own arrays.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+_SHORT = 1024  # longer sums are left to NumPy, which adds in pairs and so rounds less
+
+
+def has_nan(array: Any) -> bool:
+    """`np.isnan(array).any()`, for NumPy's own arrays only."""
+    largest = array.size and array.item(array.argmax())  # a NaN counts as the largest
+    return largest != largest
+
+
+def product_without_nan(a: Any, b: Any) -> Any:
+    """`a @ b` if both are NumPy matrices and the product has no NaN. Else None."""
+    # `dot` treats a single number apart, and then gives 0 for ∞ × 0.
+    if type(a) is type(b) is ndarray and a.ndim == b.ndim == 2 and b.size > 1 and len(a):
+        product = a.dot(b)
+        if (largest := product.item(product.argmax())) == largest:
+            return product
+    return None
+
+
+def product_with_transpose(x: Any, w: Any) -> Any:
+    """`x @ w.T`, for a matrix `w`"""
+    if type(x) is type(w) is ndarray and x.ndim == 2 and (features := w.shape[1]) > 1:
+        if features > 256 and len(x) < 16 and w.itemsize == 4:
+            return w.dot(x.T).T.copy()  # BLAS is slow on a few long rows of float32
+        return x.dot(w.T)
+    return x @ w.T
+
+
+@lru_cache(maxsize=64)
+def _ones(shape: Any, dtype: np.dtype) -> ndarray:
+    return np.ones(shape, dtype)
+
+
+@lru_cache(maxsize=8)
+def arange(n: int) -> ndarray:
+    """`np.arange(n, dtype=float)`. Do not write to it."""
+    return np.arange(n, dtype=float)
+
+
+def sum_to_ndim(x: Any, ndim: int) -> Any:
+    """`x` summed over its first axes, so that `ndim` axes are left"""
+    if type(x) is ndarray and ndim == 1 and x.ndim == 2 and (rows := len(x)) < _SHORT:
+        return _ones(rows, x.dtype).dot(x)
+    return np.add.reduce(x, axis=tuple(range(x.ndim - ndim)))
+
+
+def total(x: Any, axis: Any) -> Any:
+    """`x.sum(axis, keepdims=True)`"""
+    if type(x) is ndarray and axis == -1 and x.ndim == 2 and (columns := x.shape[1]) < _SHORT:
+        return x.dot(_ones((columns, 1), x.dtype))
+    return np.add.reduce(x, axis=axis, keepdims=True)
+
+
+def moderate(x: Any) -> bool:
+    """Whether `x` is known to be so near 0 that eˣ, and any ratio of two such, is safe."""
+    return type(x) is ndarray and x.size > 0 and -40 < x.item(x.argmin()) <= x.item(x.argmax()) < 40
+
+
+def count_true(mask: Any) -> Any:
+    """`mask.sum()`"""
+    return mask.tobytes().count(1) if type(mask) is ndarray else np.add.reduce(mask, axis=None)
+
+
+def broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
+    """`np.broadcast_to(x, shape)`"""
+    if isinstance(x, np.floating):  # one number, seen everywhere: every stride is 0
+        return ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+    return np.broadcast_to(x, shape)

@@ -49,7 +49,7 @@ class Outcome:
 def compare(claim: Claim, rng: Any) -> Outcome:
     """Test a claim at its x. Where x is on a kink, which hides mistakes, test beside it too."""
     outcome = _compare_at_point(claim, rng)
-    excusable = outcome.finding == WRONG and _kinks_meet(outcome, rng)
+    excusable = outcome.finding == WRONG and any(_kinks_meet(outcome, rng) for _ in range(3))
     if excusable or (outcome.finding < RANDOM and outcome.has_kink):
         beside = compare_elsewhere(replace(claim, x=nudged(claim.x, 1e-3, rng)), rng)
         if beside and beside.finding == WRONG:
@@ -186,7 +186,8 @@ def judge(lines: Lines, elements: np.ndarray, rng: Any) -> Outcome:
 
     # An element is settled if its error is small beside its own slope, or the gradient's largest.
     largest = abs(lines.claimed[np.isfinite(lines.claimed)]).max(initial=0.0)
-    negligible = np.maximum(1e-8 * slopes.nearby, max(1e-4 * largest, 1e-8 * lines.claim.scale))
+    stationary = 1e-8 * slopes.nearby * (error <= slopes.error)  # as cos is at π
+    negligible = np.maximum(stationary, max(1e-4 * largest, 1e-8 * lines.claim.scale))
     settled = (error <= SHARP * abs(claimed)) | (error <= negligible)
     settled |= (claimed == 0) & (error <= 1e-9) & ~(error > slopes.error)
     findings = np.where(rounding, ROUNDING, UNSETTLED)
@@ -218,7 +219,10 @@ def _claim_is_rounded(
         except OUT_OF_DOMAIN:
             continue
         wobble = np.fmax(wobble, abs(moved - claimed))
-    excused = (miss <= 4 * wobble) & ~slopes.kink
+    slight = np.maximum(abs(slopes.slope), 1.0) * SHARP / 10  # unlike a claim that jumps at a tie
+    size = abs(claim.x.ravel()[elements])
+    slight += np.where(size > 0, 1e3 * np.max(lines.noise) / size, 0.0)
+    excused = miss <= np.minimum(4 * wobble, slight)
 
     # σ(40) − 1 rounds to 0, and does not wobble. A miss that small counts only if it stays the
     # same share of the slope when x moves, which rounding does not.

@@ -1,5 +1,7 @@
 """Without a learning_rate, a model fits well on the data as it comes."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -36,10 +38,10 @@ def test_the_perceptron_separates_what_can_be_separated(x, y, seed):
     assert Perceptron(random_state=seed).fit(X, y).predict(X).tolist() == y
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_perceptron_on_xor_warns_and_keeps_three_of_four(seed):
+@pytest.mark.parametrize(("seed", "shuffle"), [(0, True), (1, True), (2, True), (0, False)])
+def test_the_perceptron_on_xor_warns_and_keeps_three_of_four(seed, shuffle):
     with pytest.warns(ConvergenceWarning, match="no separating line.*1 of 4"):
-        model = Perceptron(random_state=seed).fit(GATE, XOR)
+        model = Perceptron(random_state=seed, shuffle=shuffle).fit(GATE, XOR)
     assert model.score(GATE, XOR) == 0.75
 
 
@@ -58,8 +60,9 @@ def test_the_gates(seed):
     assert MLPClassifier(random_state=seed).fit(GATE, XOR).predict(GATE).tolist() == XOR
 
 
-def test_the_sigmoid_network_learns_xor():
-    model = MLPClassifier((8,), "sigmoid", loss="squared_error", random_state=0).fit(GATE, XOR)
+@pytest.mark.parametrize("hidden", [(8,), (8, 8)])
+def test_the_sigmoid_network_learns_xor(hidden):
+    model = MLPClassifier(hidden, "sigmoid", loss="squared_error", random_state=0).fit(GATE, XOR)
     assert_allclose(model.predict_proba(GATE)[:, 1], XOR, atol=0.2)
 
 
@@ -142,6 +145,17 @@ def test_the_mlp_regressor_does_not_learn_noise_by_heart():
     X = rng.normal(size=(2200, 20))
     y = X[:, 0] + rng.normal(size=2200)  # the best possible R² is 0.5
     assert MLPRegressor(random_state=0).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.25
+
+
+def test_the_mlp_regressor_stops_early_on_a_few_noisy_samples():
+    X, y = DIABETES
+    assert MLPRegressor(random_state=0).fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.35
+
+
+def test_a_truth_table_is_learned_although_no_row_predicts_another():
+    X = np.array(list(itertools.product([0, 1], repeat=5)))
+    parity = X.sum(axis=1) % 2
+    assert MLPClassifier(random_state=0).fit(X, parity).score(X, parity) == 1
 
 
 @pytest.mark.parametrize("Model", MODELS)

@@ -159,6 +159,14 @@ def test_passes_of_partial_fit_add_up_to_a_fit(Model):
     assert parts.loss_curve_ == whole.loss_curve_
 
 
+@pytest.mark.parametrize("Model", MODELS)
+def test_compiled_steps_give_the_same_weights(Model):
+    pytest.importorskip("llvmlite")
+    settings = {"learning_rate": 0.01, "epochs": 3, "l2": 0.1, "random_state": 0}
+    fast, plain = (Model(compile=c, **settings).fit(X, TWO) for c in (True, False))
+    assert_allclose(weights(fast), weights(plain), rtol=0, atol=1e-12)
+
+
 def test_a_fit_is_one_run_of_the_training_loop_on_the_users_own_array(monkeypatch):
     calls, train = [], problem.train
     monkeypatch.setattr(problem, "train", lambda *args: calls.append(args) or train(*args))

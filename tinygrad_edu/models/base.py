@@ -36,6 +36,7 @@ class Model(BaseEstimator):
     network_: nn.Sequential
     _rng: np.random.Generator
     _adam_state: Any
+    _steps: int
 
     def __init__(
         self,
@@ -91,7 +92,8 @@ class Model(BaseEstimator):
         """Train until done. Returns a warning for the user, if there is one."""
         raise NotImplementedError
 
-    def _default_l2(self, samples: int) -> float:
+    def _default_l2(self, samples: int, total_variance: float) -> float:
+        """The total variance of standardised features is about their number."""
         return 0.0
 
     def _step_size(self) -> float:
@@ -233,10 +235,11 @@ class Model(BaseEstimator):
         scaling = self._scaling = self._scaling or self._scaling_for(X, t)
         layers, done = len(linear_layers(self.network_)), len(self.loss_curve_)
         summed = self._summed(len(X))
+        chosen = self._default_l2(self._samples + len(X), scaling.x.total_variance)
         l2: list[Any] = []
         if self.l2:
             l2 = [np.asarray(s, X.dtype) for s in scaling.penalties(self.l2 / summed, layers)]
-        elif self.l2 is None and (chosen := self._default_l2(self._samples + len(X))):
+        elif self.l2 is None and chosen:
             l2 = [chosen] * layers
 
         scaling.to_standard_units(self.network_)

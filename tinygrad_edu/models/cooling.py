@@ -15,6 +15,7 @@ _FEWEST_SAMPLES_TO_HOLD_OUT = 40
 _NEGLIGIBLE = 1e-3  # of the untrained loss
 _FEW_SAMPLES = range(17, 400)
 _FOLDS, _TRIAL_STEPS, _TRIAL_LOOKS = 4, 150, 15
+_SLOW_START = 1500  # steps
 _COOLING = (1 / 2, 1 / 4, 1 / 10, 1 / 40)
 
 
@@ -50,13 +51,16 @@ def _epochs_before_overfitting(problem: Problem, adam: Adam, limit: int) -> int 
         return None
     losses = np.empty((1 + looks, samples))  # of each sample, while it is held out
     fold_of = problem.rng.permutation(samples) % _FOLDS
+    negligible = _NEGLIGIBLE * problem.objective()
     for fold in range(_FOLDS):
         network, optimizer = deepcopy((problem.network, adam))
         training, held_out = _split(replace(problem, network=network), fold_of == fold)
-        for look in range(1 + looks):
-            if look:
-                training.descend(optimizer, per_look)
-            losses[look, fold_of == fold] = held_out.sample_losses()
+        losses[:, fold_of == fold] = held_out.sample_losses()
+        for look in range(1, 1 + looks):
+            loss = training.descend(optimizer, per_look)[-1]
+            losses[look:, fold_of == fold] = held_out.sample_losses()
+            if loss < negligible:
+                break
     best = int(losses.mean(axis=1).argmin())
     # If no training helps on unseen samples, as with a truth table, the table is all there is.
     return best * per_look if best and _clearly_above_zero(losses[-1] - losses[best]) else None
@@ -87,7 +91,10 @@ def _search(
             elif len(curve) - best_at >= patience and _clearly_above_zero(now - best):
                 problem.network.load_state_dict(best_weights)  # it has been learning noise
                 return best_at
-        if len(curve) - lowest_at >= patience:
+        # Sigmoid layers start on a plateau, and it takes long to tell that from the bottom.
+        stalled = len(curve) - lowest_at
+        starting = lowest_at <= 3 * per_round and stalled * training.steps_per_epoch < _SLOW_START
+        if loss <= negligible or (stalled >= patience and not starting):
             return len(curve)
     return None
 

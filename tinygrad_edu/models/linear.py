@@ -63,9 +63,10 @@ class LinearClassifier(Classifier, LinearModel):
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
         return fit_convex(problem, curve, self.epochs, curvature=0.05, tolerance=1e-6)
 
-    def _default_l2(self, samples: int) -> float:
-        # scikit-learn's C = 1 is 1 / samples, which on a truth table outweighs the data.
-        return 1 / (samples + 100)
+    def _default_l2(self, samples: int, total_variance: float) -> float:
+        # scikit-learn's C = 1 is 1 / samples. On a truth table that outweighs the data, and it is
+        # too weak where hundreds of features each add their noise to the net input.
+        return max(1, total_variance / 50) / (samples + 100)
 
 
 class Perceptron(LinearClassifier):
@@ -102,7 +103,7 @@ class Perceptron(LinearClassifier):
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
         return fit_pocket(problem, curve, self.epochs)
 
-    def _default_l2(self, samples: int) -> float:
+    def _default_l2(self, samples: int, total_variance: float) -> float:
         return 0.0
 
     def _one_pass(self, problem: Problem) -> list[float]:

@@ -36,7 +36,9 @@ class MultilayerModel(Model):
         return int(np.size(self.hidden_layer_sizes)) + 1
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        decay = 0.03 / (len(problem.X) + 100) if self.l2 is None else 0.0
+        # Gradients that pass through sigmoids are so faint that even this decay would drown them.
+        faint = any(isinstance(layer, nn.Sigmoid) for layer in self.network_)
+        decay = 0.0 if faint or self.l2 is not None else 0.03 / (len(problem.X) + 100)
         adam = Adam(self.network_.parameters(), self._step_size(), weight_decay=decay)
         return fit_network(problem, adam, curve, self.epochs)
 

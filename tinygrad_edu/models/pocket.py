@@ -14,6 +14,7 @@ _MOST_EPOCHS = 1000
 _STEPS_PER_ROUND = 500
 _MOST_ROUNDS_PER_EPOCH = 30
 _PATIENCE_IN_SAMPLES = 500  # a tiny set gets many looks, for they cost little
+_TRUTH_TABLE = 16  # samples; on so few, the pocket sees every step
 _GAP_ITERATIONS = 100
 
 
@@ -81,12 +82,16 @@ def fit_pocket(problem: Problem, curve: LossCurve, epochs: int | None) -> str | 
 
 
 def _parts(problem: Problem) -> Iterator[Problem]:
-    """One epoch, cut into rounds if it is long, so that the pocket gets a look now and then."""
+    """One epoch, cut into rounds. After each of them, the pocket gets a look."""
+    samples = len(problem.X)
     count = min(problem.steps_per_epoch // _STEPS_PER_ROUND, _MOST_ROUNDS_PER_EPOCH)
-    if count < 2 or not problem.shuffle:
+    if samples <= _TRUTH_TABLE:
+        count = problem.steps_per_epoch
+    elif count < 2 or not problem.shuffle:
         yield problem
         return
-    for rows in np.array_split(problem.rng.permutation(len(problem.X)), count):
+    order = problem.rng.permutation(samples) if problem.shuffle else np.arange(samples)
+    for rows in np.array_split(order, count):
         yield replace(problem, X=problem.X[rows], t=problem.t[rows])
 
 

@@ -35,6 +35,7 @@ class Columns:
         self.constant = span <= rounding if centre else spread == 0
         self.shift = np.where(self.constant, low, mean * size)
         self.scale = np.where(self.constant, np.maximum(size, 1), spread * size)
+        self.total_variance = float((variance / np.where(self.constant, np.inf, spread**2)).sum())
         self.rounding = rounding * size  # differences below this may be no more than that
 
     def standardised(self, data: np.ndarray, dtype: Any) -> np.ndarray:

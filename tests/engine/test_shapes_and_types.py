@@ -136,6 +136,7 @@ def test_matrix_products(shapes):
     [
         (lambda x: x @ x, r"\(2, 3\) @ \(2, 3\)"),
         (lambda x: x @ 2, "use \\*"),
+        (lambda x: x.sum() @ x.sum(), r"\(\) @ \(\)"),
         (lambda x: x + x.T, r"\(2,3\) \(3,2\)"),
         (lambda x: x.reshape(4), "size 6"),
         (lambda x: x.sum(2), "axis 2"),

@@ -13,7 +13,7 @@ from .shape_ops import unbroadcast
 def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
     """`a @ b`. In a rule, `zero_wins` is the position of the upstream gradient (see `times`)."""
     try:
-        product = a @ b
+        product = np.matmul(a, b)
     except ValueError as error:
         raise ValueError(
             f"Cannot multiply shapes {a.shape} @ {b.shape}: the columns of the first must match "

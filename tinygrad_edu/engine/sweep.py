@@ -13,7 +13,7 @@ from .graph import Totals, pass_back
 
 
 @np.errstate(all="ignore")
-def sweep(root: Any, quick: type) -> None:
+def sweep(root: Any, quick: Any) -> None:
     """Give every node below `root` its gradient."""
     inner, leaves = _order(root, quick)
     totals: Totals = {}  # of the Tensors among them
@@ -44,7 +44,7 @@ def sweep(root: Any, quick: type) -> None:
         if type(leaf) is quick:
             leaf.grad = (leaf.grad or 0.0) + leaf._total
         else:
-            leaf.receive(leaf._total if isinstance(leaf, quick) else totals[leaf])  # type: ignore[attr-defined]
+            leaf.receive(leaf._total if isinstance(leaf, quick) else totals[leaf])
 
 
 def _general_step(node: Any, quick: Any, totals: Totals, sums: set[Any]) -> None:
@@ -64,7 +64,8 @@ def _order(root: Any, quick: Any) -> tuple[list[Any], list[Any]]:
         return [], [root]
     now = object()  # marks the Values that this pass has seen
     inner, leaves, path = [], [], [None]
-    tensors, inputs_left = set(), {}
+    tensors: set[Any] = set()
+    inputs_left: dict[Any, Any] = {}
     node = root
     while node is not None:
         if type(node) is quick:

@@ -93,7 +93,8 @@ class Tensor(Node, ArrayMethods):
     @classmethod
     def apply(cls, op: Op, args: Sequence[Any], params: Params) -> Any:
         """Run an op on the data of its arguments, and record the call in the result."""
-        operands, sources, needs_grad = [], [], False
+        sources: list[Any] = []
+        operands, needs_grad = [], False
         for arg in args:
             if type(arg) is not Tensor or not arg._plain:
                 return _apply_to_anything(op, args, params)
@@ -270,7 +271,8 @@ class Tensor(Node, ArrayMethods):
 def _apply_to_anything(op: Op, args: Sequence[Any], params: Params) -> Tensor:
     """`Tensor.apply`, where some arguments are Values, numbers, booleans, lists or symbols."""
     operands: Any = []
-    inputs, sources, needs_grad = [], [], False
+    sources: list[Any] = []
+    inputs, needs_grad = [], False
     for arg in args:
         node = source = None
         if isinstance(arg, Node):

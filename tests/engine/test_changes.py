@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tinygrad_edu import Op, Tensor, Value, nn, no_grad, optim, where
+from tinygrad_edu import Op, Tensor, Value, maximum, nn, no_grad, optim, where
 
 # Small arrays are copied for each use; large ones share a snapshot.
 SIZES = pytest.mark.parametrize("n", [3, 1000])
@@ -218,6 +218,14 @@ def test_a_mask_changed_in_place_becomes_numbers():
     with no_grad():
         count += 1
     assert count.tolist() == count.data.tolist() == [2, 1]
+
+
+def test_an_extra_argument_is_not_taken_for_numpys_out():
+    a, c = leaf([1.0]), leaf([0.0])
+    for call in lambda: maximum(a, a, c), lambda: a.exp(c), lambda: maximum(a, a, where=False):
+        with pytest.raises(TypeError, match="no other argument"):
+            call()
+    assert c.item() == 0
 
 
 def test_item_assignment_points_to_data_and_where():

@@ -19,6 +19,7 @@ def run(node, f, *numbers):
     leaves = [node(number) for number in numbers]
     out = f(*leaves)
     out.backward()
+    assert node is not Value or all(type(x.grad) is type(x.data) is float for x in leaves)
     return [out.item(), *(np.asarray(leaf.grad).item() for leaf in leaves)]
 
 

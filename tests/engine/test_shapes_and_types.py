@@ -327,3 +327,29 @@ def test_tensors_compare_as_masks():
 def test_repr():
     assert repr(Value(2, "w")) == "Value(data=2.0, grad=0.0, label='w')"
     assert repr(leaf(np.float32([1])) * 2) == "Tensor([2.], dtype=float32, op=mul)"
+
+
+@pytest.mark.parametrize(
+    ("habit", "remedy"),
+    [
+        (lambda t: Value(1.0, (Value(2.0),)), r"Op\(name"),
+        (lambda t: Value(1.0, (Value(2.0),), "exp"), r"Op\(name"),
+        (lambda t: setattr(Value(1.0), "_backward", print), r"Op\(name"),
+        (lambda t: Value(1.0)._prev, r"\.inputs"),
+        (lambda t: Tensor(2, 3), "one list"),
+        (lambda t: Tensor([1], "w"), "by keyword"),
+        (lambda t: t.sum(dim=1), "sum takes axis= and keepdims=, but not dim="),
+        (lambda t: t.flatten(1), "reshape"),
+        (lambda t: t.view(-1), "reshape"),
+        (lambda t: t.numpy(), r"\.data"),
+    ],
+)
+def test_a_habit_from_another_library_gets_a_remedy(habit, remedy):
+    with pytest.raises((TypeError, AttributeError), match=remedy):
+        habit(leaf(np.eye(2)))
+
+
+@pytest.mark.parametrize("axes", [(0, 1), (-2, -1)])
+def test_a_transpose_that_changes_nothing_says_so(axes):
+    with pytest.warns(UserWarning, match="swapaxes"):
+        assert leaf([[1, 2]]).transpose(*axes).shape == (1, 2)

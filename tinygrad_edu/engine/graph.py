@@ -40,9 +40,9 @@ def contribution(
 ) -> Any:
     """The chain rule on one edge: upstream × local derivative, in the shape of that input."""
     grad = op.backward(position, upstream, out, operands, params)
-    if op.elementwise and not op.selects and shape_of(upstream) in (shape_of(grad), ()):
-        grad = zero_wins(upstream, grad)
     shape, found = shape_of(operands[position]), shape_of(grad)
+    if op.elementwise and not op.selects and shape_of(upstream) in (found, ()):
+        grad = zero_wins(upstream, grad)
     if found == shape:
         return grad
     if isinstance(grad, float) and grad == 0:

@@ -1,6 +1,7 @@
 """The operators and methods that nodes and symbols share. Each one only calls an op."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,15 @@ def _equality(op: Op) -> Function:
         return op(self, other) if numeric else NotImplemented
 
     return compare
+
+
+def instead(remedy: str) -> Any:
+    """Stands for an attribute that another library has, and says what to write here."""
+
+    def refuse(self: Any, *value: Any) -> None:
+        raise AttributeError(f"A {type(self).__name__} has no such attribute. {remedy}")
+
+    return property(refuse, refuse)
 
 
 class NumberMethods(Operand):
@@ -89,7 +99,6 @@ class ArrayMethods(NumberMethods):
     logsumexp = functions.reducer(reductions.logsumexp)
     clip, dot, swapaxes = functions.clip, functions.dot, functions.swapaxes
     squeeze = functions.DIFFERENTIABLE[np.squeeze]
-    ravel = flatten = functions.DIFFERENTIABLE[np.ravel]
     copy = _method(ops.identity)
 
     def softmax(self, axis: Axis = -1) -> Any:
@@ -101,7 +110,20 @@ class ArrayMethods(NumberMethods):
     def reshape(self, *shape: Any) -> Any:
         return reshape(self, shape=functions.as_shape(shape[0] if len(shape) == 1 else shape))
 
+    def flatten(self, *others: Any) -> Any:
+        if others:
+            raise TypeError("flatten() takes no argument. To keep rows, use reshape(len(t), -1).")
+        return self.reshape(-1)
+
+    ravel = flatten
+
     def transpose(self, *axes: Any) -> Any:
+        if len(axes) == 2 and reductions.axes_of(self, axes) == (0, 1) and self.ndim == 2:
+            warnings.warn(
+                f"transpose{axes} lists the new order of the axes, as in NumPy, and so changes "
+                "nothing. To swap two axes, as PyTorch would, use .T or swapaxes.",
+                stacklevel=2,
+            )
         return functions.permute(self, axes[0] if len(axes) == 1 else axes or None)
 
     def astype(self, dtype: Any) -> Any:

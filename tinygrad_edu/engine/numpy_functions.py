@@ -14,7 +14,9 @@ from .shape_ops import broadcast_to, concatenate, getitem, reshape, stack, trans
 
 
 def reducer(op: Function, default_axis: Axis = None) -> Function:
-    def reduce(a: Any, axis: Axis = default_axis, keepdims: bool = False) -> Any:
+    def reduce(a: Any, axis: Axis = default_axis, keepdims: bool = False, **others: Any) -> Any:
+        if others:
+            raise TypeError(f"{op} takes axis= and keepdims=, but not {', '.join(others)}=.")
         return op(a, axis=axis, keepdims=keepdims)
 
     return reduce

@@ -6,32 +6,17 @@ in pictures, and the compiler).
 """
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from math import isfinite
 from typing import Any
 
-import numpy as np
-from numpy import ndarray
+from .operands import OnCopies, Operand, as_data, copies, prepare
 
-from .arrays import FLOATS, as_array, as_float
+__all__ = ["BUILTINS", "Builtin", "Function", "Op", "Operand", "Params", "as_data"]
 
 Function = Callable[..., Any]
 Params = dict[str, Any]
 
 BUILTINS: dict[str, "Builtin"] = {}
-_MUTABLE = (ndarray, list, tuple, dict, set)
-_FLOATS, _FLOAT_TYPES = frozenset(FLOATS), (np.float32, np.float64)
-
-
-class Operand:
-    """Anything that wants a say when an op is called on it: a node, or a symbol."""
-
-    __slots__ = ()
-    precedence = 0  # among the arguments of one call, the highest decides
-
-    @classmethod
-    def apply(cls, op: "Op", args: Sequence[Any], params: Params) -> Any:
-        raise NotImplementedError
 
 
 class Op:
@@ -49,10 +34,12 @@ class Op:
     gradient, such as a label.
     """
 
-    elementwise = True
+    # What the library's own ops can declare, mostly so that the engine can skip work.
+    elementwise = True  # it broadcasts, and each output depends on the inputs in its own place
     selects = False  # its rules only pass the gradient on, or not, so they cannot make a NaN
     complete = False  # its rules need no help: they undo broadcasting, and let a zero upstream win
-    takes_booleans = False
+    takes_booleans = False  # else they become 0.0 and 1.0 first
+    arity = 0  # its number of inputs, if `forward` would not check that
     on_floats: Function | None = None  # a quicker forward, for finite Python floats
     add_into: Function | None = None  # adds the rule's result to a total, in place
 
@@ -62,52 +49,32 @@ class Op:
         ):
             raise TypeError("Write Op(name, forward, *rules), with one rule for each input.")
         self.name = name
-        self.forward: Function = _OnCopies(forward, f"The forward function of {name!r}")
+        self.forward: Function = OnCopies(forward, f"The forward function of {name!r}")
         self.rules: tuple[Function | None, ...] = tuple(
-            rule and _OnCopies(rule, f"A rule of {name!r}") for rule in rules
+            rule and OnCopies(rule, f"A rule of {name!r}") for rule in rules
         )
 
     def __call__(self, *args: Any, **params: Any) -> Any:
-        kind = type(args[0]) if args else None
-        if kind is float and self.on_floats and type(args[-1]) is float:
+        if self.arity and (len(args) != self.arity or params):  # NumPy would write into an extra
+            raise TypeError(f"{self.name} takes {self.arity} input(s), and no other argument.")
+        if self.on_floats and args and type(args[0]) is float and type(args[-1]) is float:
             try:
                 if isfinite(result := self.on_floats(*args)):
                     return result
             except (ArithmeticError, ValueError):
                 pass  # Python raises where IEEE has an answer: NumPy gives it, and warns
             return float(self.forward(*args))
-        if kind is ndarray and len(args) == 1 and args[0].dtype in _FLOATS:
-            return self.forward(*args, **params)
         decider = None
         for arg in args:
             if isinstance(arg, Operand) and (
                 decider is None or arg.precedence > decider.precedence
             ):
                 decider = arg
-        if decider is not None:
-            return decider.apply(self, args, params and self.kept(params))
-        return self.forward(*self.prepare(args), **params)
+        if decider is None:  # plain data, so there is nothing to record
+            return self.forward(*self.prepare(args), **params)
+        return decider.apply(self, args, params and self.kept(params))
 
-    def prepare(self, args: Sequence[Any]) -> Sequence[Any]:
-        """Make floats of the arguments. Numbers and booleans follow the arrays' precision."""
-        for arg in args:
-            if type(arg) is ndarray:
-                if arg.dtype not in _FLOATS:
-                    break
-            elif type(arg) not in _FLOAT_TYPES and not (type(arg) is float and self.on_floats):
-                break
-        else:
-            return args
-        args = [as_data(arg) for arg in args]
-        numbers = [arg for i, arg in enumerate(args) if self.rules[i : i + 1] != (None,)]
-        dtypes = {getattr(arg, "dtype", None) for arg in numbers or args}  # a condition has no say
-        dtype = np.float32 if FLOATS[1] in dtypes and FLOATS[0] not in dtypes else np.float64
-        for position, arg in enumerate(args):
-            if type(arg) is float:
-                args[position] = arg if self.on_floats else dtype(arg)
-            elif arg.dtype == bool and not self.takes_booleans:
-                args[position] = arg.astype(dtype)
-        return args
+    prepare = prepare
 
     def kept(self, params: Params) -> Params:
         """The keyword arguments of a call, in a form that later changes do not reach."""
@@ -117,7 +84,7 @@ class Op:
                     f"No gradient reaches the keyword argument {name!r} of {self.name!r}. "
                     "Pass it by position, and give the Op a rule for it."
                 )
-        return _copies(params)
+        return copies(params)
 
     def rule(self, position: int) -> Function | None:
         """The rule for one input, or None if that input has no gradient."""
@@ -152,7 +119,7 @@ class Builtin(Op):
         takes_booleans: bool = False,
     ) -> None:
         self.name, self.forward, self.rules = name, forward, rules
-        self.on_floats = on_floats
+        self.on_floats, self.arity = on_floats, getattr(forward, "nin", 0)
         self.elementwise, self.selects, self.takes_booleans = elementwise, selects, takes_booleans
         self.complete = not elementwise or (selects and len(rules) == 1)
         BUILTINS[name] = self
@@ -169,44 +136,3 @@ class Builtin(Op):
 
 def _builtin(name: str) -> Builtin:
     return BUILTINS[name]
-
-
-def as_data(arg: Any) -> Any:
-    """A Python float for a number, and an array for anything else that holds numbers."""
-    if isinstance(arg, Operand | np.float32 | np.bool_) or type(arg) is np.float64:
-        return arg
-    if isinstance(arg, bool):
-        return np.bool_(arg)
-    return as_float(arg) if isinstance(arg, float | int | np.integer) else as_array(arg)
-
-
-class _OnCopies:
-    """Calls a user's function on copies, so that `grad *= 2` inside it harms no graph."""
-
-    def __init__(self, function: Function, description: str) -> None:
-        self.function, self.description = function, description
-
-    def __call__(self, *args: Any, **params: Any) -> Any:
-        args = tuple(map(_copy, args))
-        result = self.function(*args, **_copies(params))
-        if result is None:
-            raise TypeError(f"{self.description} returned None. Is a `return` missing?")
-        if hasattr(result, "snapshot") and not any(isinstance(arg, Operand) for arg in args):
-            if result.requires_grad:
-                raise TypeError(
-                    f"{self.description} uses a node that is not one of its inputs, and that "
-                    "node would get no gradient. Pass it as an input, or use its .data."
-                )
-            result = result.snapshot()
-        result = _copy(result)
-        if getattr(result, "dtype", None) == np.bool_:  # booleans would carry no gradient
-            return result.astype(np.result_type(np.float32, *(arg.dtype for arg in args)))
-        return result
-
-
-def _copies(params: Params) -> Params:
-    return {name: deepcopy(v) if isinstance(v, _MUTABLE) else v for name, v in params.items()}
-
-
-def _copy(data: Any) -> Any:
-    return data if isinstance(data, Operand) else as_array(data).copy()[()]

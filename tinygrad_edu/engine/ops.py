@@ -65,7 +65,8 @@ arctan = Builtin("arctan", np.arctan, lambda grad, out, x: grad / (1 + x * x), o
 
 def _sigmoid(x: Any, minimum: Any = np.minimum) -> Any:
     e = np.exp(minimum(x, 40.0))  # σ(40) already rounds to 1, and exp cannot overflow
-    return e / (1 + e)
+    e /= 1 + e
+    return e
 
 
 # Near 1, `1 - out` magnifies the last bit of `out`. So floats take NumPy's too, and not `math`'s.
@@ -192,6 +193,8 @@ def zero_wins(factor: Any, product: Any) -> Any:
         return _zero_wins(factor, product) if has_nan(product) else product
     if isinstance(product, _NUMBERS) and product == product:
         return product
+    if type(product) is float:
+        return 0.0 if factor == 0 else product
     return _zero_wins(factor, product)
 
 

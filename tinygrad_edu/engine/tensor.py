@@ -10,7 +10,7 @@ from . import ops
 from .arrays import FLOATS, NUMBERS, as_array, as_float, snapshot
 from .graph import gradients, order
 from .matmul import matmul
-from .methods import ArrayMethods
+from .methods import ArrayMethods, instead
 from .node import Node, in_place, read_only
 from .op import Function, Op, Operand, Params
 from .recording import mode
@@ -64,6 +64,11 @@ class Tensor(Node, ArrayMethods):
     def __init__(
         self, data: Any, requires_grad: bool = False, label: str = "", dtype: Any = None
     ) -> None:
+        if not isinstance(requires_grad, int | np.bool_) or requires_grad not in (False, True):
+            raise TypeError(
+                f"The second argument is requires_grad, True or False, but got {requires_grad!r}. "
+                "Put the numbers in one list, and give a label by keyword."
+            )
         array = as_array(data)
         if dtype is None:
             dtype = np.float64 if requires_grad and array.dtype == bool else array.dtype
@@ -234,6 +239,9 @@ class Tensor(Node, ArrayMethods):
     __iadd__, __isub__, __imul__ = _in_place(ops.add), _in_place(ops.sub), _in_place(ops.mul)
     __itruediv__, __ipow__ = _in_place(ops.div), _in_place(ops.power)
     __imatmul__ = _in_place(matmul)
+
+    view, clamp = instead("Use .reshape(...)."), instead("Use .clip(low, high).")
+    numpy, unsqueeze = instead("Use .data."), instead("Index with None, as in t[:, None].")
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(

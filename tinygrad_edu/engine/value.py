@@ -11,6 +11,7 @@ import numpy as np
 from . import ops
 from .arrays import NUMBERS, as_array, as_float, shape_of
 from .graph import gradients, order
+from .methods import instead
 from .node import Node, in_place
 from .op import Function, Op, Params
 from .recording import mode
@@ -19,6 +20,7 @@ from .tensor import Tensor
 
 _new = object.__new__
 _sweeping = Lock()
+_OWN_OP = "For an op of your own, write Op(name, forward, rule)."
 
 
 @cache
@@ -99,6 +101,7 @@ class Value(Node):
 
     # Up to two inputs, `_a` and `_b` (None for a plain number), and their data, `_x` and `_y`.
     # Slots in place of tuples halve a graph's memory and the garbage collector's work.
+    # `_seen` and `_total` are scratch space for sweep.py.
     __slots__ = ("_a", "_b", "_seen", "_total", "_x", "_y", "grad", "result")
     _a: Any
     _b: Any
@@ -111,7 +114,9 @@ class Value(Node):
     params: Params = {}  # noqa: RUF012
     _contents = ("_data", "grad")
 
-    def __init__(self, data: Any, label: str = "") -> None:
+    def __init__(self, data: Any, label: str = "", *others: Any) -> None:
+        if others or not isinstance(label, str):
+            raise TypeError(f"A Value takes one number and a text label. {_OWN_OP}")
         self._data = data if type(data) is float else _as_float(data)
         self.grad = 0.0
         self.label = label
@@ -133,13 +138,14 @@ class Value(Node):
 
     def backward(self) -> None:
         """Add this value's gradient to the `.grad` of every leaf that it was made from."""
-        if _sweeping.acquire(False):  # the quick way has room for one pass at a time
-            try:
-                return sweep(self, Value)
-            finally:
-                _sweeping.release()
-        for node, grad in gradients(order(self), 1.0).items():
-            node.receive(grad)
+        if not _sweeping.acquire(False):  # another pass is running, and `sweep` has room for one
+            for node, grad in gradients(order(self), 1.0).items():
+                node.receive(grad)
+            return
+        try:
+            sweep(self, Value)  # the same as that loop, but quicker
+        finally:
+            _sweeping.release()
 
     def assign(self, data: Any) -> None:
         self._data = data if type(data) is float else _number(data)
@@ -198,6 +204,8 @@ class Value(Node):
         leaf = Value(0.0, self.label)
         leaf.assign(self._data)
         return leaf
+
+    _prev, _op, _backward = instead("Use .inputs."), instead("Use .op."), instead(_OWN_OP)
 
     def __eq__(self, other: object) -> Any:
         # Identity between Values, so that `v in nodes` finds the node and not its number.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from ..engine import Tensor, quick
 from ..engine.matmul import upstream_matmul
@@ -17,7 +18,12 @@ from .module import Module, positive_count
 
 def _linear(x: Any, w: Any, b: Any = None) -> Any:
     net = quick.product_with_transpose(x, w)
-    return net if b is None else net + b
+    if b is None:
+        return net
+    if type(b) is type(net) is ndarray and b.dtype is net.dtype and b.ndim == 1:
+        net += b  # spares an array
+        return net
+    return net + b
 
 
 def _weight_rule(grad: Any, out: Any, x: Any, w: Any, b: Any = None) -> Any:

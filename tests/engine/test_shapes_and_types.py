@@ -196,6 +196,7 @@ def test_data_as_users_bring_it(data, dtype):
         lambda x: stack([x[0], 1]),
         lambda x: x.sum().relu().step() + x.mean(),
         lambda x: np.logaddexp(x, 0),
+        np.diag,
     ],
 )
 def test_a_number_never_changes_the_dtype(f):
@@ -242,6 +243,8 @@ def test_an_array_of_values_stays_one():
     w = np.array([Value(1.0), Value(2.0)])
     np.exp(np.array([[3.0, 4.0]]) @ w * w[0] - 11).sum().backward()
     assert [v.grad for v in w] == [14, 4]
+    np.std(list(w)).backward()
+    assert [v.grad for v in w] == [13.5, 4.5]
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,10 @@ class _Call:
                 args[position] = _map(self._variable, args[position])
             out = f(*args, **kwargs)
             if out is None or isinstance(out, dict):
-                raise TypeError(f"The function must return a number or an array, not {out!r}.")
+                raise TypeError(
+                    f"The function must return a number or an array, not {type(out).__name__}. "
+                    "For hessian, its argument too must be a number or an array."
+                )
             out = gathered(out)
             self.out = out if isinstance(out, Tensor) else Tensor.apply(identity, [out], {})
         chosen = tuple(args[position] for position in positions)

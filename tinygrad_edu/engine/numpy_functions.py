@@ -116,6 +116,12 @@ def _picking(function: Function) -> Function:
     return call
 
 
+def _diag(v: Any, k: int = 0) -> Any:
+    if v.ndim > 1:
+        return np.diagonal(v, k)
+    return getitem(concatenate([[False], v]), np.diag(np.arange(1, len(v) + 1), k))  # 0 elsewhere
+
+
 def _hstack(tup: Any) -> Any:
     parts = [np.atleast_1d(part) for part in tup]
     return concatenate(parts, axis=0 if parts[0].ndim == 1 else 1)
@@ -182,7 +188,7 @@ DIFFERENTIABLE: dict[Any, Function] = {
     np.dot: dot,
     np.outer: lambda a, b: reshape(a, shape=(-1, 1)) * reshape(b, shape=(1, -1)),
     np.trace: lambda a, offset=0: total(np.diagonal(a, offset), axis=-1),
-    np.diag: lambda v: np.diagonal(v) if v.ndim > 1 else ops.where(np.eye(len(v)) > 0, v, 0.0),
+    np.diag: _diag,
     np.copy: ops.identity,
     np.reshape: lambda a, shape: reshape(a, shape=as_shape(shape)),
     np.broadcast_to: lambda array, shape: broadcast_to(array, shape=as_shape(shape)),

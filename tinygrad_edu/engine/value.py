@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from math import isfinite
+from operator import ge, gt, le, lt
 from threading import Lock
 from typing import Any
 
@@ -88,6 +89,14 @@ def _unary(op: Op) -> Function:
     return method
 
 
+def _comparison(op: Op, on_floats: Function) -> Function:
+    def method(a: Any, b: Any) -> Any:
+        x, y = a._data, b._data if type(b) is Value else b
+        return on_floats(x, y) if type(x) is float and type(y) in (float, int) else op(a, b)
+
+    return method
+
+
 class Value(Node):
     """A number that records the ops applied to it.
 
@@ -130,6 +139,8 @@ class Value(Node):
     __iadd__, __isub__ = in_place(ops.add, __add__), in_place(ops.sub, __sub__)
     __imul__, __itruediv__ = in_place(ops.mul, __mul__), in_place(ops.div, __truediv__)
     __ipow__ = in_place(ops.power, __pow__)
+    __lt__, __le__ = _comparison(ops.less, lt), _comparison(ops.less_equal, le)
+    __gt__, __ge__ = _comparison(ops.greater, gt), _comparison(ops.greater_equal, ge)
     __neg__, __abs__ = _unary(ops.neg), _unary(ops.absolute)
     exp, log, log1p = _unary(ops.exp), _unary(ops.log), _unary(ops.log1p)
     sqrt, sin, cos = _unary(ops.sqrt), _unary(ops.sin), _unary(ops.cos)
@@ -204,6 +215,9 @@ class Value(Node):
         leaf = Value(0.0, self.label)
         leaf.assign(self._data)
         return leaf
+
+    def conjugate(self) -> "Value":
+        return self  # np.var asks for it, on a list of Values
 
     _prev, _op, _backward = instead("Use .inputs."), instead("Use .op."), instead(_OWN_OP)
 

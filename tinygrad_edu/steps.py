@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .batches import Batches
-from .engine import Node, Tensor, Value
+from .engine import Node, Tensor, Value, graph
+from .nn.module import ParameterName
 from .optim import Optimizer
 
 
@@ -19,6 +20,7 @@ class EngineSteps:
     ) -> None:
         self.loss_fn, self.optimizer, self.batches = loss_fn, optimizer, batches
         self.on_values = all(isinstance(p, Value) for p in optimizer.params)
+        self.has_checked = False
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
         """Take steps `start` up to `stop` of a plan, and write down their losses."""
@@ -52,6 +54,13 @@ class EngineSteps:
             )
         if not loss.requires_grad:
             require_gradient([])
+        if self.on_values and not self.has_checked:
+            # A Value's gradient is never None, and a batch may rightly reach no parameter at
+            # all, as under a hinge loss. Reaching only another network's is the mistake.
+            reached = set(graph.order(loss))
+            if any(isinstance(node.label, ParameterName) for node in reached):
+                require_gradient([p for p in self.optimizer.params if p in reached])
+            self.has_checked = True
         return loss
 
 

@@ -212,6 +212,13 @@ def test_coef_and_network_cannot_drift_apart(tmp_path):
     assert_array_equal(model.coef_, other.coef_)
 
 
+def test_a_loss_set_after_the_fit_waits_for_the_next_fit():
+    model = briefly_fitted(MLPClassifier, X, THREE)
+    before = model.loss_of(model.network_(X), THREE).item()
+    model.set_params(loss="squared_error")
+    assert model.loss_of(model.network_(X), THREE).item() == before
+
+
 def test_an_unfitted_model_says_so():
     for attempt in (lambda: LinearUnit().coef_, lambda: MLPClassifier().loss_of([0.0], 0)):
         with pytest.raises(NotFittedError):

@@ -111,24 +111,28 @@ class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
     ) -> None:
         self._keep(locals())
 
+    def _learn_outputs(self, y: np.ndarray) -> None:
+        super()._learn_outputs(y)
+        self._sigmoid_outputs = self.loss == "squared_error"  # fixed until the next fit
+
     def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
         network = super()._hypothesis(features, dtype)
-        return nn.Sequential(*network, nn.Sigmoid()) if self.loss == "squared_error" else network
+        return nn.Sequential(*network, nn.Sigmoid()) if self._sigmoid_outputs else network
 
     def _loss(self, output: Any, t: Any, reduction: str) -> Any:
-        if self.loss == "squared_error":
+        if self._sigmoid_outputs:
             return nn.squared_error(output, t, reduction)
         if self.n_outputs_ == 1:
             return nn.binary_cross_entropy_with_logits(output, t, reduction)
         return nn.cross_entropy(output, t, reduction)
 
     def _targets(self, y: Any) -> np.ndarray:
-        softmax = self.loss == "cross_entropy" and self.n_outputs_ > 1
+        softmax = self.n_outputs_ > 1 and not self._sigmoid_outputs
         return self._labels(y) if softmax else super()._targets(y)
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        if not isinstance(self.network_[-1], nn.Sigmoid):
+        if not self._sigmoid_outputs:
             return super()._scores(X)
         net = self._outputs(X, slice(-1))
         # The softmax of log y is y / Σ y: the outputs, scaled to add up to 1.

@@ -15,7 +15,7 @@ class Batches:
     """Samples `X` and targets `y`, taken `batch_size` rows at a time."""
 
     def __init__(self, X: Any, y: Any, batch_size: int | None, shuffle: bool, rng: Any) -> None:
-        self.X, self.y = as_array(X), as_array(y)
+        self.X, self.y = (np.asarray(as_array(data), order="C") for data in (X, y))
         if not self.X.ndim or not self.y.ndim or not len(self.X):
             raise ValueError(
                 f"X and y need one row for each sample, but have shapes {self.X.shape} and "
@@ -44,4 +44,4 @@ class Batches:
         """Copies of the rows of X and y for one step of a plan."""
         epoch, batch = divmod(step, self.per_epoch)
         rows = plan[epoch, batch * self.size : (batch + 1) * self.size]
-        return self.X[rows], self.y[rows]
+        return self.X.take(rows, 0), self.y.take(rows, 0)

@@ -25,17 +25,17 @@ class EngineSteps:
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
         """Take steps `start` up to `stop` of a plan, and write down their losses."""
         wrap = _as_values if self.on_values else Tensor.constant
+        optimizer = self.optimizer
         for step in range(start, stop):
             x, y = self.batches.take(plan, step)
             loss = self.loss(wrap(x, "x"), wrap(y, "t"))
-            self.optimizer.zero_grad()
-            try:
-                loss.backward()
-                require_gradient([p.peek_grad() for p in self.optimizer.params])
-                self.optimizer.step()
-            finally:
-                self.optimizer.zero_grad()
+            optimizer.zero_grad()
+            loss.backward()
+            if optimizer.params[0].peek_grad() is None:
+                require_gradient([p.peek_grad() for p in optimizer.params])
+            optimizer.step()
             losses[step] = loss.item()
+        optimizer.zero_grad()
 
     def refresh(self) -> None:
         """Called after the user's code has run, and may have changed anything."""
@@ -47,7 +47,7 @@ class EngineSteps:
                 f"loss_fn returned a {type(loss).__name__}. Return the loss as a Value or a "
                 "Tensor, without .item() or .data."
             )
-        if math.prod(loss.shape) != 1:
+        if loss.shape and math.prod(loss.shape) != 1:
             raise ValueError(
                 f"loss_fn returned shape {loss.shape}, but a loss is one number. "
                 "Take its .sum() or .mean()."

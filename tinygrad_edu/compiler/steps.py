@@ -66,8 +66,8 @@ class CompiledSteps:
         self._read_samples()
 
     def _read_samples(self) -> None:
-        self.X = np.ascontiguousarray(self.batches.X, self.code.steps[0].x.dtype)
-        self.y = np.ascontiguousarray(self.batches.y, self.code.steps[0].y.dtype)
+        self.X = np.asarray(self.batches.X, self.code.steps[0].x.dtype)
+        self.y = np.asarray(self.batches.y, self.code.steps[0].y.dtype)
 
     def refresh(self) -> None:
         self.stale = True

@@ -1,45 +1,27 @@
 """Weights on disk, as safetensors files with PyTorch's key names. Loading one runs no code."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..files import FilePath, write_whole
 from .module import Module
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "tinygrad_edu_format"
 
 
-def save(module: Module, path: str | os.PathLike[str]) -> None:
+def save(module: Module, path: FilePath) -> None:
     """Write the module's `state_dict`. If that fails, a file already at `path` stays whole."""
     from safetensors.numpy import save as encode  # imported late, to keep our own import quick
 
     _require_module(module, "save")
     arrays = {name: np.asarray(data, order="C") for name, data in module.state_dict().items()}
-    contents = encode(arrays, metadata={_VERSION_KEY: str(FORMAT_VERSION)})
-
-    # The new file takes the old one's place in a single rename, once all of it is on the disk.
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {target.parent} to save in. Create it first.")
-    if target.is_dir():
-        raise IsADirectoryError(f"{target} is a folder. Name a file, such as net.safetensors.")
-    draft = target.with_name(f".{os.urandom(8).hex()}.saving")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, encode(arrays, metadata={_VERSION_KEY: str(FORMAT_VERSION)}))
 
 
-def load(module: Module, path: str | os.PathLike[str]) -> None:
+def load(module: Module, path: FilePath) -> None:
     """Give the module the weights in a file, ours or PyTorch's. If that fails, nothing changes.
 
     The file holds numbers only, so build the module as it was built before it was saved.
@@ -47,7 +29,7 @@ def load(module: Module, path: str | os.PathLike[str]) -> None:
     from safetensors import SafetensorError, safe_open
 
     _require_module(module, "load")
-    path = os.fspath(path)
+    path = os.path.expanduser(path)
     open(path, "rb").close()  # Python says more clearly than safetensors why a path won't open
     try:
         with safe_open(path, framework="numpy") as file:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..engine import numpy_functions
 from ..engine.methods import ArrayMethods
-from ..engine.op import Builtin, Op, Params, as_data
+from ..engine.op import Builtin, Op, Params
+from ..engine.operands import as_data
 from ..engine.shape_ops import ARRAY
 
 BOOL, FLOAT32, FLOAT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)

@@ -9,9 +9,7 @@ from collections.abc import Callable, Sequence
 from math import isfinite
 from typing import Any
 
-from .operands import OnCopies, Operand, as_data, copies, prepare
-
-__all__ = ["BUILTINS", "Builtin", "Function", "Op", "Operand", "Params", "as_data"]
+from .operands import OnCopies, Operand, copies, prepare
 
 Function = Callable[..., Any]
 Params = dict[str, Any]

@@ -1,10 +1,12 @@
 """How a linear model tunes itself: SciPy's L-BFGS, fed with the engine's gradients."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
+from threadpoolctl import ThreadpoolController
 
 from ..engine import Tensor
 from ..nn.layers import linear
@@ -12,6 +14,15 @@ from .problem import LossCurve, Problem, chunks
 
 _MOST_ITERATIONS = 1000
 _MOST_FEATURES_TO_DECORRELATE = 2000
+
+
+@cache
+def _scipys_blas() -> ThreadpoolController:
+    """SciPy's wheel has a BLAS of its own. Taking turns with NumPy's, the idle threads of each
+    spin in the other's way, and a fit takes many times as long."""
+    pools = ThreadpoolController()
+    paths = [pool["filepath"] for pool in pools.info()]
+    return pools.select(filepath=[path for path in paths if "scipy.libs" in path])
 
 
 def minimise(
@@ -45,9 +56,15 @@ def minimise(
 
     start = np.concatenate([p.snapshot().ravel() for p in parameters], dtype=float)
     options = {"maxiter": iterations, "gtol": tolerance, "ftol": rounding}
-    result = optimize.minimize(
-        loss_and_gradient, start, method="L-BFGS-B", jac=True, callback=callback, options=options
-    )
+    with _scipys_blas().limit(limits=1):
+        result = optimize.minimize(
+            loss_and_gradient,
+            start,
+            method="L-BFGS-B",
+            jac=True,
+            callback=callback,
+            options=options,
+        )
     place(result.x)
     if not result.nit:
         after_step(float(result.fun))
@@ -103,7 +120,7 @@ def _even_basis(problem: Problem, curvature: float) -> Tensor | None:
         hessian = sum(part.T @ part for part in parts) / samples
         hessian[np.diag_indices(features)] += np.maximum(problem.l2[0] / curvature, 1e-10)
         lower = np.linalg.cholesky(hessian)
-        basis = linalg.solve_triangular(lower, np.eye(features), lower=True)
+        basis = np.linalg.inv(lower)
     else:
         return None
     return Tensor.constant(basis.astype(X.dtype))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,18 @@ from ..optim import Optimizer
 from ..training import train
 
 _NUMBERS_PER_CHUNK = 2**20
+_BLAS_BOUND = 20_000_000
 _SECONDS_BEFORE_BAR = 2.0
 
 
-def worth_compiling(steps: int, work: int) -> bool:
-    """What `compile="auto"` means, for a fit of `steps` steps of `work` multiplications each."""
-    return False
+def worth_compiling(steps_in_all: int, steps_in_call: int, work: int) -> bool:
+    """What `compile="auto"` means. It depends on the job alone, so that results repeat.
+
+    Compiling takes as long as some 1,500 uncompiled steps, and each call of `train` records the
+    step anew, for the price of 50. From `_BLAS_BOUND` multiplications a step, little is gained.
+    """
+    pays = steps_in_all >= 1500 and steps_in_call >= 50 and work < _BLAS_BOUND
+    return pays and find_spec("llvmlite") is not None
 
 
 def linear_layers(network: nn.Sequential) -> list[nn.Linear]:
@@ -74,9 +81,9 @@ class Problem:
 
     def descend(self, optimizer: Optimizer, epochs: int, of_about: int = 0) -> list[float]:
         """Run the training loop. `of_about` is the likely length of a fit that takes many runs."""
-        steps = max(epochs, of_about) * self.steps_per_epoch
+        steps = (max(epochs, of_about) * self.steps_per_epoch, epochs * self.steps_per_epoch)
         work = self.batch_size * sum(layer.weight.size for layer in self.layers)
-        compile = worth_compiling(steps, work) if self.compile == "auto" else bool(self.compile)
+        compile = worth_compiling(*steps, work) if self.compile == "auto" else bool(self.compile)
         options = (epochs, self.batch_size, self.shuffle, self.rng, compile)
         return train(self.batch_loss, optimizer, self.X, self.t, *options).loss
 

@@ -6,6 +6,7 @@ Each row first checks that both sides compute the same thing. Where a peer has s
 matter (threads, fused optimisers, unrolling), the fastest counts.
 """
 
+import compileall
 import random
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import time
 import tracemalloc
 import warnings
 from functools import partial
+from pathlib import Path
 
 import micrograd.engine
 import micrograd.nn
@@ -208,6 +210,7 @@ def estimators():
 
 def imports():
     code = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+    compileall.compile_dir(Path(tg.__file__).parent, quiet=1)  # as pip does when it installs
     runs = [[float(python(code.format(m))) for m in ("tinygrad_edu", "numpy")] for _ in range(15)]
     report("`import tinygrad_edu`", "`import numpy`", *np.min(runs, axis=0), 1 / 1.5)
 

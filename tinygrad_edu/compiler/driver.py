@@ -13,6 +13,7 @@ from .memory import Place
 # run(memory, X, y, plan, losses, start, stop, samples, stop_if_not_finite) -> the first step that
 # it could not take, or `stop`.
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 4)
+_ROWS_AHEAD = 4
 _ARGUMENTS = (
     "ptr noalias %memory, ptr %X, ptr %y, ptr %plan, ptr %losses, "
     "i64 %start, i64 %stop, i64 %samples, i64 %stop_if_not_finite"
@@ -58,22 +59,32 @@ def link(module: Module, steps: Sequence[Step]) -> Any:
             for code, condition in zip(steps, fits, strict=False):
                 with module.when(condition):
                     with module.when(new):
-                        _fetch(module, "%X", rows, code.x)
-                        _fetch(module, "%y", rows, code.y)
+                        _fetch(module, "%X", rows, left, code.x)
+                        _fetch(module, "%y", rows, left, code.y)
                     for function in code.functions:
                         module.do(f"call void @{function}(ptr %memory)")
                     _finish(module, code, step)
     return machine_code(module.text(), _SIGNATURE)
 
 
-def _fetch(module: Module, data: str, rows: str, batch: Place) -> None:
-    """batch = data[rows]"""
+def _fetch(module: Module, data: str, rows: str, left: str, batch: Place) -> None:
+    """batch = data[rows], where `left` rows remain in this epoch."""
     item, row_shape = batch.dtype.itemsize, batch.shape[1:]
     if not (row_bytes := item * math.prod(row_shape)):
         return
-    with module.loop(batch.shape[0]) as i:
+
+    def start_of(i: Any) -> str:
         row = module.value(f"load i64, ptr {module.pointer(0, (i, 8), base=rows)}")
-        source = module.pointer(0, (row, row_bytes), base=data)
+        return module.pointer(0, (row, row_bytes), base=data)
+
+    with module.loop(batch.shape[0]) as i:
+        # Shuffled rows are seldom in the cache, so ask for a later one now.
+        later = [module.value(f"add i64 {i}, {_ROWS_AHEAD}"), module.value(f"sub i64 {left}, 1")]
+        coming = start_of(module.call("i64", "llvm.smin.i64", *(("i64", n) for n in later)))
+        for offset in {*range(0, min(row_bytes, 512), 64), min(row_bytes, 512) - 1}:
+            line = ("ptr", module.pointer(offset, base=coming))
+            module.call("void", "llvm.prefetch.p0", line, ("i32", 0), ("i32", 3), ("i32", 1))
+        source = start_of(i)
         target = module.pointer(batch.offset, (i, batch.strides[0]))
         if batch.is_dense(first_axis=1):
             arguments = ("ptr", target), ("ptr", source), ("i64", row_bytes), ("i1", "false")

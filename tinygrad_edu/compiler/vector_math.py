@@ -33,32 +33,43 @@ def _polynomial(x: Vector, coefficients: Sequence[Any]) -> Any:
     return _polynomial(x * x, [*pairs, *coefficients[2 * len(pairs) :]])
 
 
-def _split_exp(x: Vector, limit: float) -> tuple[Vector, Vector]:
-    """An integer n and a small p, with eˣ = 2ⁿ(1 + p), for x clamped to ±limit."""
-    x = (x > limit).select(limit, (x < -limit).select(-limit, x))
-    magic = x.lift(1.5 * 2.0 ** _FORMATS[x.kind].nmant)  # adding it rounds to a whole number
-    shifted = multiply_add(x, 1 / math.log(2), magic)
-    n = shifted - magic
+def _power_of_two(x: Vector, factor: float, biases: int = 1) -> tuple[Vector, Vector]:
+    """n = round(x × factor): as a float, and as a float's biased exponent, in the low bits."""
+    format = _FORMATS[x.kind]
+    magic = 1.5 * 2.0**format.nmant + biases * (format.maxexp - 1)  # the sum has no fraction
+    shifted = multiply_add(x, factor, magic)
+    return shifted - magic, shifted.reinterpreted()
+
+
+def _as_exponent(bits: Vector, kind: str) -> Vector:
+    return (bits << _FORMATS[kind].nmant).reinterpreted()
+
+
+def _clamped(x: Vector, limit: float) -> Vector:
+    x = (x < -limit).select(-limit, x)  # written so that a NaN passes
+    return (x > limit).select(limit, x)
+
+
+def _expm1_of_rest(x: Vector, n: Vector) -> Vector:
+    """The p in eˣ = 2ⁿ(1 + p), by Taylor's series."""
     r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
     taylor = [1 / math.factorial(k) for k in range(2, 8 if x.kind == "float" else 14)]
-    p = multiply_add(r * r, _polynomial(r, taylor), r)
-    return shifted.reinterpreted() - magic.reinterpreted(), p
-
-
-def _two_to_the(n: Vector, kind: str) -> Vector:
-    return ((n + (_FORMATS[kind].maxexp - 1)) << _FORMATS[kind].nmant).reinterpreted()
+    return multiply_add(r * r, _polynomial(r, taylor), r)
 
 
 def exp(x: Vector) -> Vector:
-    n, p = _split_exp(x, limit=110 if x.kind == "float" else 760)
-    half = n >> 1  # 2ⁿ itself may be out of range where the result is not
-    return (1 + p) * _two_to_the(half, x.kind) * _two_to_the(n - half, x.kind)
+    x = _clamped(x, 110 if x.kind == "float" else 760)
+    n, whole = _power_of_two(x, 1 / math.log(2), biases=2)
+    _, half = _power_of_two(x, 0.5 / math.log(2))  # 2ⁿ may be out of range where eˣ is not
+    first, second = _as_exponent(half, x.kind), _as_exponent(whole - half, x.kind)
+    return multiply_add(_expm1_of_rest(x, n), first, first) * second
 
 
 def _expm1_up_to_50(x: Vector) -> Vector:
-    n, p = _split_exp(x, limit=50)
-    scale = _two_to_the(n, x.kind)
-    return multiply_add(p, scale, scale - 1)
+    x = _clamped(x, 50)
+    n, bits = _power_of_two(x, 1 / math.log(2))
+    scale = _as_exponent(bits, x.kind)
+    return multiply_add(_expm1_of_rest(x, n), scale, scale - 1)
 
 
 def tanh(x: Vector) -> Vector:

@@ -100,6 +100,12 @@ def test_networks_that_cannot_learn(activation, depth, scale, inputs, kind):
     assert kind in [finding.kind for finding in report.findings], report
 
 
+def test_layers_count_from_zero():
+    assert "In layer 0," in text(diagnose(network(nn.Sigmoid, 1)(1000 * X).sum()))
+    report = text(diagnose(nn.cross_entropy(network(nn.Sigmoid, 9)(X), y)))
+    assert "at layer 8 to" in report and "at layer 0." in report
+
+
 def test_dead_relus():
     net = network(nn.ReLU, 1)
     net[0].bias.data = [-10] * 12 + [0] * 4

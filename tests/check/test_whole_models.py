@@ -55,6 +55,17 @@ def test_a_network_of_values():
     assert report.op == "flipped"
 
 
+def test_a_right_slope_costs_two_runs_and_a_dead_unit_no_ladder():
+    runs = []
+
+    def f(x):
+        runs.append(x)
+        return 1e4 * (x[0].relu() + x[1:].exp().sum())
+
+    assert_gradcheck(f, [-1.5, *np.linspace(0.1, 0.9, 30)])
+    assert len(runs) < 2 * 31 + 6 + 40  # the 40 are those that look for randomness
+
+
 def test_a_network_that_starts_at_zero_is_all_kinks():
     net, loss = classifier(2, 3, 2)
     net[0].weight.data = net[0].bias.data = 0

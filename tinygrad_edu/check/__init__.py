@@ -1,11 +1,12 @@
 """Gradient checks that say what is wrong, and a diagnosis for training that is broken.
 
-To see how a verdict is reached, read `slopes`, `lines` and `compare`, in that order.
+To see how a verdict is reached, read `slopes`, `lines` and `compare`, in that order. For
+`diagnose`, read `diagnosis`, `non_finite` and `flow`.
 """
 
 from .diagnosis import Diagnosis, diagnose
+from .finding import Finding
 from .forms import assert_gradcheck, gradcheck
-from .non_finite import Finding
 from .report import Report
 
 __all__ = ["Diagnosis", "Finding", "Report", "assert_gradcheck", "diagnose", "gradcheck"]

@@ -1,5 +1,6 @@
 """Sort what the user passed into numbers that can be moved, and things that must stay."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ import numpy as np
 from ..engine import Node
 from ..engine.arrays import as_array
 from .lines import OUT_OF_DOMAIN
-from .rules import argument_names
 
 
 @dataclass(eq=False)
@@ -63,6 +63,15 @@ def find_variables(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], list[Varia
     names = argument_names(f)
     names += [f"x{i}" if len(inputs) > 1 else "x" for i in range(len(names), len(inputs))]
     return [visit(item, name) for item, name in zip(inputs, names, strict=False)], variables
+
+
+def argument_names(function: Any) -> list[str]:
+    """The names of a function's positional parameters, as far as they can be known."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # some functions written in C have no signature
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
 def _is_sequence(item: Any) -> bool:

@@ -11,13 +11,12 @@ from ..engine import Node
 from ..engine.arrays import as_array
 from ..engine.op import Function
 from ..engine.shape_ops import gathered, unbroadcast
-from .arguments import Variable, filled, find_variables, movable
+from .arguments import Variable, argument_names, filled, find_variables, movable
 from .compare import KINK, WRONG, compare
 from .lines import Claim, WrongShape, is_elementwise, random_factors
-from .mistakes import name_mistake, name_shape_mistake, worst_element
+from .mistakes import mean_counts, name_mistake, name_shape_mistake
 from .report import Report, index_text, listed
-from .rules import argument_names, mean_counts
-from .wording import BESIDE, coverage, held_note, kink_note, why_undecided
+from .wording import BESIDE, coverage, held_note, kink_note, why_undecided, worst_element
 
 Point = dict[Variable, np.ndarray]
 
@@ -156,6 +155,7 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[Any], rng: Any) -> 
     scale = max(abs(found[np.isfinite(found)]).max(initial=0.0) for found in given.values())
 
     notes: list[str] = []
+    right: list[str] = []
     undecided = None
     for variable in checked:
         name, claim = variable.name, replace(derivation.claim(point, variable), scale=scale)
@@ -177,13 +177,16 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[Any], rng: Any) -> 
             counts = mean_counts([*data, variable.x]) if out.size < variable.x.size or data else {}
             kind, hint = name_mistake(outcome, counts, rng)
             shown = worst_element(outcome, name_of, "f", "your gradient")
-            details = (*shown, hint, BESIDE * outcome.moved, *notes)
+            details = (*shown, hint, BESIDE * outcome.moved)
+            if right:
+                details += (f"Your gradient for {listed(right)} is right.",)
             if len(outcome.elements) < variable.x.size:
                 details += (coverage(outcome, name),)
             return Report("fail", f"your gradient for {name} is wrong.", details, kind=kind)
         if outcome.finding > KINK:
             undecided = undecided or why_undecided(outcome, name_of)
         else:
+            right.append(name)
             notes += [coverage(outcome, name), kink_note(outcome, name_of)]
 
     notes.append(held_note([v for v in given if v not in point]))

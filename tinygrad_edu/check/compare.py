@@ -146,10 +146,10 @@ def _sample(lines: Lines, rng: Any) -> np.ndarray:
     return np.union1d(drawn, [np.argmax(np.where(finite, abs(lines.claimed), 0)), finite.argmin()])
 
 
-def _judge_direction(lines: Lines, direction: np.ndarray) -> int:
+def _judge_direction(lines: Lines, direction: np.ndarray, hasty: bool = False) -> int:
     terms = (lines.claimed * direction)[direction != 0]
     claimed = terms.sum()
-    slopes = lines.along(direction, claimed)
+    slopes = lines.along(direction, claimed, hasty)
     if slopes.edge[0]:
         return EDGE
     # The terms of the slope have random signs, so its usual size is the root of their squares.
@@ -164,12 +164,13 @@ def _judge_direction(lines: Lines, direction: np.ndarray) -> int:
 
 
 def _narrow_down(lines: Lines, direction: np.ndarray, finding: int) -> int:
-    """Halve a direction that shows a fault, until one element is left."""
+    """Halve a direction that shows a fault, until one element is left. The caller tries that."""
     low, high = 0, len(direction)
     while high - low > 1:
         middle, half = (low + high) // 2, np.zeros_like(direction)
         half[low:middle] = direction[low:middle]
-        low, high = (low, middle) if _judge_direction(lines, half) == finding else (middle, high)
+        in_half = _judge_direction(lines, half, hasty=finding == WRONG) == finding
+        low, high = (low, middle) if in_half else (middle, high)
     return low
 
 

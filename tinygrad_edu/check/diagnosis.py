@@ -10,8 +10,9 @@ import numpy as np
 from ..engine import Node
 from ..engine.graph import gradients, order
 from .arguments import find_parameters
-from .flow import find_layers, stuck_units, uneven_depth
-from .non_finite import Finding, data_of, first_in_backward, first_in_forward, zero_times_infinity
+from .finding import Finding, data_of
+from .flow import blocking_step, find_layers, stuck_units, uneven_depth
+from .non_finite import first_in_backward, first_in_forward, zero_times_infinity
 from .report import Readable, counted, listed
 
 
@@ -102,7 +103,7 @@ def _examine(nodes: Sequence[Any], names: dict[Node, str]) -> Iterator[Finding |
         yield from (stuck := list(stuck_units(layers, totals)))
         yield uneven_depth(layers, totals)
         if not stuck and not broken:
-            yield _blocked(nodes, totals)
+            yield blocking_step(nodes, totals)
 
     reached = set(nodes)
     if missed := [node for node in names if node not in reached]:
@@ -114,24 +115,3 @@ def _examine(nodes: Sequence[Any], names: dict[Node, str]) -> Iterator[Finding |
             "They will not learn. Look for a layer that is not called, requires_grad=False, or a "
             ".detach(), .data or no_grad() on the way.",
         )
-
-
-def _blocked(nodes: Sequence[Any], totals: dict[Any, Any]) -> Finding | None:
-    """A step function that stops every gradient, as in squared error on a perceptron."""
-    if any(np.any(totals[node]) for node in nodes if node.op is None):
-        return None
-    for node in reversed(nodes):
-        if node.op is not None and node.op.name in ("step", "sign") and np.any(totals[node]):
-            if not any(np.any(totals[user]) for user in nodes if _bypasses(user, node)):
-                return Finding(
-                    "blocked",
-                    node,
-                    f"Every gradient is 0, because {node.op.name!r} has a slope of 0 everywhere.",
-                    "Train through a sigmoid, or use perceptron_loss.",
-                )
-            break
-    return None
-
-
-def _bypasses(user: Any, step: Any) -> bool:
-    return user is not step and step.sources[0] in set(user.sources)

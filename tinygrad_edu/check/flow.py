@@ -1,4 +1,4 @@
-"""Find where a finite gradient gets lost or blown up: stuck units, and depth."""
+"""Find where a finite gradient gets lost or blown up: stuck units, depth, and steps."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.graph import Totals
-from .non_finite import Finding, title
+from .finding import Finding, title
 from .report import counted
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "softplus")
@@ -15,19 +15,31 @@ SATURATED = 0.01  # of the steepest slope: |net| above 6 for a sigmoid, and 3 fo
 ENOUGH_SAMPLES = 8  # with fewer, a healthy ReLU is often off for all of them
 TOO_UNEVEN = 1e3  # the ratio between the gradients of the first and the last layer
 
-Layers = dict[int, list[Any]]
+REMEDIES = {
+    "dead": "No gradient passes a dead unit. Lower the learning rate, centre the inputs, or start "
+    "the biases at 0 or above.",
+    "saturated": "Hardly any gradient passes there. Scale the inputs and start from smaller "
+    "weights; at the output, use a logits loss.",
+    "vanishing": "Use ReLU or tanh, weights of size about 1/√inputs, fewer layers or skip "
+    "connections.",
+    "exploding": "Start from smaller weights, of size about 1/√inputs, or clip the gradient.",
+}
+
+Layers = list[list[Any]]
 
 
 def find_layers(nodes: Sequence[Any]) -> Layers:
-    """The activations by depth. That of a node is how many lie on the longest path to it."""
+    """The activations, layer by layer. Layer k has k others on the longest path before it."""
     depth: dict[Any, int] = {None: 0}
-    layers: Layers = defaultdict(list)
+    layers: Layers = []
     for node in nodes:
         depth[node] = max([depth[source] for source in node.sources], default=0)
         if node.op is not None and (node.op.name in ACTIVATIONS or _is_bare_product(node)):
-            depth[node] += 1
+            if depth[node] == len(layers):
+                layers.append([])
             layers[depth[node]].append(node)
-    return dict(sorted(layers.items()))
+            depth[node] += 1
+    return layers
 
 
 def _is_bare_product(node: Any) -> bool:
@@ -47,28 +59,19 @@ def stuck_units(layers: Layers, totals: Totals) -> Iterator[Finding]:
     """Saturated sigmoids and dead ReLUs: for each op, the first layer that has too many."""
     for name in ("sigmoid", "tanh", "relu"):
         stuck = []
-        for depth, layer in layers.items():
+        for depth, layer in enumerate(layers):
             if nodes := [node for node in layer if node.op.name == name]:
-                last = depth == len(layers)
+                last = layer is layers[-1]
                 text = _dead(nodes) if name == "relu" else _saturated(nodes, totals, last)
                 stuck += [(depth, nodes[0], text)] if text else []
         if not stuck:
             continue
-        depth, node, text = stuck[0]
-        summary = f"In layer {depth} of {len(layers)}, {title(node)} {text}."
-        summary += f" The same holds in {counted(len(stuck) - 1, 'later layer')}." * (
-            len(stuck) > 1
-        )
-        if name == "relu":
-            remedy = (
-                "Lower the learning rate, centre the inputs, or start the biases at 0 or above."
-            )
-            yield Finding("dead", node, summary, f"No gradient passes a dead unit. {remedy}")
-        else:
-            remedy = (
-                "Scale the inputs and start from smaller weights; at the output, use a logits loss."
-            )
-            yield Finding("saturated", node, summary, f"Hardly any gradient passes there. {remedy}")
+        (depth, node, text), *later = stuck
+        summary = f"In layer {depth}, {title(node)} {text}."
+        if later:
+            summary += f" The same holds in {counted(len(later), 'later layer')}."
+        kind = "dead" if name == "relu" else "saturated"
+        yield Finding(kind, node, summary, REMEDIES[kind])
 
 
 def _saturated(nodes: list[Any], totals: Totals, last: bool) -> str:
@@ -126,28 +129,39 @@ def _unit(node: Any) -> Any:
 
 def uneven_depth(layers: Layers, totals: Totals) -> Finding | None:
     """A gradient that shrinks or grows from layer to layer on its way back."""
-    sizes = {}
-    for depth, layer in layers.items():
-        grads = abs(_joined(totals[node] for node in layer))
-        sizes[depth] = float(grads[np.isfinite(grads)].sum())
-    if len(sizes) < 3 or not sizes[len(sizes)]:
+    grads = [abs(_joined(totals[node] for node in layer)) for layer in layers]
+    sizes = [float(grad[np.isfinite(grad)].sum()) for grad in grads]
+    if len(sizes) < 3 or not sizes[-1]:
         return None
-    first, last = sizes[1], sizes[len(sizes)]
+    first, last, deepest = sizes[0], sizes[-1], len(sizes) - 1
     if last / TOO_UNEVEN <= first <= last * TOO_UNEVEN:
         return None
-    if first == 0 and min(size for size in sizes.values() if size) > last / TOO_UNEVEN:
+    if first == 0 and min(size for size in sizes if size) > last / TOO_UNEVEN:
         return None  # cut off at a stroke, by dead units or zero weights, and not by depth
-    picked = np.unique(np.linspace(1, len(sizes), 6).round().astype(int))
+    picked = np.unique(np.linspace(0, deepest, 6).round().astype(int))
     shown = tuple(f"layer {depth:>3}: Σ|gradient| = {sizes[depth]:.2g}" for depth in picked)
-    change = f"from {last:.2g} at layer {len(sizes)} to {first:.2g} at layer 1"
-    if first < last:
-        remedy = (
-            "Use ReLU or tanh, weights of size about 1/√inputs, fewer layers or skip connections."
-        )
-        return Finding(
-            "vanishing", layers[1][0], f"The gradient vanishes with depth, {change}.", remedy, shown
-        )
-    remedy = "Start from smaller weights, of size about 1/√inputs, or clip the gradient."
-    return Finding(
-        "exploding", layers[1][0], f"The gradient explodes with depth, {change}.", remedy, shown
-    )
+    kind, verb = ("vanishing", "vanishes") if first < last else ("exploding", "explodes")
+    change = f"from {last:.2g} at layer {deepest} to {first:.2g} at layer 0"
+    summary = f"The gradient {verb} with depth, {change}."
+    return Finding(kind, layers[0][0], summary, REMEDIES[kind], shown)
+
+
+def blocking_step(nodes: Sequence[Any], totals: Totals) -> Finding | None:
+    """A step function that stops every gradient, as in squared error on a perceptron."""
+    if any(np.any(totals[node]) for node in nodes if node.op is None):
+        return None
+    for node in reversed(nodes):
+        if node.op is not None and node.op.name in ("step", "sign") and np.any(totals[node]):
+            if not any(np.any(totals[user]) for user in nodes if _bypasses(user, node)):
+                return Finding(
+                    "blocked",
+                    node,
+                    f"Every gradient is 0, because {node.op.name!r} has a slope of 0 everywhere.",
+                    "Train through a sigmoid, or use perceptron_loss.",
+                )
+            break
+    return None
+
+
+def _bypasses(user: Any, step: Any) -> bool:
+    return user is not step and step.sources[0] in set(user.sources)

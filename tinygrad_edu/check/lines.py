@@ -145,7 +145,7 @@ class Lines:
         noise = (self.noise + self.noise_of_x)[elements]
         return measure(change, flat[elements], noise, self.claimed[elements])
 
-    def along(self, direction: np.ndarray, expected: float) -> Slopes:
+    def along(self, direction: np.ndarray, expected: float, hasty: bool = False) -> Slopes:
         """The slope in one direction."""
         flat, moving = self.x.ravel(), direction != 0
         noise = np.array([self.noise + np.linalg.norm(self.noise_of_x[moving])])
@@ -153,4 +153,4 @@ class Lines:
         def change(lines: np.ndarray, steps: np.ndarray) -> np.ndarray:
             return np.array([self._change(flat + steps[0] * direction)])
 
-        return measure(change, np.ones(1), noise, np.array([expected]))
+        return measure(change, np.ones(1), noise, np.array([expected]), hasty)

@@ -1,19 +1,17 @@
-"""Tell which of the usual mistakes a wrong gradient is, and show it on one element.
+"""Tell which of the usual mistakes a wrong gradient is.
 
 A mistake is named only if undoing it makes every element right, at a second point too.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .compare import WRONG, Outcome, compare_elsewhere, judge
+from ..engine.arrays import shape_of
+from .compare import WRONG, Outcome, compare_elsewhere
 from .lines import Claim, Lines, WrongShape, broadcasts, nudged, same
-from .report import index_text, number
-
-MOST_OUTPUTS = 64  # up to here, the entry of the Jacobian that is worst is looked for
 
 
 def name_mistake(outcome: Outcome, counts: Mapping[int, str], rng: Any) -> tuple[str, str]:
@@ -71,6 +69,8 @@ def _factor_hint(factor: float, counts: Mapping[int, str]) -> str:
     inverse = size < 1 and abs(1 / size - round(1 / size)) < 1e-4 / size
     shown = f"{factor:.6g}" + (f" = {'-' * (factor < 0)}1/{1 / size:.0f}" if inverse else "")
     hint = f"It is the right gradient times a constant factor of {shown}."
+    if factor < 0:
+        hint += " So the sign is wrong too."
     for count, meaning in counts.items():
         if count > 1 and abs(max(size, 1 / size) - count) < 1e-4 * count:
             taken = "a sum was taken for a mean" if size > 1 else "a mean was taken for a sum"
@@ -128,46 +128,14 @@ def name_shape_mistake(claim: Claim, error: WrongShape, rng: Any) -> tuple[str, 
     return "shape", hint
 
 
-def worst_element(
-    outcome: Outcome, name_of: Callable[[int], str], out_name: str, who: str
-) -> list[str]:
-    """Lines that show the claimed and the measured number for the element that is worst."""
-    lines, place = outcome.lines, outcome.worst
-    element, upstream = int(outcome.elements[place]), lines.upstream
-    wrong, tested = (outcome.findings == WRONG).sum(), len(outcome.elements)
-    heading = f"Wrong in {wrong:,} of the {tested:,} elements tested. The worst:" * (tested > 1)
-    at = f"at {name_of(element)} = {number(lines.x.flat[element])}"
-
-    # Show a plain derivative where there is one, and not its product with a random upstream.
-    linear = same(lines.claim.gradient(lines.x, 2 * upstream).ravel(), 2 * lines.claimed)
-    divisor, what = 1.0, "the gradient for a random upstream"
-    if linear and upstream.size == 1:
-        divisor, what = upstream.item(), f"∂{out_name}/∂{name_of(element)}"
-    elif linear and lines.claim.elementwise and upstream.size == lines.x.size:
-        divisor = upstream.flat[element]
-        what = f"∂{out_name}{index_text(element, upstream.shape)}/∂{name_of(element)}"
-    elif linear and (entry := _worst_entry(lines, element)):
-        (outcome, output), place = entry, 0
-        what = f"∂{out_name}{index_text(output, upstream.shape)}/∂{name_of(element)}"
-    elif upstream.size == 1:
-        what = f"the gradient for an upstream of {number(upstream.item())}"
-
-    slopes = outcome.slopes
-    slope, gap = slopes.slope[place] / divisor, slopes.gap[place] / divisor
-    measured = f"{number(slope)} ± {slopes.error[place] / abs(divisor):.0e}"
-    if slopes.kink[place]:
-        measured = f"{number(slope - gap / 2)} to the left, {number(slope + gap / 2)} to the right"
-    rows = {who: number(outcome.claimed[place] / divisor), "finite differences": measured}
-    return [heading, f"    {what}, {at}", *(f"      {k:<20}{v}" for k, v in rows.items())]
-
-
-def _worst_entry(lines: Lines, element: int) -> tuple[Outcome, int] | None:
-    if lines.out.size > MOST_OUTPUTS:
-        return None
-    out, rng, entries = lines.claim.f(lines.x), np.random.default_rng(0), []
-    for output, one_hot in enumerate(np.eye(out.size)):
-        row = Lines(lines.claim, out, one_hot.reshape(out.shape))
-        entry = judge(row, np.array([element]), rng)
-        if entry.finding == WRONG:
-            entries.append((entry, output))
-    return max(entries, key=lambda e: abs(e[0].claimed - e[0].slopes.slope)[0], default=None)
+def mean_counts(arrays: Sequence[Any]) -> dict[int, str]:
+    """The numbers by which a mean over these arrays might divide, and what each is."""
+    counts: dict[int, str] = {}
+    shapes = [shape for shape in map(shape_of, arrays) if shape]
+    for shape in shapes:
+        counts.setdefault(shape[0], f"the batch size (the length of an array of shape {shape})")
+    for shape in shapes:
+        counts.setdefault(int(np.prod(shape)), f"the size of an array of shape {shape}")
+        for size in shape[1:]:
+            counts.setdefault(size, f"the length of an axis of an array of shape {shape}")
+    return counts

@@ -1,46 +1,16 @@
-"""Find the op that first made a NaN or an infinity, and say what to do about it."""
+"""Find the op that first made a NaN or an infinity, forward or backward."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..engine.graph import Totals, contribution
 from ..engine.op import Builtin
+from .finding import Finding, data_of, title
 from .lines import broadcasts
+from .remedies import SMALLER, maker_of, remedy_for
 from .report import index_text, number
-
-LOGITS_LOSS = "Pass the logits to binary_cross_entropy_with_logits, which cannot saturate."
-SMALLER = "The numbers have grown too large. Lower the learning rate, or scale the inputs."
-
-
-@dataclass
-class Finding:
-    """One thing that `diagnose` found: its `kind`, the `node` that shows it, and what to do."""
-
-    kind: str
-    node: Any
-    summary: str
-    remedy: str
-    shown: tuple[str, ...] = ()
-
-    @property
-    def op(self) -> str | None:
-        return self.node.op.name if self.node.op else None
-
-    def paragraphs(self) -> list[str]:
-        return [self.summary, *(f"    {line}" for line in self.shown), self.remedy]
-
-
-def data_of(node: Any) -> Any:
-    return node.result if node.op else node.snapshot()
-
-
-def title(node: Any) -> str:
-    if node.op is None:
-        return repr(str(node.label)) if node.label else "a leaf"
-    return repr(node.op.name) + (f" ({node.label})" if node.label else "")
 
 
 def _finite(data: Any) -> bool:
@@ -88,7 +58,7 @@ def _is_mask(node: Any, position: int) -> bool:
 
 def _infinite_divisor(node: Any) -> Any:
     """In log(e / Σe), the 0 that log is given may come of an overflow in the sum."""
-    source = _behind(node, 0) if node.op.name == "log" else None
+    source = maker_of(node, 0) if node.op.name == "log" else None
     if source is None or source.op.name != "div" or not np.isinf(source.operands[1]).any():
         return None
     divisor = source.sources[1]
@@ -156,58 +126,7 @@ def _made_by(node: Any, bad: Any) -> Finding:
     summary = f"{title(node)} made the first {number(value)} of the forward pass"
     summary += f", at element {place}." if place else "."
     kind = "nan" if np.isnan(value) else "inf"
-    return Finding(kind, node, summary, _remedy(node, values), _shown(node, values))
-
-
-def _behind(node: Any, position: int) -> Any:
-    """The node that made an operand, looking through ops that only add or move numbers."""
-    passing = ("index", "reshape", "transpose", "identity", "stack", "sub", "add", "neg", "sum")
-    source = node.sources[position]
-    while source is not None and source.op is not None and source.op.name in passing:
-        source = next(s for s in source.sources if s is not None)
-    return source if source is not None and source.op is not None else None
-
-
-def _made_from(node: Any, position: int) -> str:
-    if (source := _behind(node, position)) is None:
-        return ""
-    if source.op.name == "div" and _made_from(source, 1) == "exp":  # written out by hand
-        return "sigmoid" if source.sources[0] is None else "softmax"
-    return source.op.name
-
-
-def _remedy(node: Any, values: Sequence[Any]) -> str:
-    name, x = node.op.name, values[0]
-    if not isinstance(node.op, Builtin):
-        return "Look in this op for a division by 0, an overflow, or an input outside its domain."
-    if name == "binary_cross_entropy":
-        return f"A probability is 0 or 1, as from a saturated sigmoid. {LOGITS_LOSS}"
-    if name in ("log", "log1p") and 0 <= x + (name == "log1p") < 1e-30:
-        return {
-            "sigmoid": f"This is the log of a saturated sigmoid. {LOGITS_LOSS}",
-            "softmax": "This is the log of a softmax that rounded to 0. Pass the logits to "
-            "cross_entropy, or use log_softmax.",
-            "exp": "This is the log of exponentials that rounded to 0. Use logsumexp.",
-        }.get(_made_from(node, 0), "log(0) is −inf. Keep its input above 0.")
-    if name in ("log", "log1p", "sqrt", "pow") and x < 0 and (name != "pow" or values[1] % 1):
-        return f"The input is outside the domain of {name}. Check its sign, or clip it."
-    if name in ("exp", "expm1"):
-        limit = 88 if np.asarray(node.result).dtype == np.float32 else 709
-        return (
-            f"exp overflows above {limit}. Use logsumexp, softmax, softplus or sigmoid, which "
-            "never form the large number, or a loss that takes logits."
-        )
-    if name == "div" and values[1] == 0 and _made_from(node, 1) == "exp":
-        return "Every exponential in the divisor rounded to 0. Use softmax or logsumexp."
-    if (name == "div" and values[1] == 0) or (name == "pow" and x == 0 and values[1] < 0):
-        return "This is a division by 0. Add a small number to the divisor, or avoid it by where."
-    if name in ("sqrt", "pow") and x == 0:
-        return "A root is infinitely steep at 0. Add a small number under it: sqrt(x + 1e-12)."
-    if name == "mean" and not np.size(x):
-        return "This is the mean of no numbers. Is the batch or the selection empty?"
-    if not all(map(_finite, values)):
-        return "An infinite input gave ∞ − ∞ or 0 × ∞. Mask with where, and not a whole row."
-    return SMALLER
+    return Finding(kind, node, summary, remedy_for(node, values), _shown(node, values))
 
 
 def _contributions(node: Any, upstream: Any) -> Iterator[tuple[int, Any]]:
@@ -249,7 +168,7 @@ def first_in_backward(nodes: Sequence[Any], totals: Totals) -> Finding | None:
         f"for input {position}{index_text(element, np.shape(grad))}."
     )
     kind = "nan" if np.isnan(value) else "inf"
-    return Finding(kind, node, summary, _remedy(node, values), _shown(node, values))
+    return Finding(kind, node, summary, remedy_for(node, values), _shown(node, values))
 
 
 def _local(node: Any, position: int) -> Any:

@@ -4,7 +4,6 @@ Behind saturated units, a wrong rule changes the whole gradient by less than the
 with an upstream of ordinary size, it has nowhere to hide.
 """
 
-import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,21 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import shape_of
 from ..engine.graph import contribution
 from ..engine.op import Builtin, Op, Params
-from .compare import (
-    EDGE,
-    KINK,
-    RANDOM,
-    WRONG,
-    Outcome,
-    compare,
-    compare_elsewhere,
-)
+from .arguments import argument_names
+from .compare import EDGE, KINK, RANDOM, WRONG, Outcome, compare, compare_elsewhere
 from .lines import Claim, WrongShape, is_elementwise
-from .mistakes import name_mistake, name_shape_mistake, worst_element
+from .mistakes import mean_counts, name_mistake, name_shape_mistake
 from .report import Report, index_text, number
+from .wording import worst_element
 
 MOST_ELEMENTS = 20_000  # of one use of a built-in elementwise op
 
@@ -202,19 +194,6 @@ def _try(edge: Edge, survey: Survey, rng: Any, moved: bool) -> Outcome | None:
     return outcome
 
 
-def mean_counts(arrays: Sequence[Any]) -> dict[int, str]:
-    """The numbers by which a mean over these arrays might divide, and what each is."""
-    counts: dict[int, str] = {}
-    shapes = [shape for shape in map(shape_of, arrays) if shape]
-    for shape in shapes:
-        counts.setdefault(shape[0], f"the batch size (the length of an array of shape {shape})")
-    for shape in shapes:
-        counts.setdefault(int(np.prod(shape)), f"the size of an array of shape {shape}")
-        for size in shape[1:]:
-            counts.setdefault(size, f"the length of an axis of an array of shape {shape}")
-    return counts
-
-
 def _input_name(edge: Edge) -> str:
     """What the rule calls this input, as `x` in `lambda grad, out, x: ...`."""
     if len(edge.operands) <= len(edge.op.rules):
@@ -223,15 +202,6 @@ def _input_name(edge: Edge) -> str:
         if edge.position < len(names) and edge.op.name not in ("stack", "concatenate"):
             return names[edge.position]
     return "x" if len(edge.op.rules) == 1 and edge.position == 0 else f"x{edge.position}"
-
-
-def argument_names(function: Any) -> list[str]:
-    """The names of a function's positional parameters, as far as they can be known."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):  # some functions written in C have no signature
-        return []
-    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
 def _where(node: Any, position: int) -> str:

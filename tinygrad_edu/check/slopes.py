@@ -48,20 +48,28 @@ class Slopes:
         return self.distance(claimed) <= self.error + agree * (abs(self.slope) + abs(self.gap))
 
 
-def measure(change: Change, x: np.ndarray, noise: np.ndarray, claimed: np.ndarray) -> Slopes:
+def measure(
+    change: Change, x: np.ndarray, noise: np.ndarray, claimed: np.ndarray, hasty: bool = False
+) -> Slopes:
     """The slopes of lines that start at `x`, where the function has a rounding error of `noise`.
 
     The slope that is `claimed` never sways a measurement. It only ends the work early: most
-    claims are right, and three short steps show it.
+    claims are right, and a few short steps show it. If `hasty`, they may also show it wrong.
     """
     size, found = np.where(np.isfinite(x), abs(x), 0.0), Slopes(len(x))
-    lines = np.arange(len(x))
-    for longest in (1e-3 + 1e-7 * size, 1e-6 + 1e-9 * size):  # the second, for kinks close by
+    short = 1e-6 + 1e-9 * size  # stays clear of kinks close by
+    lines = np.flatnonzero(~_confirmed_by_one_step(change, short, noise, claimed, found))
+    if not len(lines):
+        return found
+    negligible = max(1e-9, 1e-8 * _finite(abs(claimed), 0.0).max())  # as for a dead unit's weight
+    for longest in (1e-3 + 1e-7 * size, short):
         claim, steps = claimed[lines], longest[lines] / RATIO ** np.arange(3.0)[:, None]
         flat = _climb(change, lines, steps, noise[lines], claim, found)
         miss = (abs(claimed - found.slope) + abs(found.gap) + found.error)[lines]
         rounding = np.minimum(found.rounding[lines], SHARP / 10 * abs(claim))  # a cautious bound
-        done = (miss <= AGREE * abs(claim) + rounding) | (flat & (claim == 0) & (miss < 1e-9))
+        done = (miss <= AGREE * abs(claim) + rounding) | (flat & (claim == 0) & (miss < negligible))
+        if hasty:
+            done |= (found.sharp & (found.distance(claimed) > 10 * found.error))[lines]
         left = ~(done & np.isfinite(claim))
         lines, miss = lines[left], miss[left]
         if not len(lines):
@@ -72,6 +80,18 @@ def measure(change: Change, x: np.ndarray, noise: np.ndarray, claimed: np.ndarra
         lines = lines[np.argsort(-suspicion, kind="stable")[:MOST_LADDERS]]
     _climb(change, lines, _ladder(size[lines]), noise[lines], claimed[lines], found)
     return found
+
+
+def _confirmed_by_one_step(
+    change: Change, h: np.ndarray, noise: np.ndarray, claimed: np.ndarray, found: Slopes
+) -> np.ndarray:
+    """The central difference, into `found`. No wrong claim matches it to six digits by luck."""
+    lines = np.arange(len(h))
+    right, left = change(lines, h) / h, change(lines, -h) / -h
+    found.slope[:], found.rounding[:] = (right + left) / 2, 4 * noise / h
+    found.error[:] = abs(right - left) + found.rounding
+    size = abs(found.slope)
+    return (abs(claimed - found.slope) <= AGREE * size) & (found.error < SHARP / 10 * size)
 
 
 def _ladder(size: np.ndarray) -> np.ndarray:

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from .arguments import Variable
-from .compare import BESIDE_KINK, EDGE, KINK, NOT_FINITE, RANDOM, ROUNDING, Outcome
-from .report import counted, listed, number
+import numpy as np
 
+from .arguments import Variable
+from .compare import BESIDE_KINK, EDGE, KINK, NOT_FINITE, RANDOM, ROUNDING, WRONG, Outcome, judge
+from .lines import Lines, same
+from .report import counted, index_text, listed, number
+
+MOST_OUTPUTS = 64  # up to here, the entry of the Jacobian that is worst is looked for
 BESIDE = "Your point is on a kink, which hides the mistake, so this is from a point beside it."
 
 
@@ -72,3 +76,48 @@ def coverage(outcome: Outcome, of: str) -> str:
 def held_note(held: Sequence[Variable]) -> str:
     names = listed(variable.name for variable in held)
     return f"Not checked: {names}, which f does not let move (labels or indices?)." * bool(held)
+
+
+def worst_element(
+    outcome: Outcome, name_of: Callable[[int], str], out_name: str, who: str
+) -> list[str]:
+    """Lines that show the claimed and the measured number for the element that is worst."""
+    lines, place = outcome.lines, outcome.worst
+    element, upstream = int(outcome.elements[place]), lines.upstream
+    wrong, tested = (outcome.findings == WRONG).sum(), len(outcome.elements)
+    heading = f"Wrong in {wrong:,} of the {tested:,} elements tested. The worst:" * (tested > 1)
+    at = f"at {name_of(element)} = {number(lines.x.flat[element])}"
+
+    # Show a plain derivative where there is one, and not its product with a random upstream.
+    linear = same(lines.claim.gradient(lines.x, 2 * upstream).ravel(), 2 * lines.claimed)
+    divisor, what = 1.0, "the gradient for a random upstream"
+    if linear and upstream.size == 1:
+        divisor, what = upstream.item(), f"∂{out_name}/∂{name_of(element)}"
+    elif linear and lines.claim.elementwise and upstream.size == lines.x.size:
+        divisor = upstream.flat[element]
+        what = f"∂{out_name}{index_text(element, upstream.shape)}/∂{name_of(element)}"
+    elif linear and (entry := _worst_entry(lines, element)):
+        (outcome, output), place = entry, 0
+        what = f"∂{out_name}{index_text(output, upstream.shape)}/∂{name_of(element)}"
+    elif upstream.size == 1:
+        what = f"the gradient for an upstream of {number(upstream.item())}"
+
+    slopes = outcome.slopes
+    slope, gap = slopes.slope[place] / divisor, slopes.gap[place] / divisor
+    measured = f"{number(slope)} ± {slopes.error[place] / abs(divisor):.0e}"
+    if slopes.kink[place]:
+        measured = f"{number(slope - gap / 2)} to the left, {number(slope + gap / 2)} to the right"
+    rows = {who: number(outcome.claimed[place] / divisor), "finite differences": measured}
+    return [heading, f"    {what}, {at}", *(f"      {k:<20}{v}" for k, v in rows.items())]
+
+
+def _worst_entry(lines: Lines, element: int) -> tuple[Outcome, int] | None:
+    if lines.out.size > MOST_OUTPUTS:
+        return None
+    out, rng, entries = lines.claim.f(lines.x), np.random.default_rng(0), []
+    for output, one_hot in enumerate(np.eye(out.size)):
+        row = Lines(lines.claim, out, one_hot.reshape(out.shape))
+        entry = judge(row, np.array([element]), rng)
+        if entry.finding == WRONG:
+            entries.append((entry, output))
+    return max(entries, key=lambda e: abs(e[0].claimed - e[0].slopes.slope)[0], default=None)

@@ -98,7 +98,7 @@ def plots() -> Iterator[tuple[str, plt.Axes]]:
         return (w[0] ** 2 + 10 * w[1] ** 2) / 2
 
     paths = {}
-    for lr in (0.03, 0.18):
+    for lr in (0.03, 0.15, 0.21):
         path = paths[f"η = {lr}"] = [np.array([-4.0, 1.5])]
         for _ in range(30):
             path.append(path[-1] - lr * grad(valley)(path[-1]))

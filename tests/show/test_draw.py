@@ -1,12 +1,14 @@
 """What `draw` shows, read back from its SVG."""
 
+import re
+
 import numpy as np
 import pytest
 
 from tests.show import examples
 from tests.show.examples import T, X, arrows, boxes, chain, neuron, texts
 from tinygrad_edu import Op, Tensor, Value, nn, stack, where
-from tinygrad_edu.show import draw, style
+from tinygrad_edu.show import draw, explain, style
 
 PARAMETER, INPUT, RESULT = (style.BOXES[k]["fillcolor"] for k in ("parameter", "input", "result"))
 
@@ -112,8 +114,42 @@ def test_mazurs_network_is_whole_and_at_most_three_times_as_wide_as_high(error):
 
 def test_neurons_and_layers_are_framed_and_named():
     shown = texts(drawn(nn.squared_error(examples.mazur_mlp()(X), T)))
-    counts = [shown.count(name) for name in ("layers.1", "neurons.0", "w.1", "y0 = σ(net)")]
-    assert counts == [1, 2, 4, 2]
+    counts = [shown.count(name) for name in ("layers.1", "neurons.0", "w1", "y0 = σ(net)")]
+    assert counts == [1, 2, 4, 2] and shown.count("net = b + Σ w·x") == 4
+
+
+def test_a_neurons_sum_has_the_inputs_and_weights_as_local_derivatives():
+    y = examples.mazur_mlp().layers[0]([Value(x) for x in X])
+    labels = sorted(arrow["label"] for arrow in arrows(drawn(y[0] * y[1], digits=2)))
+    into_sums = ["1", "0.05", "0.1", "0.15", "0.2", "1", "0.05", "0.1", "0.25", "0.3"]
+    assert list(filter(None, labels)) == sorted([*into_sums, "0.24", "0.24", "0.59", "0.6"])
+
+
+def test_a_lone_neuron_keeps_its_products():
+    y = nn.MLP(2, [1], rng=0)([Value(1.0, "x0"), Value(2.0, "x1")])
+    assert {"w0·x0", "w1·x1"} <= set(texts(draw(y)))
+
+
+def test_a_sequentials_frames_count_layers_as_deltas_does():
+    shown = texts(draw(examples.mazur_sequential()(X)))
+    assert sorted(line for line in shown if line.startswith("layer")) == ["layer 0", "layer 1"]
+
+
+def test_unlabelled_arrays_have_the_names_that_explain_gives_them():
+    v = Tensor([1.0, 2.0, 3.0], requires_grad=True, label="v")
+    loss = ((Tensor([0.0, 1.0, 5.0]) - v) ** 2).sum()
+    picture = drawn(loss)
+    assert {"v1", "v2 = v1 − v", "2·v2"} <= set(texts(picture))
+    assert "v2 = v1 − v" in str(explain(loss))
+    assert (PARAMETER, "v") in [box[:2] for box in boxes(picture)]
+
+
+@pytest.mark.parametrize("f", [lambda x, y: (x + y) * x**2, lambda x, y: x**2 * (y + x)])
+def test_the_arrows_of_a_shared_node_do_not_cross(f):
+    lines = [arrow["d"] for arrow in arrows(drawn(f(Value(3.0, "x"), Value(-1.0, "y"))))]
+    points = [np.array(re.findall(r"([-\d.]+),([-\d.]+)", line), float) for line in lines]
+    left = sorted(points, key=lambda line: line[0, 0])[:3]  # those from x and y
+    assert list(np.argsort([p[0, 1] for p in left])) == list(np.argsort([p[-1, 1] for p in left]))
 
 
 def test_two_networks_with_the_same_names_get_frames_of_their_own():
@@ -132,7 +168,7 @@ def test_small_tensors_show_their_numbers_and_other_ops_their_rule():
 def test_a_million_numbers_are_summed_up():
     x = Tensor(np.linspace(-1, 2, 1_000_000).reshape(1000, 1000), requires_grad=True, label="x")
     found = boxes(drawn((x**2).sum()))
-    assert (INPUT, "x", "shape (1000, 1000)", "−1 … 2", "grad −2 … 4") in found
+    assert (PARAMETER, "x", "shape (1000, 1000)", "−1 … 2", "grad −2 … 4") in found
 
 
 def test_a_chain_of_100_000_ops_is_cut_and_says_how_much_is_missing():
@@ -155,6 +191,10 @@ def test_a_network_folds_into_neurons_and_then_into_layers():
     assert texts(drawn(y)).count("7 parameters") == 7
     assert {"24 parameters", "42 parameters"} <= set(texts(draw(y, max_nodes=10)))
     assert "Folded" in draw(y).svg and "Folded" not in draw(y, max_nodes=300).svg
+
+
+def test_a_network_too_tall_for_a_slide_is_folded():
+    assert "Folded" in draw(nn.MLP(2, [4, 4, 1], rng=0)([1.0, 2.0])).svg
 
 
 def test_the_samples_of_a_batch_fold_together():

@@ -130,6 +130,23 @@ def test_the_other_models_have_delta_t_minus_y(model):
         assert f"t = {target}" in texts(draw_network(model, x[3], target))
 
 
+@pytest.mark.parametrize(
+    ("model", "classes", "formula"),
+    [
+        (models.LinearUnit, 2, "½ Σ (t − y)²"),
+        (models.MLPRegressor, 2, "½ Σ (t − y)²"),
+        (models.Perceptron, 2, "Σ (step(net) − t)·net"),
+        (models.LogisticRegression, 2, "−t log σ(y) − (1 − t) log(1 − σ(y))"),
+        (models.SoftmaxRegression, 2, "−Σ t log softmax(y)"),
+        (models.MLPClassifier, 3, "−Σ t log softmax(y)"),
+    ],
+)
+def test_a_models_loss_is_stated_as_a_formula(model, classes, formula):
+    x, t = SAMPLES.to_numpy(), np.arange(6) * classes // 6
+    model = model(learning_rate=0.01, epochs=3, random_state=0).fit(x, t)
+    assert f"E = {formula} = " in str(deltas(model, x[0], t[0]))
+
+
 def test_wide_and_deep_networks_are_elided():
     layers = [part for i in range(9) for part in (nn.Linear(50, 50, rng=i), nn.Tanh())]
     net, x = nn.Sequential(*layers), np.linspace(-1, 1, 50)

@@ -55,7 +55,9 @@ def test_labels_are_kept_as_typed_in_pdf(tmp_path):
 
 
 def test_control_characters_and_endless_labels_leave_the_svg_valid():
-    shown = texts(draw(Value(1.0, "a\x00\n\nb") * Value(2.0, "z" * 50_000) * Value(3.0, 7)))
+    numbered = Value(3.0)
+    numbered.label = 7
+    shown = texts(draw(Value(1.0, "a\x00\n\nb") * Value(2.0, "z" * 50_000) * numbered))
     assert {r"a\x00\n\nb", "z" * 79 + "…", "7"} <= set(shown)
 
 

@@ -53,6 +53,11 @@ def test_a_diverged_run_can_be_plotted(ax):
     assert np.isfinite(ax.lines[0].get_ydata()).sum() == 2
 
 
+def test_a_short_log_scale_has_ticks_between_its_powers_of_ten(ax):
+    plot_loss(np.geomspace(2, 0.05), ax, log=True)
+    assert {"0.05", "0.1", "0.2", "0.5", "1", "2"} <= {t.get_text() for t in ax.get_yticklabels()}
+
+
 def linear(scale, bias):
     layer = nn.Linear(2, 1)
     layer.weight.data, layer.bias.data = scale, bias
@@ -74,28 +79,28 @@ class OfValues(nn.Module):
 
 
 @pytest.mark.parametrize(
-    "model",
+    ("model", "line"),
     [
-        linear(4, -6),
-        linear(0.5, -0.25),  # a linear unit, which aims at 0 and 1
-        nn.Sequential(linear(4, -6), nn.Sigmoid()),
-        value_neuron("sigmoid"),
-        value_neuron("tanh"),
-        OfValues(),
-        lambda x: x[:, 0] + x[:, 1] > 1.5,
-        lambda x: x @ [[0, 1], [0, 1]] + [1.5, 0],
-        models.LinearUnit().fit(POINTS, AND),
+        (linear(4, -6), ["output = 0"]),
+        (linear(0.5, -0.25), ["output = 0.5"]),  # a linear unit, which aims at 0 and 1
+        (nn.Sequential(linear(4, -6), nn.Sigmoid()), ["output = 0.5"]),
+        (value_neuron("sigmoid"), ["output = 0.5"]),
+        (value_neuron("tanh"), ["output = 0"]),
+        (OfValues(), ["output = 0"]),
+        (lambda x: x[:, 0] + x[:, 1] > 1.5, []),
+        (lambda x: x @ [[0, 1], [0, 1]] + [1.5, 0], []),
+        (models.LinearUnit().fit(POINTS, AND), ["output = 0.5"]),
     ],
 )
-def test_the_boundary_is_where_the_model_changes_its_mind(ax, model):
+def test_the_boundary_is_where_the_model_changes_its_mind(ax, model, line):
     assert plot_boundary(model, POINTS, AND, ax=ax, resolution=30) is ax
     assert_allclose(outlines(ax).sum(axis=1), 1.5, atol=0.03)
-    assert legend(ax) == ["0", "1"]
+    assert legend(ax) == ["0", "1", *line]
 
 
 def test_small_logits_are_not_taken_for_probabilities_and_a_threshold_can_be_given(ax):
     plot_boundary(linear(0.1, 0.4), POINTS, AND[::-1], ax=ax, resolution=10)
-    assert "output 0" in ax.get_legend().get_title().get_text() and len(ax.collections) == 3
+    assert "output = 0" in legend(ax) and len(ax.collections) == 3
     plot_boundary(linear(1, 0), POINTS, ax=ax, threshold=0.7, resolution=10)
     assert_allclose(outlines(ax).sum(axis=1), 0.7)
 
@@ -129,6 +134,42 @@ def test_a_diverging_path_leaves_the_picture(ax):
     path = [[(-2.0) ** k, 1.0] for k in range(1000)] + [[np.inf, np.nan]]
     plot_descent(lambda w: w[0] ** 2, path, ax).figure.savefig(io.BytesIO())
     assert ax.get_xlim()[1] < 20
+
+
+def valley(w):
+    return ((w[0] - 1) ** 2 + 10 * w[1] ** 2) / 2
+
+
+def descent(eta):
+    return [1, 0] + [-4, 1.5] * (1 - eta * np.array([1, 10])) ** np.arange(41)[:, None]
+
+
+def minimum(ax):
+    return next(line.get_xydata() for line in ax.lines if line.get_marker() == "+")
+
+
+def test_a_slow_path_is_shown_with_its_minimum_unless_a_window_is_given(ax):
+    plot_descent(valley, descent(0.005), ax)
+    assert_allclose(minimum(ax), [[1, 0]], atol=1e-3)
+    assert ax.get_xlim()[1] > 1
+    plot_descent(valley, descent(0.005), ax, window=((-4, -2), (0, 3)))
+    assert (ax.get_xlim(), ax.get_ylim()) == ((-4, -2), (0, 3))
+    with pytest.raises(ValueError, match="left, right"):
+        plot_descent(valley, descent(0.005), ax, window=(-4, -2, 0, 3))
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda w: w[0] ** 2 - w[1] ** 2, lambda w: (-w.sum()).softplus(), lambda w: w[0] ** 2]
+)
+def test_no_minimum_is_marked_where_there_is_no_single_one(ax, loss):
+    assert not minimum(plot_descent(loss, [[1, 0.1], [0.5, 0.2], [0.2, 0.4]], ax)).size
+
+
+def test_a_path_that_slowly_diverges_is_cut_and_says_so(ax):
+    plot_descent(valley, {"swings": descent(0.19), "large": descent(0.205)}, ax)
+    # 11.25 · 1.05²ᵏ first passes twice the starting loss of 19.25 at k = 13.
+    assert legend(ax) == ["swings", "large, diverges\n(13 of 40 steps shown)"]
+    assert len(ax.lines[0].get_xdata()) == 41 and ax.get_ylim()[1] < 5
 
 
 @pytest.mark.parametrize("mazur", [examples.mazur_mlp, examples.mazur_sequential])

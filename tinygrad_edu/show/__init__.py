@@ -4,8 +4,9 @@ None of them changes any `.data` or `.grad`.
 """
 
 from .boundary import plot_boundary
-from .curves import plot_descent, plot_gradient_flow, plot_loss
+from .curves import plot_gradient_flow, plot_loss
 from .delta_table import DeltaTable, deltas
+from .descent import plot_descent
 from .drawing import draw
 from .explanation import Explanation, explain
 from .network import draw_network

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.tensor import as_tensor
 from . import style
+from .text import number
 
+LARGEST_DRAWN = 1e100  # matplotlib's own arithmetic overflows on the axis of a diverged run
+BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}  # for a legend
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvP*X<>"
 
@@ -23,6 +25,20 @@ def prepared(ax: Any, xlabel: str, ylabel: str) -> Any:
     ax.tick_params(labelsize=11)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def log_scale(ax: Any) -> None:
+    """A logarithmic y axis. Where powers of ten alone would be too few, it has more ticks."""
+    from matplotlib import ticker
+
+    ax.set_yscale("log")
+    low, high = ax.get_ylim()
+    if high < 1000 * low:
+        within_a_decade = high < 10 * low
+        ticks = ticker.AutoLocator() if within_a_decade else ticker.LogLocator(subs=(1, 2, 5))
+        ax.yaxis.set_major_locator(ticks)
+        ax.yaxis.set_major_formatter(lambda y, _: number(y, 6))
+        ax.yaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def colour(i: int) -> str:
@@ -57,11 +73,6 @@ def by_name(one_or_many: Any) -> Mapping[Any, Any]:
     if not one_or_many:
         raise ValueError("There is nothing to plot: the dict is empty.")
     return one_or_many
-
-
-def plain(data: Any) -> np.ndarray:
-    """The numbers in arrays, DataFrames, nodes or lists of them."""
-    return np.array(as_tensor(data).snapshot(), dtype=float)
 
 
 def grid_around(points: np.ndarray, margin: float, resolution: int) -> tuple[np.ndarray, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from ..engine import Tensor, no_grad
 from ..nn.module import positive_count
 from . import axes, style
-from .layers import ends_unbounded, forward, in_fitted_order
+from .networks import ends_unbounded, forward, in_fitted_order, plain
 
 _MOST_CLASSES = 20
 
@@ -25,11 +25,11 @@ def plot_boundary(
 
     `model` is anything with `predict`, an `nn` module, or a function of a Tensor with one point
     in each row. Of several outputs the largest wins. One output gives the second class
-    where it is above `threshold`. That is 0.5 for a probability, the targets' midpoint for an
-    output that imitates them, and otherwise 0; the legend says which.
+    where it is above `threshold`. By default that is 0.5 for a probability, the targets' midpoint
+    for an output that imitates them, and otherwise 0; the legend says which.
     """
     X = in_fitted_order(model, X)
-    points = axes.plain(X)
+    points = plain(X)
     if points.ndim != 2 or points.shape[1] != 2 or not len(points):
         raise ValueError(
             f"X must have two features in each row, but has shape {points.shape}. "
@@ -40,7 +40,7 @@ def plot_boundary(
     labels = None if y is None else _labels(y, len(points))
     xs, ys = axes.grid_around(points, 0.12, max(2, positive_count("resolution", resolution)))
     everywhere = np.concatenate([np.column_stack([xs.ravel(), ys.ravel()]), points])
-    outputs, title = _outputs(model, everywhere), "class"
+    outputs, chosen = _outputs(model, everywhere), None
     known = [] if labels is None else np.unique(labels).tolist()
     if outputs.shape[1] > 1:
         count = outputs.shape[1]
@@ -60,11 +60,8 @@ def plot_boundary(
         )
     else:
         if threshold is None:
-            threshold = _threshold(model, outputs, outputs[xs.size :, 0], labels)
-        classes, title = (
-            known if len(known) == 2 else [0, 1],
-            f"class, split at\noutput {threshold:g}",
-        )
+            threshold = chosen = _threshold(model, outputs, outputs[xs.size :, 0], labels)
+        classes = known if len(known) == 2 else [0, 1]
         scores = np.column_stack([np.full(len(outputs), float(threshold)), outputs])
     classes = classes + [label for label in known if label not in classes]
     if len(classes) > _MOST_CLASSES:
@@ -83,8 +80,12 @@ def plot_boundary(
         handles.append(ax.scatter(*members.T, s=size, linewidths=0.6, zorder=3, **look))
     if labels is None:
         ax.scatter(*points.T, s=size, color=style.MUTED, edgecolors="white", zorder=3)
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    axes.add_legend(ax, handles, classes, title=title, markerscale=(60 / size) ** 0.5, **place)
+    if chosen is not None:
+        handles += ax.plot([], [], color=style.INK, linewidth=1.4)
+        classes.append(f"output = {chosen:g}")
+    axes.add_legend(
+        ax, handles, classes, title="class", markerscale=(60 / size) ** 0.5, **axes.BESIDE
+    )
     return ax
 
 
@@ -121,7 +122,7 @@ def _outputs(model: Any, points: Any, method: str = "predict") -> np.ndarray:
             points = pandas.DataFrame(points, columns=model.feature_names_in_)
         outputs = np.asarray(getattr(model, method)(points))
     elif callable(model):
-        outputs = axes.plain(forward(model, points))
+        outputs = plain(forward(model, points))
     else:
         raise TypeError("Write plot_boundary(model, X, y), with a model, a module or a function.")
     if outputs.shape[:1] != (len(points),):

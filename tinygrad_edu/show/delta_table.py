@@ -11,7 +11,7 @@ from ..engine.recording import switched
 from ..engine.tensor import as_tensor
 from ..nn.module import positive_count
 from . import text
-from .layers import SIGN, Layer, Pass, numbers_of
+from .layers import SIGN, Layer, Pass, as_list, numbers_of
 
 # f′(net), written with y = f(net) where the lectures do
 _SLOPES: dict[str, tuple[str, Function]] = {
@@ -138,7 +138,7 @@ def _recursion(run: Pass) -> list[np.ndarray]:
 
 def _through_activation(layer: Layer, error: np.ndarray) -> np.ndarray:
     """An activation with no formula here, such as softmax, is left to the engine."""
-    nets = dict.fromkeys(layer.net if isinstance(layer.net, list) else [layer.net])
+    nets = dict.fromkeys(as_list(layer.net))
     with switched("recording", True):
         output = as_tensor(layer.output)
     nodes = order(output, lambda node: () if node in nets else node.sources)

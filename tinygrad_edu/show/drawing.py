@@ -5,21 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import ops
+from ..check.report import counted
 from ..engine.graph import gradients, order
-from ..nn.module import ParameterName, positive_count
+from ..nn.module import positive_count
 from . import edges, legend, style, text
-from .layout import Layout, module_title
-from .notation import Text
+from .layout import Layout
+from .names import module_title
 from .outline import Box, Outline
 from .picture import Picture
-from .roles import find_parameters, lecture_names, split_path
+from .roles import find_parameters
 from .style import cell, span
-from .symbols import Symbol, as_symbol, named
-
-_LONGEST_FORMULA = 24  # characters
-_MOST_TERMS = 6
-_UNNAMED = "(…)"
+from .titles import Titles, op_title
 
 
 def draw(
@@ -42,9 +38,9 @@ def draw(
     >>> "grad 6" in draw(y).svg
     True
 
-    `parameters` lists the leaves to mark as parameters. By default they are those that a module
-    owns, and those labelled like w0, θ or b. A graph of more than `max_nodes` boxes is folded, or
-    else cut, and the picture says so.
+    `parameters` lists the leaves to mark as parameters. By default they are the Tensors that need
+    a gradient, and the Values that a module owns or that are labelled like w0, θ or b. A graph of
+    more than `max_nodes` boxes is folded, or else cut, and the picture says so.
     """
     edges.require_node(node, "draw")
     outline = Outline(node, positive_count("max_nodes", max_nodes))
@@ -53,10 +49,9 @@ def draw(
 
 class _Drawing:
     def __init__(self, outline: Outline, parameters: Iterable[Any] | None, digits: int) -> None:
-        self.outline, self.digits, self.write = outline, digits, Text(digits)
+        self.outline, self.digits, self.titles = outline, digits, Titles(outline, digits)
         leaves = [node for node in outline.nodes if node.op is None]
         self.parameters = find_parameters(leaves) if parameters is None else set(parameters)
-        self.lecture_names = lecture_names(outline.inputs, outline.groups)
         self.values = edges.leaf_values(outline.inputs)
         self.shows_rules = False
         # Leaves may hold gradients from an earlier graph, so only results tell if backward() ran.
@@ -115,61 +110,12 @@ class _Drawing:
                     return ["A leaf's .grad is not this pass's alone: see zero_grad()."]
         return []
 
-    # --- Names ---
-
-    def label(self, node: Any) -> str:
-        if not node.label:
-            return self.lecture_names.get(node, "")
-        in_frame = isinstance(node.label, ParameterName) and node in self.outline.groups
-        return text.shortened(text.printable(split_path(node.label)[1] if in_frame else node.label))
-
-    def symbol(self, node: Any, data: Any, depth: int = 0) -> Symbol:
-        """A node by its label. An unlabelled one is spelt out, down to `depth` more ops."""
-        if self.label(node):
-            return named(self.label(node), data)
-        if depth and node.op is not None and len(self.outline.terms(node)) <= _MOST_TERMS:
-            formula = self.formula(node, depth - 1)
-            if _UNNAMED not in self.write(formula):
-                return formula
-        return named(_UNNAMED, data)
-
-    def formula(self, node: Any, depth: int) -> Symbol:
-        terms = self.outline.terms(node)
-        if len(terms) == len(node.operands):
-            return edges.forward_formula(node, lambda n, data: self.symbol(n, data, depth))
-        parts = []
-        for consumer, position in terms:
-            source, data = self.outline.inputs[consumer][position], consumer.operands[position]
-            parts.append(as_symbol(data) if source is None else self.symbol(source, data, depth))
-        return Symbol("terms", [part for part in parts if not part.equals(0)], node.result)
-
-    def title(self, node: Any) -> str:
-        if node.op is None:
-            return self.label(node)
-        written = self.short_formula(node) or _op_title(node)
-        if node.op is ops.add and len(terms := self.outline.terms(node)) > _MOST_TERMS:
-            user, position = terms[0]  # Python's sum() starts from a bare 0, which is no term
-            zero = self.outline.inputs[user][position] is None and user.operands[position] == 0
-            written += f" of {len(terms) - bool(zero):,} terms"
-        return f"{self.label(node)} = {written}" if self.label(node) else written
-
-    def short_formula(self, node: Any) -> str:
-        """How a result was made, if that is short and says more than the name of its op."""
-        for depth in (1, 0) if len(self.outline.terms(node)) <= _MOST_TERMS else ():
-            formula = self.formula(node, depth)
-            written = self.write(formula).replace(f"({_UNNAMED}, ", "(…, ")
-            unnamed = [arg.params.get("name") == _UNNAMED for arg in formula.args]
-            vague = all(unnamed) or (any(unnamed) and (depth or formula.head == "terms"))
-            if len(written) <= _LONGEST_FORMULA and not vague:
-                return written
-        return ""
-
     # --- Boxes ---
 
-    def node_lines(self, node: Any, title: str | None = None) -> list[str]:
-        title = self.title(node) if title is None else title
+    def node_lines(self, node: Any) -> list[str]:
+        title = self.titles.title(node)
         value = self.values[node] if node.op is None else node.result
-        lines = [span(title, 15, bold=True)] if title else []
+        lines = [span(title, 15, bold=True)]
         if node.shape:
             lines.append(span(f"shape {node.shape}", 12, style.MUTED))
         rows = {"value": value, "grad": self.grad(node)}
@@ -198,15 +144,15 @@ class _Drawing:
         """What a box of several nodes says."""
         nodes, first, last = box.nodes, box.nodes[0], box.nodes[-1]
         if box.kind == "left out":
-            return [span("⋯", 15, bold=True), span(text.counted(len(nodes), "more node"), 14)]
+            return [span("⋯", 15, bold=True), span(counted(len(nodes), "more node"), 14)]
         if box.kind == "module":
             title, nodes = module_title(box.group[-1]), [n for n in nodes if n.op is None]
-            count = text.counted(sum(np.size(n.snapshot()) for n in nodes), "parameter")
+            count = counted(sum(np.size(n.snapshot()) for n in nodes), "parameter")
         elif first.op is None:
-            title = " … ".join(dict.fromkeys([self.label(first), self.label(last)])) or "inputs"
-            count = text.counted(len(nodes), "leaf node")
+            title = " … ".join(dict.fromkeys(map(self.titles.name, (first, last)))) or "inputs"
+            count = counted(len(nodes), "leaf node")
         else:
-            title, count = _op_title(first), text.counted(len(nodes), "node")
+            title, count = op_title(first), counted(len(nodes), "node")
         lines = [span(title, 15, bold=True), span(count, 12, style.MUTED)]
         if box.kind == "alike":
             data = [node.result if node.op else self.values[node] for node in nodes]
@@ -242,21 +188,4 @@ class _Drawing:
             return text.number(np.ravel(local)[0], self.digits)
         if local is not None and np.size(local) <= 2:
             return text.numbers(local, self.digits)
-
-        def name(given: Any, data: Any) -> Symbol:
-            if self.label(given):
-                return self.symbol(given, data)
-            if given is node:
-                return named("out", data)
-            unnamed = [n for n in self.outline.inputs[node] if n is not None and not self.label(n)]
-            place = next(i for i, n in enumerate(unnamed, 1) if n is given)
-            return named(f"in{place}" if unnamed[1:] else "in", data)
-
-        upstream = named("grad", np.ones(node.shape)[()]) if local is None else None
-        return text.shortened(self.write(edges.rule_formula(node, position, name, upstream)), 40)
-
-
-def _op_title(node: Any) -> str:
-    signs = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "pow": "power"}
-    name = node.op.name
-    return text.shortened(text.printable(signs.get(name, name)))
+        return self.titles.rule(node, position, whole=local is None)

@@ -1,24 +1,37 @@
 """Run one sample through a network, and read off every neuron's net, y and δ."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .. import nn
-from ..engine import Node, Tensor, Value
+from ..engine import Node, Tensor
 from ..engine.arrays import as_array
-from ..engine.graph import gradients, order
+from ..engine.graph import order
 from ..engine.op import Function
 from ..engine.recording import switched
-from ..engine.shape_ops import stack
 from ..engine.tensor import as_tensor
-from ..nn.layers import Activation, linear
+from ..nn.layers import Activation
 from ..nn.neurons import ACTIVATIONS
+from .networks import (
+    gradients_of,
+    in_fitted_order,
+    is_plain,
+    network_and_loss,
+    of_plain_neurons,
+    parts_of,
+    plain,
+)
 
 SIGN = "δ = −∂E/∂net"
 SQUARED_ERROR = "½ Σ (t − y)²"
+_LOSSES = {
+    SQUARED_ERROR: {"sub", "pow", "mul"},
+    "Σ (step(net) − t)·net": {"step", "sub", "mul"},
+    "−t log σ(y) − (1 − t) log(1 − σ(y))": {"binary_cross_entropy_with_logits"},
+    "−Σ t log softmax(y)": {"cross_entropy"},
+}
 
 
 @dataclass
@@ -36,92 +49,39 @@ class Layer:
         return " / ".join(dict.fromkeys(self.activations))
 
 
-def is_estimator(net: Any) -> bool:
-    return hasattr(net, "loss_of")
-
-
-def network_and_loss(net: Any, loss: Function | None) -> tuple[Any, Function | None]:
-    """An estimator stands for its network and, unless another is given, its own loss."""
-    if not is_estimator(net):
-        return net, loss
-    if not hasattr(net, "network_"):
-        raise ValueError(f"This {type(net).__name__} has no network yet. Call fit first.")
-    return net.network_, loss or net.loss_of
-
-
-def in_fitted_order(model: Any, x: Any) -> Any:
-    """A DataFrame's columns, or a Series' entries, in the order that a model was fitted on."""
-    names = list(getattr(model, "feature_names_in_", []))
-    if not names or not hasattr(x, "keys") or not all(isinstance(k, str) for k in x.keys()):  # noqa: SIM118
-        return x
-    if missing := [name for name in names if name not in x.keys()]:  # noqa: SIM118
-        raise ValueError(f"The model was fitted with the features {missing}, which x lacks.")
-    return x[names]
-
-
-def forward(network: Any, X: np.ndarray) -> Any:
-    """The outputs for a batch, with a row for each sample, also from a network of Values."""
-    if _is(network, nn.MLP | nn.Layer | nn.Neuron) and all(map(_of_plain_neurons, _parts(network))):
-        y = as_tensor(np.atleast_2d(X))
-        for layer in _parts(network):  # the whole batch at once is far quicker
-            neurons = getattr(layer, "neurons", [layer])
-            if (wanted := len(neurons[0].w)) != y.shape[1]:
-                raise ValueError(f"The network takes {wanted} features, but got {y.shape[1]}.")
-            nets = linear(y, stack([n.w for n in neurons]), stack([n.b for n in neurons]))
-            y = stack([ACTIVATIONS[n.activation](nets[:, j]) for j, n in enumerate(neurons)], 1)
-        return y if X.ndim > 1 else y[0]
-    parameters = network.parameters() if isinstance(network, nn.Module) else []
-    if X.ndim > 1 and any(isinstance(parameter, Value) for parameter in parameters):
-        return as_tensor([network([Value(x_i) for x_i in x]) for x in X.tolist()])
-    return network(as_tensor(X))
-
-
-def ends_unbounded(network: Any) -> bool:
-    """Whether a network's last step is a weighted sum, so that its output is no probability."""
-    parts = list(_parts(network)) if isinstance(network, nn.Module) else []
-    last = getattr(parts[-1], "neurons", parts)[-1] if parts else None
-    return _is(last, nn.Linear) or (_is(last, nn.Neuron) and not last.nonlin)  # type: ignore[union-attr]
-
-
-def _of_plain_neurons(layer: Any) -> bool:
-    neurons = layer.neurons if _is(layer, nn.Layer) else [layer]
-    return all(_is(neuron, nn.Neuron) for neuron in neurons)
-
-
 class Pass:
     """One forward and one backward pass. It changes no `.data` and no `.grad`."""
 
     def __init__(self, net: Any, x: Any, target: Any, loss: Function | None) -> None:
         self.model, self.target = net, target
         network, self.loss = network_and_loss(net, loss)
-        self.loss_name = SQUARED_ERROR if self.loss is None else _loss_name(net, loss)
         with switched("recording", True):
             self.layers: list[Layer] = []
             output = self._forward(network, _one_sample(in_fitted_order(net, x)))
             error = as_tensor(self._error(output, target))
-        if error.size != 1 or not error.requires_grad:
-            raise ValueError(
-                "loss(output, target) must return one number that was computed from `output`, as "
-                f"nn.squared_error does, but it returned {error!r}."
-            )
-        self.error = error.item()
-        self._totals = gradients(order(error), np.ones(error.shape, error.dtype)[()])
+        self._totals, self.error = gradients_of(error), error.item()
+        if loss is None and self.loss is not None:
+            self.loss_name = _formula_of(error, output) or f"the loss of {type(net).__name__}"
+        elif loss in (None, nn.squared_error):
+            self.loss_name = SQUARED_ERROR
+        else:
+            self.loss_name = _function_name(loss, "the loss")
         self.nets = [numbers_of(layer.net) for layer in self.layers]
         self.outputs = [numbers_of(layer.output) for layer in self.layers]
         self.deltas = [0.0 - self.gradient(layer.net) for layer in self.layers]
 
     def gradient(self, nodes: Any) -> np.ndarray:
         """∂E/∂nodes, by the engine."""
-        found = [self._totals.get(node, np.zeros(node.shape)) for node in _listed(nodes)]
+        found = [self._totals.get(node, np.zeros(node.shape)) for node in as_list(nodes)]
         return np.array(found, dtype=float).ravel()
 
     def _forward(self, network: Any, x: Any) -> Any:
-        for part in _parts(network):
-            if _is(part, nn.Linear | nn.Layer | nn.Neuron):
+        for part in parts_of(network):
+            if is_plain(part, nn.Linear | nn.Layer | nn.Neuron):
                 if not self.layers:
                     self.x = numbers_of(x)
                     x = Tensor(as_tensor(x).snapshot(), requires_grad=True)  # δ, even if frozen
-                self.layers.append((_linear if _is(part, nn.Linear) else _neurons)(part, x))
+                self.layers.append((_linear if is_plain(part, nn.Linear) else _neurons)(part, x))
                 x = self.layers[-1].output
                 continue
             if isinstance(part, nn.Module) and part.parameters():
@@ -155,30 +115,11 @@ class Pass:
 
 def numbers_of(data: Any) -> np.ndarray:
     """A flat copy of the numbers in nodes, lists or arrays."""
-    return np.array(as_tensor(data).snapshot(), dtype=float).ravel()
+    return plain(data).ravel()
 
 
-def _listed(nodes: Any) -> list[Any]:
+def as_list(nodes: Any) -> list[Any]:
     return nodes if isinstance(nodes, list) else [nodes]
-
-
-def _is(part: Any, kinds: Any) -> bool:
-    """Whether `part` computes what one of the library's modules does. A subclass may not."""
-    kinds = getattr(kinds, "__args__", (kinds,))
-    return any(isinstance(part, kind) and type(part).forward is kind.forward for kind in kinds)
-
-
-def _parts(network: Any, outermost: bool = True) -> Iterator[Any]:
-    if _is(network, nn.MLP | nn.Sequential):
-        for part in network.layers if isinstance(network, nn.MLP) else network:
-            yield from _parts(part, outermost=False)
-    elif isinstance(network, nn.Module) or not outermost:
-        yield network
-    else:
-        raise TypeError(
-            f"Expected an nn.MLP, an nn.Sequential or a fitted model, not a "
-            f"{type(network).__name__}. For any other expression, use draw or explain."
-        )
 
 
 def _one_sample(x: Any) -> Tensor:
@@ -198,7 +139,7 @@ def _linear(layer: Any, x: Any) -> Layer:
 
 def _neurons(layer: Any, x: Any) -> Layer:
     neurons = getattr(layer, "neurons", [layer])
-    if not _of_plain_neurons(layer):
+    if not of_plain_neurons(layer):
         raise TypeError("Cannot read a Neuron that has its own forward. Use draw or explain.")
     x = x.tolist() if isinstance(x, Tensor) and x.op is None else x
     nets = [neuron.net(x) for neuron in neurons]
@@ -213,8 +154,8 @@ def _activate(layer: Layer, function: Any, output: Any) -> None:
     """What follows a layer, and has no parameters, is its activation."""
     if numbers_of(output).size != len(layer.weights):
         raise ValueError(f"{function!r} must give one output for each neuron of its layer.")
-    name = function.op.name if _is(function, Activation) else _function_name(function, "f")
-    if not _is(function, Activation) and name in ACTIVATIONS:
+    name = function.op.name if is_plain(function, Activation) else _function_name(function, "f")
+    if not is_plain(function, Activation) and name in ACTIVATIONS:
         name += "()"  # it shares no more than a name with ours
     layer.output = output
     layer.activations = [name if a == "identity" else f"{name} ∘ {a}" for a in layer.activations]
@@ -225,7 +166,8 @@ def _function_name(function: Any, unnamed: str) -> str:
     return unnamed if name in ("<lambda>", "partial") else str(name)
 
 
-def _loss_name(net: Any, loss: Function | None) -> str:
-    if loss is None:
-        return f"the loss of {type(net).__name__}"
-    return SQUARED_ERROR if loss is nn.squared_error else _function_name(loss, "the loss")
+def _formula_of(error: Any, output: Any) -> str | None:
+    """A fitted model's loss, known by the ops that lead from its output to its error."""
+    nodes = order(error, lambda node: () if node is output else node.sources)
+    used = {node.op.name for node in nodes if node is not output and node.op} - {"sum"}
+    return next((formula for formula, names in _LOSSES.items() if names == used), None)

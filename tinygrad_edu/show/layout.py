@@ -10,15 +10,15 @@ from string import ascii_uppercase
 import graphviz
 
 from . import style
+from .names import module_title
 from .outline import Box
 from .picture import Picture
 from .roles import Group
-from .text import printable, shortened
 
 _WIDEST = 2.8  # times the height
 _SLIDE = 1100  # points: a narrower picture is legible on a slide, whatever its shape
 _POINT = {"shape": "point", "width": "0.02"}
-_INTO_POINT = {"arrowhead": "none", "headport": "w", "headclip": "false"}
+_INTO_POINT = {"minlen": "2", "arrowhead": "none", "headport": "w", "headclip": "false"}
 _FROM_POINT = {"tailport": "e", "tailclip": "false"}
 _CONNECTOR = {"shape": "circle", "width": "0.35", "fixedsize": "true", "class": "connector"}
 
@@ -91,7 +91,9 @@ class Layout:
     def _graph(self, lines: dict[Box, int], backwards: bool) -> graphviz.Digraph:
         graph = graphviz.Digraph()
         gaps = ("0.25", "0.5") if len(self.boxes) <= 12 else ("0.14", "0.3")
-        graph.attr(rankdir="LR", ordering="in", nodesep=gaps[0], ranksep=gaps[1], pad="0.2")
+        graph.attr(rankdir="LR", nodesep=gaps[0], ranksep=gaps[1], pad="0.2")
+        if len({tail for tail, *_ in self.arrows}) == len(self.arrows):
+            graph.attr(ordering="in")  # operands top to bottom. Shared ones would have to cross
         graph.attr(fontname=style.FONT, label=self.caption, labelloc="b")
         graph.attr(
             "node",
@@ -130,18 +132,26 @@ class Layout:
                 start = f"p{i}"
                 look = look | _FROM_POINT | {"minlen": str(self._columns_into_frame(head))}
             arrows.append((start, names[head], look))
+        turns = {start: turn for turn, (start, *_) in enumerate(arrows)}
         for line, members in reversed(nodes.items()):  # Graphviz stacks them from the bottom up
             part = graphviz.Digraph(f"cluster_line{line}" if len(nodes) > 1 else None)
             part.attr(label="", style="invis")
-            _place(part, members[::-1] if backwards else members, 0)
+            _place(part, members[::-1] if backwards else members, turns)
             graph.subgraph(part)
         for start, end, look in arrows:
             graph.edge(start, end, **look)
         return graph
 
 
-def _place(graph: graphviz.Digraph, nodes: list[Placed], depth: int) -> None:
-    """Add nodes to a graph, with a frame around each module's."""
+def _place(
+    graph: graphviz.Digraph, nodes: list[Placed], turns: dict[str, int], depth: int = 0
+) -> None:
+    """Add nodes to a graph, with a frame around each module's.
+
+    In a frame they stand in the `turns` of their arrows, so each input runs beside its weight.
+    """
+    if depth and all(len(frames) == depth for _, frames, _ in nodes):
+        nodes = sorted(nodes, key=lambda node: -turns.get(node[0], 0))
     modules: dict[str, list[Placed]] = {}
     for name, frames, look in nodes:
         if len(frames) > depth:
@@ -159,7 +169,7 @@ def _place(graph: graphviz.Digraph, nodes: list[Placed], depth: int) -> None:
             labeljust="r",
             labelloc="t",
         )
-        _place(frame, members, depth + 1)
+        _place(frame, members, turns, depth + 1)
         graph.subgraph(frame)
 
 
@@ -181,7 +191,3 @@ def _scale_on_a_slide(picture: Picture) -> float:
 
 def _frames(box: Box) -> Group:
     return box.group[:-1] if box.kind == "module" else box.group
-
-
-def module_title(name: str) -> str:
-    return shortened(printable(f"layer {name}" if name[0].isdigit() else name))

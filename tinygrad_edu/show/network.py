@@ -8,17 +8,22 @@ import graphviz
 import numpy as np
 
 from .. import nn
+from ..check.report import counted
 from ..engine.op import Function
 from ..engine.ops import sigmoid
 from ..nn.module import positive_count
 from . import legend, style, text
-from .layers import SIGN, Pass, is_estimator, numbers_of
+from .layers import SIGN, Pass, numbers_of
+from .networks import is_estimator
 from .picture import Picture
 from .placing import Point, spots_on_lines
 from .style import span
 
 _MOST_LAYERS = 5
 _MOST_LABELLED = 20  # weights between two layers
+_CIRCLE = {"shape": "circle", "fixedsize": "shape", "style": "filled", "fillcolor": "#f1f4f8"}
+_WEIGHT_TAG = {"shape": "box", "style": "filled,rounded", "fillcolor": "white", "penwidth": "0.8"}
+_WEIGHT_TAG |= {"margin": "0.04,0.01", "width": "0", "height": "0"}
 
 
 def draw_network(
@@ -113,18 +118,15 @@ class _Network:
         return Picture(self.graph)
 
     def arrange(self) -> None:
-        x = 0.0
-        for before, column in pairwise([None, *self.columns]):
-            if before and column:
-                count = len(before.shown) * len(column.shown)
-                x += 2 * self.radius + (70 if not count else 150 if count <= 2 else 240)
-                x += 22 * (count - 4) if 4 < count <= _MOST_LABELLED else 0
-            if column:
-                rows = len(column.shown) + 0.4 * (len(column.shown) < column.size)
-                column.x = x
-                column.at = {
-                    j: (x, ((rows - 1) / 2 - row) * self.row) for row, j in enumerate(column.shown)
-                }
+        for before, column in pairwise(self.columns):
+            arrows = len(before.shown) * len(column.shown)
+            gap = 70 if not arrows else 150 if arrows <= 2 else 240
+            gap += 22 * (arrows - 4) if 4 < arrows <= _MOST_LABELLED else 0
+            column.x = before.x + 2 * self.radius + gap
+        for column in self.columns:
+            middle = (len(column.shown) + 0.4 * (len(column.shown) < column.size) - 1) / 2
+            for row, j in enumerate(column.shown):
+                column.at[j] = (column.x, (middle - row) * self.row)
 
     def weights(self, before: _Column, after: _Column) -> dict[tuple[int, int], float]:
         matrix = self.run.layers[after.layer or 0].weights
@@ -146,89 +148,43 @@ class _Network:
             self.notes["Where arrows are many, only their width shows the weights."] = None
             return
         for spot, label, w in zip(spots, labels, weights.values(), strict=True):
-            look = {
-                "shape": "box",
-                "style": "filled,rounded",
-                "fillcolor": "white",
-                "color": style.colour(w),
-            }
-            self.put(
-                spot,
-                span(label, 16, style.colour(w)),
-                margin="0.04,0.01",
-                width="0",
-                height="0",
-                penwidth="0.8",
-                **look,
-            )
+            ink = style.colour(w)
+            self.put(spot, span(label, 16, ink), color=ink, **_WEIGHT_TAG)
 
     def draw_column(self, column: _Column, top: float) -> None:
-        i, run = column.layer, self.run
+        i, layers = column.layer, self.run.layers
         if i is None:
-            self.put(
-                (column.x, 0),
-                span("· · ·", 30, bold=True),
-                span(text.counted(column.size, "more layer"), 16),
-            )
+            more = span(counted(column.size, "more layer"), 16)
+            self.put((column.x, 0), span("· · ·", 30, bold=True), more)
             return
-        title = (
-            "inputs"
-            if i < 0
-            else "output layer"
-            if i == len(run.layers) - 1
-            else f"hidden layer {i}"
-        )
-        about = (
-            text.counted(column.size, "feature")
-            if i < 0
-            else f"{column.size} × {run.layers[i].activation}"
-        )
-        self.put(
-            (column.x, top),
-            span(title, 18, bold=True),
-            span(text.shortened(text.printable(about), 30), 15, style.MUTED),
-        )
-        scale = style.largest(run.deltas)
-        features = getattr(run.model, "feature_names_in_", None)
+        if i < 0:
+            title, about = "inputs", counted(column.size, "feature")
+        else:
+            title = "output layer" if i == len(layers) - 1 else f"hidden layer {i}"
+            about = text.shortened(text.printable(f"{column.size} × {layers[i].activation}"), 30)
+        self.put((column.x, top), span(title, 18, bold=True), span(about, 15, style.MUTED))
         for j, at in column.at.items():
-            if i < 0:
-                name = (
-                    f"x{j}" if features is None else text.shortened(text.printable(features[j]), 24)
-                )
-                lines = [span(name, 16, bold=True), span(self.number(run.x[j]), 16)]
-                self.put(
-                    at,
-                    *lines,
-                    name=_name(column, j),
-                    shape="box",
-                    width="1",
-                    **style.BOXES["input"],
-                )
-                continue
-            *numbers, delta = self.neuron_lines(i, j)
-            look = style.stroke(run.deltas[i][j], scale)
-            lines = [
-                span(line, 15, style.MUTED if line[0] == "b" else style.INK) for line in numbers
-            ]
-            lines.append(span(delta, 15, look["color"], bold=True))
-            self.put(
-                at,
-                span(f"#{j}", 13, style.MUTED),
-                *lines,
-                span(" ", 13),
-                name=_name(column, j),
-                shape="circle",
-                fixedsize="shape",
-                width=f"{self.radius / 36:.2f}",
-                style="filled",
-                fillcolor="#f1f4f8",
-                color=look["color"],
-                penwidth=look["penwidth"],
-            )
+            lines, look = self.feature(j) if i < 0 else self.neuron(i, j)
+            self.put(at, *lines, name=_name(column, j), **look)
         if rest := column.size - len(column.shown):
             below = min(y for _, y in column.at.values()) - self.radius - 34
             self.put((column.x, below), span("⋮", 20, bold=True), span(f"{rest:,} more", 16))
             self.notes["Wide layers show only their largest inputs and δs."] = None
+
+    def feature(self, j: int) -> tuple[list[str], dict[str, str]]:
+        names = getattr(self.run.model, "feature_names_in_", None)
+        name = f"x{j}" if names is None else text.shortened(text.printable(names[j]), 24)
+        lines = [span(name, 16, bold=True), span(self.number(self.run.x[j]), 16)]
+        return lines, style.BOXES["input"] | {"shape": "box", "width": "1"}
+
+    def neuron(self, i: int, j: int) -> tuple[list[str], dict[str, str]]:
+        *numbers, delta = self.neuron_lines(i, j)
+        pen = style.stroke(self.run.deltas[i][j], style.largest(self.run.deltas))
+        lines = [span(f"#{j}", 13, style.MUTED)]
+        lines += [span(line, 15, style.MUTED if line[0] == "b" else style.INK) for line in numbers]
+        lines += [span(delta, 15, pen["color"], bold=True), span(" ", 13)]
+        rim = {"color": pen["color"], "penwidth": pen["penwidth"]}
+        return lines, _CIRCLE | rim | {"width": f"{self.radius / 36:.2f}"}
 
     def targets(self, column: _Column) -> None:
         for j, (x, y) in column.at.items():

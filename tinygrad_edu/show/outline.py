@@ -39,7 +39,7 @@ class Outline:
         self.nodes = order(root, lambda node: found.setdefault(node, edges.inputs(node)))
         self.inputs = {node: found[node] for node in self.nodes}
         self.groups = find_groups(self.inputs)
-        self.inside = self._partial_sums() if join_sums else set()
+        self.inside = self._parts_of_sums() if join_sums else set()
         self._terms: dict[Any, list[tuple[Any, int]]] = {}
         self.shown = [node for node in self.nodes if node not in self.inside]
         self._make_boxes(self._keys_that_fit())
@@ -77,16 +77,24 @@ class Outline:
             return [self.inputs[user][position] for user, position in self.terms(node)]
         return self.inputs[node]
 
-    def _partial_sums(self) -> set[Any]:
-        """The unnamed nodes that only pass a sum on."""
+    def _joined_inputs(self, node: Any) -> list[Any]:
+        return [source for source in self.inputs[node] if source in self.inside]
+
+    def _parts_of_sums(self) -> set[Any]:
+        """The unnamed nodes that only pass a sum on and, in a network, the neurons' products."""
         uses = Counter(chain.from_iterable(self.inputs.values()))
+        neurons = {group for group in self.groups.values() if group[-1].startswith("neurons.")}
+        networked = neurons if len(neurons) > 1 else set()
         return {
             source
             for node, given in self.inputs.items()
             if node.op is ops.add
             for source in given
             if source is not None
-            and source.op is ops.add
+            and (
+                source.op is ops.add
+                or (source.op is ops.mul and self.groups.get(source) in networked)
+            )
             and not source.label
             and uses[source] == 1
             and source.shape == node.shape
@@ -95,7 +103,8 @@ class Outline:
 
     def _keys_that_fit(self) -> Keys:
         """Fold no more than needed: neurons, then layers, and nodes that are made alike."""
-        if len(self.shown) <= self.max_nodes:
+        products = sum(node.op is ops.mul for node in self.inside)  # their arrows still take room
+        if len(self.shown) + products <= self.max_nodes:
             return {node: id(node) for node in self.shown}
         deepest = max(map(len, self.groups.values()), default=0)
         attempts = [(depth, alike) for depth in range(deepest, 0, -1) for alike in (False, True)]
@@ -166,7 +175,7 @@ class Outline:
                 if source is not None and self.box_of[source] is not box:
                     box.sources[self.box_of[source]] = None
         if rest := boxes.get(_LEFT_OUT):
-            sums = [node for node in rest.nodes if node.op is ops.add]
-            rest.nodes += {user for node in sums for user, _ in self.terms(node)} & self.inside
+            for node in [node for node in rest.nodes if node.op is ops.add]:
+                rest.nodes += order(node, self._joined_inputs)[:-1]
         # Each box comes after its sources, as far as a folded graph allows.
         self.boxes = order(self.box_of[self.root], lambda box: list(box.sources))

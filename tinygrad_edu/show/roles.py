@@ -12,19 +12,19 @@ Group = tuple[str, ...]  # such as ("layers.0", "neurons.1")
 
 _WEIGHT = re.compile(r"\\?(w|θ|theta|weights?)(?![a-z])", re.IGNORECASE)
 _BIAS = re.compile(r"(b|bias(es)?)(?![a-z])", re.IGNORECASE)
-_ACTIVATIONS = {"sigmoid", "tanh", "relu", "step", "softplus"}
+ACTIVATIONS = {"sigmoid", "tanh", "relu", "step", "softplus"}
 _WEIGHTING = {"add", "mul", "matmul", "linear", "transpose"}
 
 
 def find_parameters(leaves: Iterable[Any]) -> set[Any]:
-    """Those that a module owns, those named as the lectures name them, and unnamed Tensors."""
+    """Tensors that need a gradient. Every Value does, so there the module or the label tells."""
     leaves = [leaf for leaf in leaves if leaf.requires_grad]
     weights = {leaf for leaf in leaves if _WEIGHT.match(str(leaf.label))}
     return weights | {
         leaf
         for leaf in leaves
         if isinstance(leaf.label, ParameterName)
-        or (isinstance(leaf, Tensor) and not leaf.label)
+        or isinstance(leaf, Tensor)
         or (weights and _BIAS.match(str(leaf.label)))  # the b of a*b + c is no bias
     }
 
@@ -42,10 +42,11 @@ def split_path(path: str) -> tuple[Group, str]:
 def find_groups(inputs: Mapping[Any, Sequence[Any]]) -> dict[Any, Group]:
     """A module gets its parameters, the products and sums made of them, and their activation."""
     groups: dict[Any, Group] = {}
-    finished, times_seen = set(), Counter[str]()
+    finished, times_seen, layer_numbers = set(), Counter[str](), _layer_numbers(inputs)
     for node, given in inputs.items():
         if node.op is None:
             if isinstance(node.label, ParameterName) and (owners := split_path(node.label)[0]):
+                owners = (layer_numbers.get(owners[0], owners[0]), *owners[1:])
                 times_seen[node.label] += 1  # two networks may use the same names
                 copy = times_seen[node.label]
                 groups[node] = (f"{owners[0]} #{copy}", *owners[1:]) if copy > 1 else owners
@@ -57,7 +58,7 @@ def find_groups(inputs: Mapping[Any, Sequence[Any]]) -> dict[Any, Group]:
             continue
         name = node.op.name
         weights = [m for m in members if m.op is None or m.op.name == "transpose"]
-        if name in _ACTIVATIONS:
+        if name in ACTIVATIONS:
             groups[node] = groups[members[0]]
             finished.add(node)
         elif name in _WEIGHTING and weights and (len(given) == 1 or given[0] is not given[1]):
@@ -67,16 +68,9 @@ def find_groups(inputs: Mapping[Any, Sequence[Any]]) -> dict[Any, Group]:
     return groups
 
 
-def lecture_names(
-    inputs: Mapping[Any, Sequence[Any]], groups: Mapping[Any, Group]
-) -> dict[Any, str]:
-    """Inside a module, `net` names the weighted sum, and `y` or `y0` the output."""
-    names = {}
-    for node, group in groups.items():
-        if node.op is not None and node.op.name == "linear":
-            names[node] = "net"
-        elif node.op is not None and node.op.name in _ACTIVATIONS and inputs[node][0].op:
-            neuron = re.fullmatch(r"neurons\.(\d+)", group[-1])
-            names[inputs[node][0]], names[node] = "net", f"y{neuron[1] if neuron else ''}"
-    taken = {node.label for node in inputs} if names else set()
-    return {node: name for node, name in names.items() if name not in taken}
+def _layer_numbers(nodes: Iterable[Any]) -> dict[str, str]:
+    """A Sequential counts its activations too, so its module 2 is often layer 1."""
+    labels = {node.label for node in nodes if isinstance(node.label, ParameterName)}
+    places = {found[0] for label in labels if (found := re.match(r"\d+(\.\d+)*(?=\.)", label))}
+    in_order = sorted(places, key=lambda place: [int(i) for i in place.split(".")])
+    return {place: str(i) for i, place in enumerate(in_order)}

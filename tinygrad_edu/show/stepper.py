@@ -15,9 +15,10 @@ import numpy as np
 
 from . import edges, style, text
 from .layout import Layout
+from .names import name_in_frame
 from .notation import Text
 from .outline import Outline
-from .roles import find_parameters, split_path
+from .roles import find_parameters
 from .steps import Step, backward_steps
 from .symbols import Symbol, named
 from .wording import Equation, Wording
@@ -99,7 +100,7 @@ class _Film:
     def in_box(self, node: Any, data: Any = 0) -> Symbol:
         """A node's name on the graph, where a frame already names a parameter's module."""
         if node.op is None and node in self.outline.groups:
-            return named(text.printable(split_path(node.label)[1]), data)
+            return named(name_in_frame(node.label), data)
         return self.wording.names(node, data)
 
     def node(self, node: Any) -> dict[str, str]:

@@ -1,17 +1,14 @@
-"""The backward pass, recorded edge by edge, and the names that its formulas use."""
+"""The backward pass, recorded edge by edge."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
 
 from ..engine.graph import order
 from . import edges
-from .symbols import Symbol
-from .text import printable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,27 +65,3 @@ def _own(data: Any) -> Any:
     if data is None:
         return None
     return np.broadcast_to(data, data.shape) if np.shape(data) else float(data)
-
-
-class Names:
-    """A name for each node, that no other node has. Unlabelled ones are v1, v2, … and `out`."""
-
-    def __init__(self, graph: dict[Any, Sequence[Any]]) -> None:
-        labels = {node: printable(node.label) for node in graph if node.label}
-        root = next(reversed(graph.keys()))
-        if not root.label and "out" not in labels.values():
-            labels[root] = "out"
-        taken, times_seen = set(labels.values()), Counter[str]()
-        fresh = (i for i in count(1) if f"v{i}" not in taken)
-        self._names: dict[Any, tuple[str, str | None, int]] = {}
-        for node in graph:
-            if label := labels.get(node):
-                times_seen[label] += 1
-                self._names[node] = (label, None, times_seen[label])
-            else:
-                i = next(fresh)
-                self._names[node] = (f"v{i}", f"v_{{{i}}}", 1)
-
-    def __call__(self, node: Any, data: Any = 0) -> Symbol:
-        name, tex, copy = self._names[node]
-        return Symbol("name", (), data, name=name, tex=tex, copy=copy)

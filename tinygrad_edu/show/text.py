@@ -51,10 +51,6 @@ def extremes(data: Any, digits: int = 4) -> str:
     return " … ".join(dict.fromkeys(ends)) or "empty"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def printable(label: Any) -> str:
     """A label on one line. A control character, which XML forbids, is spelt as Python spells it."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(label))

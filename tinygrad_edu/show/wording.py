@@ -10,8 +10,9 @@ import numpy as np
 
 from ..engine.graph import order
 from . import edges
+from .names import Names
 from .notation import Text
-from .steps import Names, Step
+from .steps import Step
 from .symbols import Symbol
 from .text import is_small
 

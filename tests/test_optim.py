@@ -111,3 +111,32 @@ def test_ctrl_c_in_the_middle_of_a_step_finishes_the_step():
 def test_mistakes_are_errors(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_users_update_may_work_in_place():
+    class InPlace(optim.Optimizer):
+        def update(self, theta, grad, state):
+            grad *= self.lr
+            theta -= grad
+            return theta, state
+
+    a, b = Tensor([1.0], requires_grad=True), Tensor([1.0], requires_grad=True)
+    start = a.detach()
+    ((a + b) * 2).sum().backward()  # a and b get the same array as their gradient
+    InPlace([a, b], lr=0.25).step()
+    assert [a.item(), b.item(), start.item(), a.grad[0]] == [0.5, 0.5, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"), [(lambda theta: theta, "a pair"), (lambda t: (t[None], {}), "shape")]
+)
+def test_a_users_update_that_returns_something_else_moves_nothing(result, cause):
+    class Wrong(optim.Optimizer):
+        def update(self, theta, grad, state):
+            return result(theta - grad)
+
+    w = Tensor([1.0, 2.0], requires_grad=True)
+    w.sum().backward()
+    with pytest.raises((TypeError, ValueError), match=cause):
+        Wrong([w], lr=1).step()
+    assert w.tolist() == [1, 2]

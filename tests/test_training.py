@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tinygrad_edu import Tensor, Value, nn, optim, textbook, train, training
+from tinygrad_edu import Tensor, Value, grad, nn, optim, textbook, train, training
 
 X = np.random.default_rng(0).normal(size=(10, 2))
 T = X @ [2, -1] + 0.5
@@ -141,3 +141,28 @@ def test_a_bad_loss_function_is_an_error(on_values):
         train(lambda x, t: setup.loss(x, t).item(), setup.optimizer, X, T)
     with pytest.raises(ValueError, match="none of the optimiser's parameters"):
         train(Setup(on_values).loss, setup.optimizer, X, T)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("kind", [Value, lambda w: Tensor(w, requires_grad=True)])
+def test_a_derivative_at_plain_numbers_is_trained_through(kind, compile):
+    w = kind(1.0)
+    slope = grad(lambda z: w * z**2)
+    train(lambda x, t: w + slope(3.0), optim.SGD([w], lr=1), X, T, compile=compile)
+    assert w.item() == 1 - (1 + 6)
+    assert type(slope(3.0)) is float
+
+
+def test_what_the_loss_sees_does_not_depend_on_the_clock(monkeypatch):
+    monkeypatch.setattr(training, "_SECONDS_PER_RUN", 0)
+    w, seen = Value(1.0), []
+    train(lambda x, t: seen.append(w.grad) or 2 * w, optim.SGD([w], lr=1), X, T, epochs=3)
+    assert (seen, w.grad) == ([0, 2, 2], 0)
+
+
+@pytest.mark.parametrize(("name", "value"), [("shuffle", "no"), ("callback", 3)])
+def test_a_bad_option_is_refused_before_any_step(name, value):
+    w = Value(1.0)
+    with pytest.raises((TypeError, ValueError), match=name):
+        train(lambda x, t: w * w, optim.SGD([w], lr=1), X, T, **{name: value})
+    assert w.data == 1

@@ -1,7 +1,9 @@
 """Optimisers: each is one formula from a parameter and its gradient to the next parameter."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
+from functools import wraps
 from numbers import Real
 from typing import Any
 
@@ -14,7 +16,11 @@ State = dict[str, Any]
 
 
 class Optimizer:
-    """Base class. `update` changes nothing, so it runs on floats, arrays and symbols alike."""
+    """Base class. `update` is a formula, so it runs on floats, arrays and symbols alike."""
+
+    def __init_subclass__(cls) -> None:
+        if "update" in vars(cls) and cls.__module__ != __name__:
+            cls.update = _on_copies(cls.update)  # type: ignore[method-assign]
 
     def __init__(self, params: Iterable[Any], lr: float) -> None:
         if isinstance(params, Node) or not isinstance(params, Iterable):
@@ -135,6 +141,28 @@ class Adam(Optimizer):
         step_size, v_scale = self.lr / (1 - beta1**t), 1 / (1 - beta2**t)
         step = div(step_size * m, sqrt(v * v_scale) + self.eps)
         return theta - step, {"t": t, "m": m, "v": v}
+
+
+def _on_copies(update: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's `theta -= ...` must not reach the arrays that graphs and other parameters share."""
+
+    def own(data: Any) -> Any:
+        return copy(data) if isinstance(data, np.ndarray) else data
+
+    @wraps(update)
+    def checked(self: Optimizer, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+        result = update(self, own(theta), own(grad), {k: own(v) for k, v in state.items()})
+        name = f"{type(self).__name__}.update"
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise TypeError(f"{name} must return a pair: the new theta, and the state as a dict.")
+        if np.shape(result[0]) != np.shape(theta):
+            raise ValueError(
+                f"{name} turned a parameter of shape {np.shape(theta)} into shape "
+                f"{np.shape(result[0])}. Return it in the shape that it came in."
+            )
+        return result
+
+    return checked
 
 
 def _zeros_like(theta: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .batches import Batches
 from .engine import Node, Tensor, Value, graph
+from .engine.recording import mode
 from .nn.module import ParameterName
 from .optim import Optimizer
 
@@ -33,15 +34,19 @@ class EngineSteps:
             loss.backward()
             if optimizer.params[0].peek_grad() is None:
                 require_gradient([p.peek_grad() for p in optimizer.params])
-            optimizer.step()
             losses[step] = loss.item()
-        optimizer.zero_grad()
+            optimizer.step()
 
     def refresh(self) -> None:
         """Called after the user's code has run, and may have changed anything."""
 
     def loss(self, x: Any, y: Any) -> Any:
-        loss = self.loss_fn(x, y)
+        # The loss will be differentiated, so a `grad` inside it must give a node, not numbers.
+        before, mode.differentiating = mode.differentiating, True
+        try:
+            loss = self.loss_fn(x, y)
+        finally:
+            mode.differentiating = before
         if not isinstance(loss, Node):
             raise TypeError(
                 f"loss_fn returned a {type(loss).__name__}. Return the loss as a Value or a "

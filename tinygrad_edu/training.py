@@ -53,8 +53,11 @@ def train(
         raise TypeError("The second argument must be an optimiser: SGD(net.parameters(), lr=0.1).")
     epochs = 0 if epochs == 0 else positive_count("epochs", epochs)
     batches = Batches(X, y, batch_size, shuffle, rng)
-    if compile not in (True, False):
-        raise ValueError(f"compile must be True or False, not {compile!r}.")
+    for name, flag in (("shuffle", shuffle), ("compile", compile)):
+        if flag not in (True, False):
+            raise ValueError(f"{name} must be True or False, not {flag!r}.")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the history, not {callback!r}.")
     steps: Any = EngineSteps(loss_fn, optimizer, batches)
     if compile:
         from .compiler.steps import CompiledSteps
@@ -72,6 +75,7 @@ def train(
                 steps.run(plan, done, stop, losses)
                 progress.advance(stop - done, losses[stop - 1])
                 done = stop
+            optimizer.zero_grad()
             with np.errstate(all="ignore"):  # a lesson may diverge
                 history.loss += losses.reshape(len(plan), -1).mean(axis=1).tolist()
             if callback is not None:

@@ -257,3 +257,19 @@ train(lambda x, t: w * w, optim.SGD([w], lr=0.1), [[0]], [0], compile=True)
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "def backprop(w)" in result.stdout
     assert "pip install llvmlite" in result.stderr
+
+
+@both_kinds
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("loss", [lambda w: w, lambda w: w**1, lambda w: (tg.stack([w, w]) + 0)[1]])
+def test_a_loss_that_is_a_parameter_is_read_before_the_step(kind, compile, loss):
+    w = kind(1.0)
+    history = train(lambda x, t: loss(w), optim.SGD([w], lr=1), *NO_DATA, 3, compile=compile)
+    assert history.loss == [1, 0, -1]
+
+
+@both_kinds
+def test_samples_with_no_features(kind):
+    w, nothing = kind(1.0), np.zeros((3, 0))
+    train(lambda x, t: w * w, optim.SGD([w], lr=0.25), nothing, nothing, 1, 2, compile=True)
+    assert w.data == 0.25

@@ -9,7 +9,7 @@ import tinygrad_edu as tg
 from tests.compiler.programs import random_program
 from tests.op_cases import CASES
 from tinygrad_edu import Op, Tensor, Value, nn
-from tinygrad_edu.compiler import to_source
+from tinygrad_edu.compiler import CompileError, to_source
 
 
 def run(source, **changed):
@@ -93,3 +93,25 @@ def test_a_deep_graph_and_a_bare_leaf():
 def test_what_is_no_loss_is_refused(loss, message):
     with pytest.raises((TypeError, ValueError), match=message):
         to_source(loss)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: a / 0,
+        lambda a: (a / 0).step() + a,
+        lambda a: (1 / (a * -0.0)).tanh(),
+        lambda a: tg.stack([a])[:0].mean(),
+        lambda a: nn.cross_entropy(tg.stack([a, -a]), 1, "none"),
+    ],
+)
+def test_plain_numbers_in_the_text_behave_as_the_engines_do(f):
+    a = Value(1.0)
+    with np.errstate(all="ignore"):
+        assert_engines_gradients(f(a), [a])
+
+
+def test_an_op_that_cannot_be_printed_is_refused_at_its_line():
+    running = Op("running", lambda x: x.cumsum()[-1], lambda grad, out, x: grad)
+    with pytest.raises(CompileError, match=r"(?s)\.cumsum.*test_source"):
+        to_source(running(Value(1.0)))

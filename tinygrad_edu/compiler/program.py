@@ -3,10 +3,12 @@
 Programs that differ only in their numbers are equal, so they share their machine code.
 """
 
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.arrays import CHEAP_TO_COPY
 from ..engine.graph import order
 from .lowering import lower
 from .symbols import Symbol
@@ -59,9 +61,10 @@ class Listing:
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.constants: list[Any] = []
+        self.inputs: list[Symbol] = []
         self._numbers: dict[Symbol, int] = {}
         self._known: dict[Instruction, int] = {}  # what is asked for twice is computed once
-        self._arrays: dict[int, int] = {}  # an array that is used often is kept once
+        self._arrays: dict[Any, int] = {}  # an array that is used often is kept once
 
     def add(self, result: Symbol) -> int:
         numbers = self._numbers
@@ -71,12 +74,23 @@ class Listing:
                 numbers[s] = self._append(s) if simpler is s else self.add(simpler)
         return numbers[result]
 
+    def _first_use(self, array: np.ndarray, number: int) -> int:
+        """Whether equal arrays share one snapshot is up to chance, so compare their contents."""
+        if id(array) not in self._arrays:
+            if array.nbytes > CHEAP_TO_COPY:
+                contents = array.shape, array.dtype, sha256(array.tobytes()).digest()
+                number = self._arrays.setdefault(contents, number)
+            self._arrays[id(array)] = number
+        return self._arrays[id(array)]
+
     def _append(self, s: Symbol) -> int:
         op, number = s.op, len(self.instructions)
         detail: Any = None
+        if op == "input":
+            self.inputs.append(s)
         if op == "constant":
             data = s.params["data"]
-            if s.shape and self._arrays.setdefault(id(data), number) != number:
+            if s.shape and self._first_use(data, number) != number:
                 return self._arrays[id(data)]
             if s.weak and data == 0 and str(data) == "0.0":
                 op = "zero"  # the one number that is built into the code

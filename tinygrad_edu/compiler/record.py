@@ -8,16 +8,19 @@ import itertools
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine import Tensor, Value, graph
-from ..optim import Optimizer, State
+from ..engine.op import Builtin
+from ..optim import SGD, Adam, Optimizer, State
 from ..steps import EngineSteps, require_gradient
+from .captured import Captured
 from .program import Instruction, Listing, Program
-from .symbols import FLOAT64, CompileError, Symbol, requirements, symbol
+from .symbols import FLOAT64, VIEWS, CompileError, Symbol, requirements, symbol
 
 _LIBRARIES = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent))
 
@@ -53,15 +56,31 @@ class Forward:
         self.listing = Listing()
         self.requirements: list[Symbol] = []
         with self._recording():
+            for p, own in zip(self.optimizer.params, self.inputs, strict=True):
+                _hide_gradient(p, own[""])
             self.loss = steps.loss(
                 *map(_values if steps.on_values else Tensor.constant, self.batch)
             )
             held = zip(self.optimizer.params, self.inputs, strict=True)
             if any(p.snapshot() is not own[""] for p, own in held):
                 raise CompileError("The loss changes a parameter. Leave that to a callback.")
-            self.loss_number = self.listing.add(symbol(self.loss.snapshot()).reshape(()))
+            self.loss_number = self._add_loss(symbol(self.loss.snapshot()).reshape(()))
+        own_inputs = {*self.batch, *(own[""] for own in self.inputs)}
+        if not own_inputs.issuperset(self.listing.inputs):
+            raise CompileError(
+                "The loss uses a value from an earlier step, such as a running mean or a .grad. "
+                "Compute it before the training or in a callback, or use compile=False."
+            )
         self.instructions = self.listing.instructions.copy()
         self.constants = self.listing.constants.copy()
+
+    def _add_loss(self, loss: Symbol) -> int:
+        """It is read after the update, so it must not be a mere view of a parameter."""
+        number = self.listing.add(loss)
+        while (base := self.listing.instructions[number]).op in VIEWS:
+            number = base.args[0]
+        copy = Symbol("astype", (loss,), (), loss.dtype, {"copy": True})
+        return self.listing.add(copy if base.op == "input" else loss)
 
     @contextmanager
     def _recording(self) -> Iterator[None]:
@@ -69,29 +88,28 @@ class Forward:
             stack.callback(requirements.reset, requirements.set(self.requirements))
             for p, own in zip(self.optimizer.params, self.inputs, strict=True):
                 stack.enter_context(p.holding(own[""]))
-            try:
+            with explaining_refusals():
                 yield
-            except CompileError as error:
-                raise CompileError(f"{error}{_users_line(error)}") from error
-            except AttributeError as error:
-                if not isinstance(error.obj, Symbol):
-                    raise
-                message = f"The method .{error.name} cannot be compiled. Use the library's ops."
-                raise CompileError(f"{message}{_users_line(error)}") from error
 
-    def difference(self, other: "Forward") -> str | None:
-        """What is not the same in another recording of this loss."""
-        if self.instructions != other.instructions:
-            pairs = zip(self.instructions, other.instructions, strict=False)
-            first = next((a for a, b in pairs if a != b), self.instructions[-1])
-            return f"other steps, starting at {first.op!r}"
-        pairs = zip(self.constants, other.constants, strict=True)
-        changed = {i for i, (a, b) in enumerate(pairs) if not _same(a, b)}
-        for user in self.instructions if changed else ():
-            args = [self.instructions[arg] for arg in user.args]
-            if any(arg.op == "constant" and arg.detail in changed for arg in args):
-                return f"another constant for {'index' if user.op == 'take' else user.op!r}"
-        return None
+    @cached_property
+    def wiring(self) -> list[Any] | None:
+        """Where the gradients go. None if a user's rule is on the way, as that may do anything."""
+        nodes = graph.order(self.loss)
+        if not all(node.op is None or isinstance(node.op, Builtin) for node in nodes):
+            return None
+        number = {node: i for i, node in enumerate(nodes)}.get
+        edges = [(node.op, *map(number, node.sources)) for node in nodes]
+        return [*edges, *map(number, self.optimizer.params)]
+
+    def trial_update(self) -> Listing:
+        """The optimiser's step on one parameter, with any gradient."""
+        listing, own = Listing(), self.inputs[0]
+        if type(self.optimizer) in (SGD, Adam):  # known to be the same at each call
+            return listing
+        with explaining_refusals():
+            for _, next_value in self._updated(own, own[""]):
+                listing.add(next_value)
+        return listing
 
     def with_update(self) -> Recording:
         """Go on through the backward pass and the optimiser's step."""
@@ -125,7 +143,10 @@ class Forward:
         results = {"": theta, **state}
         for name in own.keys() | results.keys():
             if name not in own or name not in results or own[name].shape != np.shape(results[name]):
-                raise CompileError(f"The optimiser's initial_state does not match its {name!r}.")
+                raise CompileError(
+                    f"The optimiser's update changes the shape of {name or 'a parameter'!r}, or "
+                    "adds or drops it. Let initial_state give every entry, in its final shape."
+                )
         for name, variable in own.items():
             # A copy of its own, so that it can be written straight into the variable's place.
             result, shape, dtype = (symbol(results[name]),), variable.shape, variable.dtype
@@ -133,16 +154,79 @@ class Forward:
 
 
 def record(steps: EngineSteps, rows: int) -> tuple[Forward, Recording]:
-    """Record twice, since a loss that differs from call to call would be frozen by compiling."""
-    if type(steps.optimizer).step is not Optimizer.step:
-        raise CompileError("An optimiser compiles if it defines `update`, and leaves `step` alone.")
+    """Record one step. If that is refused, the user's variables are as they were."""
+    for name in ("step", "zero_grad", "commit"):
+        if getattr(getattr(steps.optimizer, name), "__func__", None) is not vars(Optimizer)[name]:
+            raise CompileError(
+                f"An optimiser compiles if it defines `update`, and leaves `{name}` alone."
+            )
+    at_start = Captured(steps.loss_fn, steps.optimizer)
+    try:
+        return _record_twice(steps, rows)
+    except CompileError:
+        at_start.restore()
+        raise
+
+
+def _record_twice(steps: EngineSteps, rows: int) -> tuple[Forward, Recording]:
+    """What differs from call to call would be frozen by compiling."""
+    first = Forward(steps, rows)
+    first_update = first.trial_update()
+    after_one_call = Captured(steps.loss_fn, steps.optimizer)
     forward = Forward(steps, rows)
-    if difference := forward.difference(Forward(steps, rows)):
-        raise CompileError(
-            f"The loss is not the same at each call: a second call gave {difference}. Compiling "
-            "would freeze a random draw or a counter. Put it into X, or use compile=False."
-        )
-    return forward, forward.with_update()
+    if found := difference(first, forward):
+        raise _frozen(f"The loss is not the same at each call: a second call gave {found}.")
+    if found := difference(first_update, forward.trial_update()):
+        raise _frozen(f"The update is not the same at each call: a second call gave {found}.")
+    recording = forward.with_update()
+    if found := Captured(steps.loss_fn, steps.optimizer).change_since(after_one_call):
+        raise _frozen(f"Each step changes {found!r}, but Python does not run at each step.")
+    return forward, recording
+
+
+def _frozen(finding: str) -> CompileError:
+    return CompileError(
+        f"{finding} Compiling would freeze a random draw, a counter or a log. Put it into X, a "
+        "callback or the optimiser's state, or use compile=False."
+    )
+
+
+def difference(one: Forward | Listing, other: Forward | Listing) -> str | None:
+    """What is not the same in two recordings."""
+    if one.instructions != other.instructions:
+        pairs = zip(one.instructions, other.instructions, strict=False)
+        first = next((a for a, b in pairs if a != b), one.instructions[-1])
+        return f"other steps, starting at {first.op!r}"
+    pairs = zip(one.constants, other.constants, strict=True)
+    changed = {i for i, (a, b) in enumerate(pairs) if not _same(a, b)}
+    for user in one.instructions if changed else ():
+        args = [one.instructions[arg] for arg in user.args]
+        if any(arg.op == "constant" and arg.detail in changed for arg in args):
+            return f"another constant for {'index' if user.op == 'take' else user.op!r}"
+    return None
+
+
+@contextmanager
+def explaining_refusals() -> Iterator[None]:
+    """Whatever a symbol cannot do becomes a CompileError that points at the user's line."""
+    try:
+        yield
+    except CompileError as error:
+        raise CompileError(f"{error}{_users_line(error)}") from error
+    except AttributeError as error:
+        if not isinstance(error.obj, Symbol):
+            raise
+        message = f"The method .{error.name} cannot be compiled. Use the library's ops."
+        raise CompileError(f"{message}{_users_line(error)}") from error
+
+
+def _hide_gradient(p: Any, theta: Symbol) -> None:
+    """While the loss runs, `.grad` is that of the step before, which is not known."""
+    unknown = Symbol("input", (), theta.shape, theta.dtype, {"name": "grad"}, theta.weak)
+    if isinstance(p, Value):
+        p.grad = unknown
+    else:
+        p.receive(unknown)
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -150,9 +234,14 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _input(number: int, data: Any) -> Symbol:
+    if not isinstance(data, int | float | np.ndarray | np.generic):
+        raise CompileError(
+            f"An optimiser compiles if its state is numbers and arrays, but it holds {data!r}. "
+            "Start with zeros, or use compile=False."
+        )
     weak = isinstance(data, int | float) and not isinstance(data, np.generic)
-    dtype = FLOAT64 if weak else data.dtype
-    return Symbol("input", (), () if weak else data.shape, dtype, {"name": number}, weak)
+    dtype = getattr(data, "dtype", FLOAT64)
+    return Symbol("input", (), getattr(data, "shape", ()), dtype, {"name": number}, weak)
 
 
 def _values(batch: Symbol, key: tuple[int, ...] = ()) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine import Node, graph
 from ..engine.arrays import shape_of
+from .record import explaining_refusals
 from .spelling import HELPERS, Text, spell
 from .symbols import BOOL, FLOAT64, Symbol, symbol
 
@@ -66,18 +67,22 @@ def to_source(loss: Any) -> Source:
             f"The graph has {len(nodes):,} nodes, and to_source prints up to {MOST_NODES:,}. "
             "Use one sample, or Tensors in place of Values."
         )
-    passes = _Passes(nodes)
+    with explaining_refusals():
+        passes = _Passes(nodes)
     # Guards against 0 × ∞ are clutter, so they appear only where they are seen to be needed.
     source = passes.source(guarded=False)
     branches = any(node.op and node.op.name == "where" for node in nodes)
-    return passes.source(guarded=True) if branches or _gives_nan(source) else source
+    return passes.source(guarded=True) if branches or _needs_guards(source) else source
 
 
-def _gives_nan(source: Source) -> bool:
+def _needs_guards(source: Source) -> bool:
     module: dict[str, Any] = {}
     exec(source, module)  # our own text, in which the user's labels are mere identifiers
-    with np.errstate(all="ignore"):
-        loss, grads = module["backprop"](*source.arguments.values())
+    try:
+        with np.errstate(all="ignore"):
+            loss, grads = module["backprop"](*source.arguments.values())
+    except (ArithmeticError, TypeError):  # Python's floats cannot be divided by 0, or indexed
+        return True
     return any(np.isnan(result).any() for result in (loss, *grads.values()))
 
 
@@ -165,7 +170,8 @@ class _Passes:
             title = node.label or ("loss" if node is loss else node.op.name)
             titles[node] = writer.assign(title, self.symbols[node])
         seed = writer.known[self.seed] = writer.names.new(f"d_{titles[loss]}")
-        one = f"np.ones({loss.shape})" if loss.shape else "1.0"
+        one = f"np.{self.seed.dtype}(1)" if guarded else "1.0"
+        one = f"np.ones({loss.shape}, np.{self.seed.dtype})" if loss.shape else one
         writer.lines += ["", "# Backward", f"{seed} = {one}"]
         grads = {loss: seed}
         labelled = {writer.bare(self.grads[node]) for node in inner if node.label}

@@ -56,6 +56,8 @@ def spell(s: Symbol, args: list[Text], guarded: bool) -> Text:
         return Text(f"zero_wins({listed})")
     if op == "matmul" and guarded and params.get("zero_wins") is not None:
         return Text(f"matmul_zero_wins({listed}, {params['zero_wins']})")
+    if guarded and all(a.op == "constant" and a.weak for a in s.args):
+        args[0] = Text(f"np.{s.args[0].dtype}({args[0].code})")  # Python raises at 1 / 0
     if s.dtype is not BOOL and op in ("neg", *_OPERATORS) and all(a.dtype is BOOL for a in s.args):
         args[0] = Text(f"1.0 * {args[0].within(6)}", 5)  # NumPy's True + True is True
     if op in _OPERATORS:
@@ -111,5 +113,6 @@ def _literal(data: Any) -> Text:
     if isinstance(number, bool):
         return Text(f"np.{number}_")
     code = repr(number).removesuffix(".0") if math.isfinite(number) else f"np.{abs(number)}"
+    code = "-0.0" if code == "-0" else code  # the integer 0 has no sign
     code = f"-{code}" if number == -math.inf else code
     return Text(code, _NEGATIVE if code.startswith("-") else 9)

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ..optim import SGD, Adam
 from ..steps import EngineSteps
 from . import arrays, tape
 from .machine import processor
 from .memory import ALIGNMENT
-from .record import Forward, record, variables
+from .record import Forward, difference, record, variables
 from .symbols import FLOAT64
 
 
@@ -75,10 +76,13 @@ class CompiledSteps:
     @_collector_paused()
     def _is_unchanged(self) -> bool:
         """Most of the time to record Values goes to the backward pass, so first check the rest."""
+        if not self.engine.on_values or type(self.optimizer) not in (SGD, Adam):
+            return False
+        pairs = ((old, Forward(self.engine, len(old.batch[0]))) for old in self.forwards)
         return (
-            self.engine.on_values
-            and self.settings == _settings(self.optimizer)
-            and not any(f.difference(Forward(self.engine, len(f.batch[0]))) for f in self.forwards)
+            self.settings == _settings(self.optimizer)
+            and all(old.wiring is not None for old in self.forwards)
+            and all(not difference(old, new) and old.wiring == new.wiring for old, new in pairs)
         )
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:

@@ -65,6 +65,13 @@ class Symbol(ArrayMethods):
             return Symbol(
                 name, tuple(args), (), FLOAT64, None, True
             )  # the bulk of any Value network
+        if name in ("add", "mul", "matmul") and all(map(_is_boolean, args)):
+            if name == "mul":
+                return elementwise("logical_and", *args)
+            raise CompileError(
+                "It adds booleans, and True + True is True in NumPy but 2 in Python. Write a | b "
+                "for the one, or start with 1.0 * a for the other."
+            )
         if name in ELEMENTWISE:
             return elementwise(name, *args)
         if name == "matmul":
@@ -90,6 +97,21 @@ class Symbol(ArrayMethods):
             f"{function.__name__}() needs the numbers themselves, which are not known while "
             "compiling. Write it with operators and the library's ops."
         )
+
+    def astype(self, dtype: Any) -> Any:
+        kind = np.dtype(dtype).kind
+        if kind == "b":
+            return _truth(self)
+        if kind in "iu" and self.dtype is BOOL:  # whole floats serve as integers
+            return super().astype(np.result_type(dtype, FLOAT32))
+        return super().astype(dtype) if np.dtype(dtype) in (FLOAT32, FLOAT64) else self.__round__()
+
+    def __round__(self, *args: Any) -> NoReturn:
+        raise CompileError(
+            "Rounding (round, //, %, astype(int)) is not among the ops that compile."
+        )
+
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __round__
 
     def __bool__(self) -> NoReturn:
         raise CompileError(
@@ -137,6 +159,10 @@ def placeholder(x: Symbol) -> np.ndarray:
 
 def _is_number(x: Any) -> bool:
     return type(x) is Symbol and x.weak and x.dtype is FLOAT64
+
+
+def _is_boolean(x: Any) -> bool:
+    return type(x) is bool or getattr(x, "dtype", None) is BOOL
 
 
 def _precision(args: Any) -> np.dtype | None:

@@ -31,6 +31,8 @@ class _Tape:
     def __init__(self, variables: int) -> None:
         self.cells = [0.0] * variables  # what memory holds at the start
         self.entries: list[int] = []
+        self.zero = self.constant(0.0)
+        self.spelled = 0  # cell numbers held in arrays
 
     def constant(self, data: Any) -> Any:
         first = len(self.cells)
@@ -47,15 +49,18 @@ class _Tape:
 
     def elementwise(self, op: str, *args: Any) -> np.ndarray:
         a, b, c = np.broadcast_arrays(*args, *[0] * (3 - len(args)))
-        if len(self.cells) + a.size > MOST_ENTRIES:
+        self.spelled += a.size
+        if max(self.spelled, len(self.cells)) > MOST_ENTRIES:
             raise CompileError(
                 f"One step is over {MOST_ENTRIES:,} operations on Values. Use smaller batches, "
                 "or Tensors."
             )
-        results = self.constant(np.zeros(a.shape))
-        self.entries += (
-            np.stack([np.full(a.shape, _CODES[op]), results, a, b, c], -1).ravel().tolist()
-        )
+        # The gradient of one row of a table is mostly zeros, and adding those takes no entry.
+        needed = (op != "add") | ((a != self.zero) & (b != self.zero))
+        results = np.where(a == self.zero, b, a)
+        results[needed] = self.constant(np.zeros(np.count_nonzero(needed)))
+        entries = [np.full(a.shape, _CODES[op]), results, a, b, c]
+        self.entries += np.stack([field[needed] for field in entries], -1).ravel().tolist()
         return results
 
     def reduce(self, op: str, cells: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -80,6 +85,17 @@ class _Tape:
         picked = self.elementwise("where", hits, items, self.constant(0.0))
         return self.reduce("sum", picked, (1 if op == "take" else 0,))
 
+    def fixed_lookup(self, op: str, items: Any, positions: Any, shape: tuple[int, ...]) -> Any:
+        """`take` and `put` at positions that are known now only renumber cells."""
+        places = np.asarray(positions, np.intp)
+        if op == "take":
+            return np.ravel(items)[places]
+        cells = np.full(math.prod(shape), self.zero)
+        for place, item in np.broadcast(places, items):
+            empty = cells[place] == self.zero
+            cells[place] = item if empty else self.scalar("add", cells[place], item)
+        return cells.reshape(shape)
+
     def array(self, instruction: Instruction, args: list[np.ndarray]) -> np.ndarray:
         op, _, shape, _, detail = instruction
         if op in ELEMENTWISE:
@@ -101,7 +117,6 @@ class _Tape:
         batch = {i.detail: self.constant(np.zeros(i.shape)) for i in (program.x, program.y)}
         cells: list[Any] = []
         result: Any
-        zero = self.constant(0.0)
         for instruction in program.instructions:
             op, args, shape, _, detail = instruction
             if op in ELEMENTWISE and not shape:
@@ -109,19 +124,26 @@ class _Tape:
             elif op == "input":
                 result = batch.get(detail, detail)
             elif op in ("constant", "zero"):
-                result = zero if op == "zero" else self.constant(constants[detail])
+                result = self.zero if op == "zero" else self.constant(constants[detail])
+            elif (
+                op in ("take", "put") and (where := program.instructions[args[1]]).op == "constant"
+            ):
+                result = self.fixed_lookup(op, cells[args[0]], constants[where.detail], shape)
             else:
                 result = self.array(instruction, [np.asarray(cells[arg]) for arg in args])
             cells.append(result if shape else int(result))
+        # Copied, as it may share its cell with a parameter that is about to move.
+        loss = self.scalar("astype", cells[program.loss])
         for variable, number in program.updates:
             self.entries += (_CODES["astype"], variable, cells[number], 0, 0)
-        return [_place(c) for c in (*batch.values(), cells[program.loss], cells[program.valid])]
+        return [_place(c) for c in (*batch.values(), loss, cells[program.valid])]
 
 
 def _place(cells: Any) -> Place:
     """The place of cells that follow one another."""
     shape = np.shape(cells)
-    return Place(8 * int(np.ravel(cells)[0]), shape, np.empty(shape).strides, FLOAT64)
+    first = int(np.ravel(cells)[0]) if np.size(cells) else 0
+    return Place(8 * first, shape, np.empty(shape).strides, FLOAT64)
 
 
 def build(recordings: Sequence[Recording], variables: int) -> tuple[Executable, np.ndarray]:

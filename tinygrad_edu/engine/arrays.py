@@ -1,5 +1,7 @@
 """Turn what users bring into arrays that are safe to keep in a graph."""
 
+from collections.abc import Callable
+from functools import wraps
 from math import inf
 from numbers import Complex, Number, Real
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _KEPT = (*FLOATS, np.dtype(bool))
-_CHEAP_TO_COPY = 1024  # bytes
+CHEAP_TO_COPY = 1024  # bytes
 _snapshots: WeakValueDictionary[tuple[Any, ...], np.ndarray] = WeakValueDictionary()
 
 
@@ -62,7 +64,7 @@ def _not_a_number(item: Any) -> str:
 def snapshot(data: Any) -> np.ndarray:
     """A private copy of `data`. One copy serves for as long as the contents stay the same."""
     array = as_array(data)
-    if array.nbytes <= _CHEAP_TO_COPY:
+    if array.nbytes <= CHEAP_TO_COPY:
         return array.copy()
     source = data if isinstance(data, np.ndarray) else array
     place = (source.ctypes.data, source.shape, source.strides, array.dtype)
@@ -83,6 +85,18 @@ def whole_numbers(array: Any) -> Any:
     if wrong.any():
         raise IndexError(f"An index must be a whole number, but got {array[wrong].flat[0]}.")
     return integers
+
+
+def takes_axis(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Answers PyTorch's names for the arguments of `function` with NumPy's."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if "dim" in kwargs or "keepdim" in kwargs:
+            raise TypeError("Write axis= for dim=, and keepdims= for keepdim=, as in NumPy.")
+        return function(*args, **kwargs)
+
+    return call
 
 
 def shape_of(data: Any) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import numpy_functions as functions
 from . import ops, reductions
+from .arrays import takes_axis
 from .matmul import matmul
 from .op import Function, Op, Operand
 from .reductions import Axis
@@ -88,22 +89,24 @@ class ArrayMethods(NumberMethods):
     shape: tuple[int, ...]
 
     __matmul__, __rmatmul__ = _method(matmul), _reflected(matmul)
-    __and__ = __rand__ = _method(ops.logical_and)
-    __or__ = __ror__ = _method(ops.logical_or)
-    __invert__ = _method(ops.logical_not)
+    __and__ = __rand__ = functions.bitwise(ops.logical_and)
+    __or__ = __ror__ = functions.bitwise(ops.logical_or)
+    __invert__ = functions.bitwise(ops.logical_not)
     __getitem__ = getitem
 
     sum, mean, prod = functions.total, functions.mean, functions.product
     max, min = functions.largest, functions.smallest
-    var, std = functions.var, functions.std
+    var, std = takes_axis(functions.var), takes_axis(functions.std)
     logsumexp = functions.reducer(reductions.logsumexp)
     clip, dot, swapaxes = functions.clip, functions.dot, functions.swapaxes
-    squeeze = functions.DIFFERENTIABLE[np.squeeze]
+    squeeze = takes_axis(functions.DIFFERENTIABLE[np.squeeze])
     copy = _method(ops.identity)
 
+    @takes_axis
     def softmax(self, axis: Axis = -1) -> Any:
         return reductions.softmax(self, axis=axis)
 
+    @takes_axis
     def log_softmax(self, axis: Axis = -1) -> Any:
         return reductions.log_softmax(self, axis=axis)
 
@@ -134,15 +137,19 @@ class ArrayMethods(NumberMethods):
             )
         return ops.astype(self, dtype=np.dtype(dtype))
 
+    @takes_axis
     def argmax(self, axis: int | None = None, keepdims: bool = False) -> Any:
         return self.on_data(np.argmax, (self, axis), {"keepdims": keepdims})
 
+    @takes_axis
     def argmin(self, axis: int | None = None, keepdims: bool = False) -> Any:
         return self.on_data(np.argmin, (self, axis), {"keepdims": keepdims})
 
+    @takes_axis
     def all(self, axis: Axis = None, keepdims: bool = False) -> Any:
         return self.on_data(np.all, (self, axis), {"keepdims": keepdims})
 
+    @takes_axis
     def any(self, axis: Axis = None, keepdims: bool = False) -> Any:
         return self.on_data(np.any, (self, axis), {"keepdims": keepdims})
 

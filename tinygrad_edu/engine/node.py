@@ -111,8 +111,9 @@ class Node(NumberMethods):
 
     def __float__(self) -> float:
         if self.requires_grad:
+            kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__name__[0] != "_")
             raise TypeError(
-                f"Turning a {type(self).__name__} into a float would lose its gradient. Use its "
+                f"Turning a {kind} into a float would lose its gradient. Use its "
                 "own methods (x.sin(), not math.sin(x)), or x.item() for the plain number."
             )
         return float(self.item())

@@ -9,6 +9,7 @@ from . import ops, reductions
 from .arrays import whole_numbers
 from .matmul import matmul
 from .op import Function, Operand
+from .operands import as_data
 from .reductions import Axis
 from .shape_ops import broadcast_to, concatenate, getitem, reshape, stack, transpose
 
@@ -103,6 +104,27 @@ def _reshaping(function: Function) -> Function:
     return call
 
 
+def _of_each(function: Function) -> Function:
+    return lambda a, *more: tuple(map(function, (a, *more))) if more else _reshaping(function)(a)
+
+
+def bitwise(op: Function) -> Function:
+    """`&`, `|` and `~`. On 0 and 1 they are logic; on other numbers NumPy means their bits."""
+
+    def refuse() -> None:
+        raise TypeError("&, | and ~ take masks, or 0s and 1s. Compare first, as in (t > 0) & mask.")
+
+    def call(*args: Any) -> Any:
+        result = op(*args)
+        for arg in args:
+            data = arg.snapshot() if hasattr(arg, "snapshot") else as_data(arg)
+            if getattr(data, "dtype", None) != np.bool_:
+                ops.require((data == 0) | (data == 1), refuse)
+        return result
+
+    return call
+
+
 def _picking(function: Function) -> Function:
     """For a function that only picks elements: run it on their positions, then index."""
 
@@ -167,9 +189,9 @@ DIFFERENTIABLE: dict[Any, Function] = {
     np.logical_and: ops.logical_and,
     np.logical_or: ops.logical_or,
     np.logical_not: ops.logical_not,
-    np.bitwise_and: ops.logical_and,
-    np.bitwise_or: ops.logical_or,
-    np.invert: ops.logical_not,
+    np.bitwise_and: bitwise(ops.logical_and),
+    np.bitwise_or: bitwise(ops.logical_or),
+    np.invert: bitwise(ops.logical_not),
     np.sum: total,
     np.mean: mean,
     np.max: largest,
@@ -201,7 +223,8 @@ DIFFERENTIABLE: dict[Any, Function] = {
     np.hstack: _hstack,
     np.vstack: lambda tup: concatenate([np.atleast_2d(part) for part in tup]),
     np.column_stack: lambda tup: _hstack([np.reshape(part, (len(part), -1)) for part in tup]),
-    **{f: _reshaping(f) for f in (np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d)},
+    **{f: _reshaping(f) for f in (np.squeeze, np.expand_dims)},
+    **{f: _of_each(f) for f in (np.atleast_1d, np.atleast_2d)},
     **{f: _picking(f) for f in (np.flip, np.roll, np.tile, np.repeat, np.diagonal, np.moveaxis)},
     **{f: _picking(f) for f in (np.take, np.take_along_axis)},
 }

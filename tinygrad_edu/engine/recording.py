@@ -9,7 +9,7 @@ from typing import Any
 class _Mode(threading.local):
     def __init__(self) -> None:
         self.recording = True
-        self.differentiating = False  # inside a function that `grad` or its kin is running
+        self.differentiating = False  # inside a function that `grad`, its kin or `train` runs
 
 
 mode = _Mode()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from . import quick
-from .arrays import shape_of, whole_numbers
+from .arrays import shape_of, takes_axis, whole_numbers
 from .op import Builtin, Function, Operand, Params
 
 
@@ -150,6 +150,7 @@ def _parts(arrays: Any, name: str) -> list[Any]:
     return parts
 
 
+@takes_axis
 def stack(arrays: Any, axis: int = 0) -> Any:
     """Join Tensors, Values or arrays of one shape along a new axis, as `np.stack` does."""
     parts = _parts(arrays, "stack")
@@ -158,6 +159,7 @@ def stack(arrays: Any, axis: int = 0) -> Any:
     return _stack(*parts, axis=normalize_axis_index(axis, len(shapes.pop()) + 1))
 
 
+@takes_axis
 def concatenate(arrays: Any, axis: int | None = 0) -> Any:
     """Join Tensors or arrays along an axis that they already have, as `np.concatenate` does."""
     parts = _parts(arrays, "concatenate")

@@ -65,6 +65,13 @@ class Model(BaseEstimator):
         """Store a constructor's arguments as they came, which is all that scikit-learn allows."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
+    @property
+    def _epochs(self) -> int | None:
+        return None if self.epochs is None else int(self.epochs)  # NumPy's small integers overflow
+
+    def _batch(self, samples: int) -> int:
+        return min(int(self.batch_size or samples), samples)
+
     # --- What a model is ---
 
     def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
@@ -108,7 +115,7 @@ class Model(BaseEstimator):
             X, t = self._training_set(X, y, first=True)
             self._start(X, t)
             if self.learning_rate is not None:
-                self._descend(X, t, _TEXTBOOK_EPOCHS if self.epochs is None else self.epochs)
+                self._descend(X, t, _TEXTBOOK_EPOCHS if self._epochs is None else self._epochs)
                 return self
             with self._standardised(X, t) as problem, closing(LossCurve()) as curve:
                 complaint = self._tune(problem, curve)
@@ -182,7 +189,7 @@ class Model(BaseEstimator):
             self.network_ = self._hypothesis(X.shape[1], X.dtype)
 
     def _problem(self, X: np.ndarray, t: np.ndarray, l2: list[Any], reduction: str) -> Problem:
-        options = (self.batch_size or len(X), reduction, self.shuffle, self._rng, self.compile)
+        options = (self._batch(len(X)), reduction, self.shuffle, self._rng, self.compile)
         return Problem(self.network_, self._loss, X, t.astype(X.dtype, copy=False), l2, *options)
 
     def _record(self, losses: list[float], problem: Problem) -> None:
@@ -227,7 +234,7 @@ class Model(BaseEstimator):
 
     def _summed(self, samples: int) -> int:
         """How many times the mean loss a batch's loss is."""
-        return min(self.batch_size or samples, samples) if self.reduction == "sum" else 1
+        return self._batch(samples) if self.reduction == "sum" else 1
 
     @contextmanager
     def _standardised(self, X: np.ndarray, t: np.ndarray) -> Iterator[Problem]:

@@ -61,7 +61,7 @@ class LinearClassifier(Classifier, LinearModel):
         return self._scores(X)
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        return fit_convex(problem, curve, self.epochs, curvature=0.05, tolerance=1e-6)
+        return fit_convex(problem, curve, self._epochs, curvature=0.05, tolerance=1e-6)
 
     def _default_l2(self, samples: int, total_variance: float) -> float:
         # scikit-learn's C = 1 is 1 / samples. On a truth table that outweighs the data, and it is
@@ -101,7 +101,7 @@ class Perceptron(LinearClassifier):
         return nn.perceptron_loss(output, t, reduction)
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        return fit_pocket(problem, curve, self.epochs)
+        return fit_pocket(problem, curve, self._epochs)
 
     def _default_l2(self, samples: int, total_variance: float) -> float:
         return 0.0
@@ -122,7 +122,7 @@ class LinearUnit(Regressor, LinearModel):
         return nn.squared_error(output, t, reduction)
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        return fit_convex(problem, curve, self.epochs, curvature=1.0, tolerance=1e-12)
+        return fit_convex(problem, curve, self._epochs, curvature=1.0, tolerance=1e-12)
 
 
 class LogisticRegression(ProbabilisticClassifier, LinearClassifier):

@@ -24,7 +24,7 @@ class MultilayerModel(Model):
     activation: str
 
     def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
-        sizes = [features, *np.atleast_1d(self.hidden_layer_sizes), self.n_outputs_]
+        sizes = [features, *np.ravel(self.hidden_layer_sizes).tolist(), self.n_outputs_]
         layers: list[nn.Module] = []
         for inputs, neurons in pairwise(sizes):
             if layers and self.activation != "identity":
@@ -40,11 +40,11 @@ class MultilayerModel(Model):
         faint = any(isinstance(layer, nn.Sigmoid) for layer in self.network_)
         decay = 0.0 if faint or self.l2 is not None else 0.03 / (len(problem.X) + 100)
         adam = Adam(self.network_.parameters(), self._step_size(), weight_decay=decay)
-        return fit_network(problem, adam, curve, self.epochs)
+        return fit_network(problem, adam, curve, self._epochs)
 
     def _step_size(self) -> float:
         varying = np.count_nonzero(~self._scaling.x.constant) if self._scaling else 1
-        inputs = max([varying, 1, *np.atleast_1d(self.hidden_layer_sizes)])
+        inputs = max([varying, 1, *np.ravel(self.hidden_layer_sizes).tolist()])
         flat = _ACTIVATIONS.get(self.activation) is nn.Sigmoid  # its slope is at most ¼
         return min(0.03, (0.15 if flat else 0.05) / math.sqrt(inputs))
 

@@ -27,7 +27,8 @@ def _one_of(*names: str) -> Rule:
 
 
 def _sizes(x: Any) -> bool:
-    return all(map(_count, x)) if isinstance(x, list | tuple | range | np.ndarray) else _count(x)
+    x = x.tolist() if isinstance(x, np.ndarray) else x
+    return all(map(_count, x)) if isinstance(x, list | tuple | range) else _count(x)
 
 
 _RULES: dict[str, Rule] = {

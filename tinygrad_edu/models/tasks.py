@@ -1,5 +1,6 @@
 """The two tasks, classification and regression: from the user's y to targets t, and back."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,27 @@ from sklearn.utils.multiclass import check_classification_targets
 from .base import Model
 
 
+def _unboxed(y: Any) -> Any:
+    """Numbers in an array of dtype object, as a DataFrame may have, as an array of numbers."""
+    if getattr(y, "dtype", None) != np.dtype(object):
+        return y
+    labels = np.ravel(y).tolist()
+    if all(isinstance(label, Real | np.bool_) for label in labels):
+        return np.array(labels).reshape(y.shape)
+    if not all(isinstance(label, str) for label in labels):
+        kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
+        raise ValueError(
+            f"Unknown label type: y holds {kinds}. Give only whole numbers or only text, and drop "
+            "the samples that have no label."
+        )
+    return y
+
+
 class Classifier(ClassifierMixin, Model):
     """Two classes share one output, which is high for `classes_[1]`. More have one each."""
 
     def _learn_outputs(self, y: np.ndarray) -> None:
+        y = _unboxed(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
@@ -49,6 +67,10 @@ class Classifier(ClassifierMixin, Model):
                 "Name every class in the first call, or start again with fit."
             )
         return self._partial_fit(X, y, classes)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the samples whose class is predicted rightly."""
+        return super().score(X, _unboxed(y), sample_weight)
 
     def _scores(self, X: Any) -> np.ndarray:
         """The net input of the output neurons: a vector for two classes, else a column each."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Tensor, Value, reductions
+from ..engine.arrays import takes_axis
 from ..engine.op import Builtin, Function
 from ..engine.ops import log, log1p, require, sigmoid, step, times, zero_wins
 from ..engine.tensor import as_tensor
@@ -61,6 +62,7 @@ def _check_reduction(reduction: str) -> None:
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
 
 
+@takes_axis
 @_values_in_values_out
 def softmax(h: Any, axis: int = -1) -> Any:
     """zᵢ = exp(hᵢ) / Σⱼ exp(hⱼ), with no overflow. Plain numbers give a plain array.

@@ -53,7 +53,7 @@ def count_in_a_closure():
         partial(lambda rng: rng.random() < 2, np.random.default_rng(0)),
         partial(lambda counter: next(counter) < 100, itertools.count()),
         partial(lambda count: np.add(count, 1, out=count)[0] < 100, np.zeros(1)),
-        partial(lambda log: log.append(1) or 1, []),
+        partial(lambda log: log.append(1) or len(log) < 100, []),
         count_globally,
         count_in_a_closure(),
         WarmUp(),
@@ -64,6 +64,22 @@ def test_a_draw_or_counter_is_refused_though_two_recordings_agree(kind, factor):
     with pytest.raises(CompileError, match="Each step changes"):
         train(lambda x, t: w * w * factor(), optim.SGD([w], lr=0.1), X, T, compile=True)
     assert w.data == 1
+
+
+@both_kinds
+def test_counters_and_logs_that_the_loss_never_reads_compile(kind):
+    w, log, counts, count = kind(1.0), [], {"calls": 0}, 0
+
+    def loss_fn(x, t):
+        nonlocal count
+        count += 1
+        counts["calls"] += 1
+        log.append("called")
+        return w * w
+
+    train(loss_fn, optim.SGD([w], lr=0.001), X, T, epochs=500, compile=True)
+    assert w.item() == pytest.approx(0.998**500)
+    assert (count, counts, log) == (2, {"calls": 2}, ["called"] * 2)
 
 
 @both_kinds

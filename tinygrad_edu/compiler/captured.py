@@ -10,8 +10,9 @@ import sys
 import sysconfig
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from operator import getitem, setitem
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -30,13 +31,15 @@ _INSTALLED = (
     sysconfig.get_path("stdlib"),
 )
 _ABSENT = object()
+_LONG_LOG = 100_003
+_ACCESS: Any = {False: (getitem, setitem), True: (getattr, setattr)}  # by: is it a cell?
 
 
 class Captured:
     """The state, at one moment, of all that `roots` can reach in the user's own code."""
 
     def __init__(self, *roots: Any) -> None:
-        self.states: dict[tuple[int, Any], tuple[str, Any]] = {}  # by holder and key
+        self.states: dict[tuple[int, Any], tuple[str, Any, Any]] = {}  # by holder and key
         self.contents: list[tuple[Any, Any]] = []  # a list, dict or cell, and what it held
         self.globals: list[tuple[dict[str, Any], str, Any]] = []
         seen: dict[int, Any] = {}
@@ -51,7 +54,7 @@ class Captured:
                 if isinstance(item, Operand | Builtin):
                     continue
                 if (state := _state(item)) is not None:
-                    self.states[id(holder), key] = label, state
+                    self.states[id(holder), key] = label, state, item
                 waiting.append((label, item))
 
     def _inside(self, holder: Any) -> Iterator[tuple[Any, Any]]:
@@ -95,12 +98,38 @@ class Captured:
                 elif not any(vars(item) is known for known in scopes):
                     scopes.append(vars(item))
 
-    def change_since(self, earlier: "Captured") -> str | None:
-        """The name of something that has changed."""
-        for place, (name, state) in earlier.states.items():
-            if self.states.get(place, (name, state))[1] != state:
-                return name
-        return None
+    def changes_since(self, earlier: "Captured") -> list[tuple[str, Any]]:
+        """What has changed, with its name."""
+        return [
+            (name, item)
+            for place, (name, state, item) in self.states.items()
+            if place in earlier.states and earlier.states[place][1] != state
+        ]
+
+    @contextmanager
+    def disguised(self, unknown: Any, logs: list[list[Any]]) -> Iterator[None]:
+        """For a while, the numbers that have changed are `unknown`, and the `logs` are long.
+
+        A loss that only counts or logs its calls is none the wiser. One that reads them is caught.
+        """
+        slots: list[Any] = [slot for slot in self.globals if slot[1] in slot[0]]
+        for holder, held in self.contents:
+            if isinstance(holder, CellType):
+                slots.append((holder, "cell_contents", held))
+            elif len(holder) == len(held):
+                items = held.items() if isinstance(held, dict) else enumerate(held)
+                slots += [(holder, key, item) for key, item in items]
+        with ExitStack() as undo:
+            for holder, key, held in slots:
+                get, put = _ACCESS[type(holder) is CellType]
+                now = get(holder, key) if type(held) in (int, float) else None
+                if type(now) in (int, float) and now != held:
+                    undo.callback(put, holder, key, now)
+                    put(holder, key, unknown)
+            for log in logs:
+                undo.callback(log.__delitem__, slice(len(log), None))
+                log += log[-1:] * _LONG_LOG
+            yield
 
     def restore(self) -> None:
         """Put everything back in its place, so that no symbol is left in the user's variables."""

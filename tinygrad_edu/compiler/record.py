@@ -18,7 +18,6 @@ from ..engine import Tensor, Value, graph
 from ..engine.op import Builtin
 from ..optim import SGD, Adam, Optimizer, State
 from ..steps import EngineSteps, require_gradient
-from .captured import Captured
 from .program import Instruction, Listing, Program
 from .symbols import FLOAT64, VIEWS, CompileError, Symbol, requirements, symbol
 
@@ -153,59 +152,6 @@ class Forward:
             yield variable, Symbol("astype", result, shape, dtype, variable.params)
 
 
-def record(steps: EngineSteps, rows: int) -> tuple[Forward, Recording]:
-    """Record one step. If that is refused, the user's variables are as they were."""
-    for name in ("step", "zero_grad", "commit"):
-        if getattr(getattr(steps.optimizer, name), "__func__", None) is not vars(Optimizer)[name]:
-            raise CompileError(
-                f"An optimiser compiles if it defines `update`, and leaves `{name}` alone."
-            )
-    at_start = Captured(steps.loss_fn, steps.optimizer)
-    try:
-        return _record_twice(steps, rows)
-    except CompileError:
-        at_start.restore()
-        raise
-
-
-def _record_twice(steps: EngineSteps, rows: int) -> tuple[Forward, Recording]:
-    """What differs from call to call would be frozen by compiling."""
-    first = Forward(steps, rows)
-    first_update = first.trial_update()
-    after_one_call = Captured(steps.loss_fn, steps.optimizer)
-    forward = Forward(steps, rows)
-    if found := difference(first, forward):
-        raise _frozen(f"The loss is not the same at each call: a second call gave {found}.")
-    if found := difference(first_update, forward.trial_update()):
-        raise _frozen(f"The update is not the same at each call: a second call gave {found}.")
-    recording = forward.with_update()
-    if found := Captured(steps.loss_fn, steps.optimizer).change_since(after_one_call):
-        raise _frozen(f"Each step changes {found!r}, but Python does not run at each step.")
-    return forward, recording
-
-
-def _frozen(finding: str) -> CompileError:
-    return CompileError(
-        f"{finding} Compiling would freeze a random draw, a counter or a log. Put it into X, a "
-        "callback or the optimiser's state, or use compile=False."
-    )
-
-
-def difference(one: Forward | Listing, other: Forward | Listing) -> str | None:
-    """What is not the same in two recordings."""
-    if one.instructions != other.instructions:
-        pairs = zip(one.instructions, other.instructions, strict=False)
-        first = next((a for a, b in pairs if a != b), one.instructions[-1])
-        return f"other steps, starting at {first.op!r}"
-    pairs = zip(one.constants, other.constants, strict=True)
-    changed = {i for i, (a, b) in enumerate(pairs) if not _same(a, b)}
-    for user in one.instructions if changed else ():
-        args = [one.instructions[arg] for arg in user.args]
-        if any(arg.op == "constant" and arg.detail in changed for arg in args):
-            return f"another constant for {'index' if user.op == 'take' else user.op!r}"
-    return None
-
-
 @contextmanager
 def explaining_refusals() -> Iterator[None]:
     """Whatever a symbol cannot do becomes a CompileError that points at the user's line."""
@@ -227,10 +173,6 @@ def _hide_gradient(p: Any, theta: Symbol) -> None:
         p.grad = unknown
     else:
         p.receive(unknown)
-
-
-def _same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is float and a == b) or np.array_equal(a, b, equal_nan=True)
 
 
 def _input(number: int, data: Any) -> Symbol:

@@ -16,7 +16,8 @@ from ..steps import EngineSteps
 from . import arrays, tape
 from .machine import processor
 from .memory import ALIGNMENT
-from .record import Forward, difference, record, variables
+from .record import Forward, variables
+from .repeating import difference, record
 from .symbols import FLOAT64
 
 

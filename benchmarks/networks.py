@@ -45,17 +45,18 @@ class Job(NamedTuple):
 # Each function below returns `run(epochs)`, which trains on and returns the last epoch's loss.
 
 
-def ours(job, X, y, compile):
+def ours(job, X, y, compile=False, own_loop=False):
     net = job.network()
     optimizer = getattr(optim, job.optimiser)(net.parameters(), lr=LR)
 
     def loss_fn(x, t):
         return nn.cross_entropy(net(x), t)
 
-    def compiled(epochs):
-        return train(loss_fn, optimizer, X, y, epochs, job.shape[0], False, compile=True).loss[-1]
+    def run(epochs):
+        options = {"batch_size": job.shape[0], "shuffle": False, "compile": compile}
+        return train(loss_fn, optimizer, X, y, epochs, **options).loss[-1]
 
-    return compiled if compile else _loop(loss_fn, optimizer, job, X, y, Tensor)
+    return _loop(loss_fn, optimizer, job, X, y, Tensor) if own_loop else run
 
 
 def _loop(loss_fn, optimizer, job, X, y, tensor):

@@ -134,8 +134,11 @@ JAX = [partial(networks.jax_scan, unroll=unroll) for unroll in (1, 4)]
 def tensors():
     for job in [*map(Job, SMALL), *OTHERS, *LARGE]:
         seconds = 0.5 if job in LARGE else 0.05
-        (ours, *theirs), _ = race(job, partial(networks.ours, compile=False), PYTORCH, seconds)
+        (ours, *theirs), _ = race(job, partial(networks.ours, own_loop=True), PYTORCH, seconds)
         report(f"`Tensor` {job}", "PyTorch", ours, min(theirs), 1 if job in LARGE else 2.5)
+    for job in map(Job, SMALL):
+        (ours, *theirs), _ = race(job, networks.ours, PYTORCH, 0.05)
+        report(f"`Tensor` through `train` {job}", "PyTorch", ours, min(theirs), 2.5)
 
 
 def compiled():

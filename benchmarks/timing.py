@@ -27,7 +27,9 @@ def readable(seconds):
 def report(work, peer, ours, theirs, target=None, show=readable):
     """Print one row of a Markdown table. The ratio is the peer's cost over ours."""
     ratio = theirs / ours
-    verdict = "" if target is None else f"{round(target, 2):g}x" + (" MISSED" if ratio < target else "")
+    verdict = (
+        "" if target is None else f"{round(target, 2):g}x" + (" MISSED" if ratio < target else "")
+    )
     cells = (work, peer, show(ours), show(theirs), f"{ratio:.{2 if ratio < 2 else 1}f}x", verdict)
     print("| " + " | ".join(cells) + " |", flush=True)
 

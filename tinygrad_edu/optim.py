@@ -138,8 +138,8 @@ class Adam(Optimizer):
         m = beta1 * state["m"] + (1 - beta1) * grad
         v = beta2 * state["v"] + (1 - beta2) * (grad * grad)
         # Both means start at 0, and so are too small at first, by the factor 1 − βᵗ.
-        step_size, v_scale = self.lr / (1 - beta1**t), 1 / (1 - beta2**t)
-        step = div(step_size * m, sqrt(v * v_scale) + self.eps)
+        m_factor, root_factor = 1 - beta1**t, (1 - beta2**t) ** 0.5
+        step = div(self.lr * root_factor / m_factor * m, sqrt(v) + self.eps * root_factor)
         return theta - step, {"t": t, "m": m, "v": v}
 
 

@@ -23,6 +23,15 @@ def test_a_repeated_index_counts_each_time():
     assert x.grad.tolist() == [2, 1]
 
 
+def test_many_repeated_rows_count_each_time():
+    rows = np.random.default_rng(0).integers(-7, 7, size=(30, 20))
+    x = leaf(np.ones((7, 2, 3)))
+    weights = np.arange(6).reshape(2, 3)
+    (x[rows] * weights + x[rows] + x[rows]).sum().backward()
+    uses = np.bincount(rows.ravel() % 7)
+    assert (x.grad == uses[:, None, None] * (weights + 2)).all()
+
+
 MASK = np.arange(6).reshape(2, 3) % 2 == 0
 KEYS = [
     *(0, -1, (), ..., None, True, False, [], np.s_[::-1], np.s_[5:], np.s_[1, 2, 3], np.int8(1)),

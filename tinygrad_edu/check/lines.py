@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.graph import broadcasts
 from ..engine.shape_ops import unbroadcast
 from .slopes import AGREE, EPS, Slopes, measure
 
@@ -58,13 +59,6 @@ def nudged(x: np.ndarray, by: float, rng: Any) -> np.ndarray:
 
 def same(a: np.ndarray, b: np.ndarray) -> bool:
     return a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all())
-
-
-def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
-    try:
-        return np.broadcast_shapes(shape, to) == to
-    except ValueError:
-        return False
 
 
 def is_elementwise(f: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> bool:

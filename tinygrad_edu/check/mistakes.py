@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import shape_of
+from ..engine.graph import broadcasts
 from .compare import WRONG, Outcome, compare_elsewhere
-from .lines import Claim, Lines, WrongShape, broadcasts, nudged, same
+from .lines import Claim, Lines, WrongShape, nudged, same
 
 
 def name_mistake(outcome: Outcome, counts: Mapping[int, str], rng: Any) -> tuple[str, str]:

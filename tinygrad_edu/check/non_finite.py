@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import Totals, contribution
+from ..engine.graph import Totals, broadcasts, contribution
 from ..engine.op import Builtin
 from .finding import Finding, data_of, title
-from .lines import broadcasts
 from .remedies import SMALLER, maker_of, remedy_for
 from .report import index_text, number
 

@@ -47,7 +47,7 @@ def contribution(
         return grad
     if isinstance(grad, float) and grad == 0:
         return broadcast_to(np.zeros((), operands[position].dtype), shape=shape)
-    if found == shape_of(out) and _broadcasts(shape, found):
+    if found == shape_of(out) and broadcasts(shape, found):
         return unbroadcast(grad, shape)
     raise ValueError(
         f"The rule of {op.name!r} for input {position} returned shape {found}, but that input "
@@ -55,7 +55,7 @@ def contribution(
     )
 
 
-def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
     trailing = zip(shape[::-1], to[::-1], strict=False)
     return len(shape) <= len(to) and all(size in (1, wanted) for size, wanted in trailing)
 

@@ -74,6 +74,16 @@ def count_true(mask: Any) -> Any:
     return mask.tobytes().count(1) if type(mask) is ndarray else np.add.reduce(mask, axis=None)
 
 
+def add_at(total: ndarray, key: tuple[Any, ...], x: Any) -> None:
+    """`np.add.at(total, key, x)`, for NumPy's own arrays only"""
+    if len(key) == 1 and key[0].dtype != bool and total.flags.c_contiguous and x.size > _SHORT:
+        width = total[0].size  # NumPy is quick on single elements, but not on rows
+        elements = key[0].reshape(-1, 1) * width + np.arange(width)
+        np.add.at(total.ravel(), elements.ravel(), x.ravel())
+    else:
+        np.add.at(total, key, x)
+
+
 def broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
     """`np.broadcast_to(x, shape)`"""
     if isinstance(x, np.floating):  # one number, seen everywhere: every stride is 0

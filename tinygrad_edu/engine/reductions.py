@@ -52,7 +52,9 @@ def _product_of_others(x: Any, axes: tuple[int, ...]) -> Any:
 
 def _product_before(rows: Any) -> Any:
     products = concatenate([np.ones(rows[..., :1].shape, rows.dtype), rows[..., :-1]], axis=-1)
-    reach = 1  # each round doubles the number of factors in a product
+    if type(products) is np.ndarray:
+        return np.cumprod(products, axis=-1)
+    reach = 1  # the same, in ops that can be differentiated. Each round doubles the factors.
     while reach < rows.shape[-1]:
         longer = products[..., reach:] * products[..., :-reach]
         products = concatenate([products[..., :reach], longer], axis=-1)

@@ -66,7 +66,7 @@ def full_key(key: tuple[Any, ...], arrays: Sequence[Any]) -> tuple[Any, ...]:
 
 def _add_at(total: np.ndarray, grad: Any, *arrays: Any, key: tuple[Any, ...]) -> np.ndarray:
     if arrays:
-        np.add.at(total, full_key(key, arrays), grad)  # += would count a repeated index once
+        quick.add_at(total, full_key(key, arrays), grad)  # += would count a repeated index once
     else:
         total[key] += grad
     return total

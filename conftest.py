@@ -1,0 +1,6 @@
+import os
+
+# The tests run in several processes, whose BLAS threads would only fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")

@@ -75,7 +75,7 @@ def spell(s: Symbol, args: list[Text], guarded: bool) -> Text:
     if op == "transpose" and params["axes"] == (1, 0):
         return Text(f"{args[0].within(9)}.T")
     if op == "astype":
-        return Text(f"np.{s.dtype}({listed})")
+        return Text(f"np.asarray({listed}, np.{s.dtype})")
     if op in ("stack", "concatenate"):
         listed = f"[{listed}], axis={params['axis']}"
     elif op in REDUCTIONS:
@@ -93,7 +93,7 @@ def _key(s: Symbol, arrays: list[Text]) -> str:
     def part(item: Any) -> str:
         if item == ARRAY:
             array, text = next(remaining)
-            return text.code if array.dtype is BOOL else f"np.intp({text.code})"
+            return text.code if array.dtype is BOOL else f"np.asarray({text.code}, int)"
         if isinstance(item, slice):
             bounds = (item.start, item.stop, *[item.step] * (item.step is not None))
             return ":".join("" if bound is None else str(bound) for bound in bounds)

@@ -115,6 +115,7 @@ def _even_basis(problem: Problem, curvature: float) -> Tensor | None:
         noise = np.linalg.norm(directions * np.minimum(problem.rounding, 0.5), axis=1)
         real = spread > noise + np.finfo(X.dtype).eps * np.sqrt(features) * spread[0] * 10
         basis = directions[real] / spread[real, None] if real.any() else np.zeros((1, features))
+        basis[:, ~X.any(axis=0)] = 0  # a constant column gets no weight, not even by rounding
     elif features <= min(samples, _MOST_FEATURES_TO_DECORRELATE):
         parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
         hessian = sum(part.T @ part for part in parts) / samples

@@ -20,11 +20,16 @@ def number(x: Any, digits: int = 4) -> str:
 
     >>> number(-0.138498), number(12345.6), number(1.5e-7), number(-0.0)
     ('−0.1385', '12346', '1.5e−7', '0')
+    >>> number(math.tanh(6)), number(1 - 1e-16)
+    ('0.999988', '1')
     """
     x = float(x) + 0.0
     if math.isnan(x):
         return "NaN"
     text = f"{x:.{digits}g}"
+    if digits >= 4 and text in ("1", "-1") and (gap := 1 - abs(x)) > 1e-7:
+        # A saturated output keeps its nines, or 1 − y² = 2.5e−5 would read as 1 − 1².
+        text = f"{x:.{2 - math.ceil(math.log10(gap))}f}"
     if "e+" in text and abs(x) < 1e6:
         text = f"{x:.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞")

@@ -95,7 +95,7 @@ def measured(step):
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained")
 matrices = {"the diagonal guess": diagonal_only(h), "measured": measured(1e-5)}
 for ax, (title, matrix) in zip(axes, matrices.items(), strict=False):
-    ax.imshow(matrix, cmap="RdBu_r", vmin=-0.25, vmax=0.25)
+    ax.imshow(matrix, cmap="RdBu", vmin=-0.25, vmax=0.25)
     ax.set(title=title, xlabel="input j", ylabel="output i", xticks=range(4), yticks=range(4))
     for (i, j), entry in np.ndenumerate(matrix):
         ax.text(j, i, f"{entry:.3f}", ha="center", va="center")

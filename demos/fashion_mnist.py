@@ -78,13 +78,13 @@ def learn(model, X, y, epochs):
 
 
 def draw_templates(model, path):
-    """Each class's weights, as an image: a pixel speaks for the class (red) or against (blue)."""
+    """Each class's weights, as an image: a pixel speaks for the class (blue) or against (red)."""
     figure = Figure(figsize=(10, 4.6), layout="constrained")
     figure.suptitle("What softmax regression learned: each class's weight for each pixel")
     axes = figure.subplots(2, 5, subplot_kw={"xticks": [], "yticks": []})
     limit = np.quantile(abs(model.coef_), 0.995)
     for ax, label, w in zip(axes.flat, model.classes_, model.coef_, strict=False):
-        image = ax.imshow(w.reshape(SIDE, SIDE), cmap="RdBu_r", vmin=-limit, vmax=limit)
+        image = ax.imshow(w.reshape(SIDE, SIDE), cmap="RdBu", vmin=-limit, vmax=limit)
         ax.set_title(NAMES[label])
     figure.colorbar(image, ax=axes, label="against  ←  weight  →  for", extend="both", shrink=0.8)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -107,10 +107,10 @@ def test_a_lesson_may_diverge(on_values):
 
 
 def test_the_bar_appears_only_on_a_long_run(capsys, monkeypatch):
-    monkeypatch.setattr(training, "_SECONDS_BEFORE_BAR", 1e9)
+    monkeypatch.setattr(training.progress, "SECONDS_BEFORE_BAR", 1e9)
     Setup().train(epochs=5)
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setattr(training, "_SECONDS_BEFORE_BAR", -1)
+    monkeypatch.setattr(training.progress, "SECONDS_BEFORE_BAR", -1)
     Setup().train(epochs=5)
     assert "/5" in capsys.readouterr().err
 
@@ -154,7 +154,7 @@ def test_a_derivative_at_plain_numbers_is_trained_through(kind, compile):
 
 
 def test_what_the_loss_sees_does_not_depend_on_the_clock(monkeypatch):
-    monkeypatch.setattr(training, "_SECONDS_PER_RUN", 0)
+    monkeypatch.setattr(training.loop, "_SECONDS_PER_RUN", 0)
     w, seen = Value(1.0), []
     train(lambda x, t: seen.append(w.grad) or 2 * w, optim.SGD([w], lr=1), X, T, epochs=3)
     assert (seen, w.grad) == ([0, 2, 2], 0)

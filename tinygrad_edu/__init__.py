@@ -6,7 +6,8 @@
 from . import nn, optim, textbook
 from .check import assert_gradcheck, diagnose, gradcheck
 from .engine import Op, Tensor, Value, grad, hessian, jacobian, no_grad, value_and_grad
-from .engine.ops import absolute as abs  # noqa: F401
+from .engine.arrays import concatenate, stack
+from .engine.ops import absolute as abs
 from .engine.ops import (
     cos,
     exp,
@@ -23,7 +24,6 @@ from .engine.ops import (
     tanh,
     where,
 )
-from .engine.shape_ops import concatenate, stack
 from .nn import softmax
 from .training import History, train
 

@@ -5,9 +5,9 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import Tensor, optim
-from tinygrad_edu.batches import Batches
 from tinygrad_edu.compiler.steps import CompiledSteps
-from tinygrad_edu.steps import EngineSteps
+from tinygrad_edu.training.batches import Batches
+from tinygrad_edu.training.eager_step import EngineSteps
 
 FUNCTIONS = [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sign, tg.sigmoid, tg.softplus]
 FUNCTIONS += [tg.relu, tg.step, *(lambda x, n=n: x**n for n in (-1, -0.5, 0, 2, 3, 4, 1.5))]

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node
-from ..engine.arrays import as_array
+from ..engine import Node, as_array
 from .lines import OUT_OF_DOMAIN
 
 

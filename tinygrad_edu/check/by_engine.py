@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.op import Builtin, Function
+from ..engine import Builtin, Function, Tensor
 from .arguments import Variable
 from .compare import BESIDE_KINK, KINK, NOT_FINITE, ROUNDING, WRONG, Outcome, compare
 from .lines import OUT_OF_DOMAIN, Claim, nudged, same

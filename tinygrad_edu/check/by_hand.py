@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node
-from ..engine.arrays import as_array
-from ..engine.op import Function
-from ..engine.shape_ops import gathered, unbroadcast
+from ..engine import Function, Node, as_array
+from ..engine.arrays import gathered, unbroadcast
 from .arguments import Variable, argument_names, filled, find_variables, movable
 from .compare import KINK, WRONG, compare
 from .lines import Claim, WrongShape, is_elementwise, random_factors

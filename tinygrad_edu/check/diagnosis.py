@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node
-from ..engine.graph import gradients, order
+from ..engine import Node, gradients, order
 from .arguments import find_parameters
 from .finding import Finding, data_of
 from .flow import blocking_step, find_layers, stuck_units, uneven_depth

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import Totals
+from ..engine import Totals
 from .finding import Finding, title
 from .report import counted
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Function
-from ..engine.recording import switched
+from ..engine import Function, recording
 from .by_engine import check_engine
 from .by_hand import check_by_hand
 from .report import Report
@@ -52,7 +51,7 @@ def gradcheck(
         )
     rng = np.random.default_rng(rng)
     # Steps may leave the domain of f. That is the check's doing, and no cause for a warning.
-    with np.errstate(all="ignore"), warnings.catch_warnings(), switched("recording", True):
+    with np.errstate(all="ignore"), warnings.catch_warnings(), recording(True):
         warnings.simplefilter("ignore", RuntimeWarning)
         if gradient is not None:
             return check_by_hand(f, gradient, inputs, rng)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import broadcasts
-from ..engine.shape_ops import unbroadcast
+from ..engine import broadcasts
+from ..engine.arrays import unbroadcast
 from .slopes import AGREE, EPS, Slopes, measure
 
 # How a function says that a point is outside its domain. Any other error is a bug, and is raised.

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import shape_of
-from ..engine.graph import broadcasts
+from ..engine import broadcasts, shape_of
 from .compare import WRONG, Outcome, compare_elsewhere
 from .lines import Claim, Lines, WrongShape, nudged, same
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import Totals, broadcasts, contribution
-from ..engine.op import Builtin
+from ..engine import Builtin, Totals, broadcasts, contribution
 from .finding import Finding, data_of, title
 from .remedies import SMALLER, maker_of, remedy_for
 from .report import index_text, number

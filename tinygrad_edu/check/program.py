@@ -8,11 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Tensor, Value
-from ..engine.graph import gradients, order
-from ..engine.op import Function
-from ..engine.shape_ops import concatenate
-from ..engine.tensor import as_tensor
+from ..engine import Function, Node, Tensor, Value, as_tensor, gradients, order
+from ..engine.arrays import concatenate
 from .arguments import Variable, filled, find_parameters, find_variables, movable
 from .report import index_text
 from .slopes import EPS

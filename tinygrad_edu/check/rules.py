@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import contribution
-from ..engine.op import Builtin, Op, Params
+from ..engine import Builtin, Op, Params, contribution
 from .arguments import argument_names
 from .compare import EDGE, KINK, RANDOM, WRONG, Outcome, compare, compare_elsewhere
 from .lines import Claim, WrongShape, is_elementwise

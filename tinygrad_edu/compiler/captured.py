@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Builtin, Op
-from ..engine.operands import OnCopies, Operand
+from ..engine import Builtin, Op, Operand
+from ..engine.operands import OnCopies
 from ..nn.module import Module
 from ..optim import Optimizer
 

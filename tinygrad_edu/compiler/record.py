@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Tensor, Value, graph
-from ..engine.op import Builtin
+from ..engine import Builtin, Tensor, Value, gradients, order
 from ..optim import SGD, Adam, Optimizer, State
-from ..steps import EngineSteps, require_gradient
+from ..training.eager_step import EngineSteps, require_gradient
 from .program import Instruction, Listing, Program
 from .symbols import FLOAT64, VIEWS, CompileError, Symbol, requirements, symbol
 
@@ -93,7 +92,7 @@ class Forward:
     @cached_property
     def wiring(self) -> list[Any] | None:
         """Where the gradients go. None if a user's rule is on the way, as that may do anything."""
-        nodes = graph.order(self.loss)
+        nodes = order(self.loss)
         if not all(node.op is None or isinstance(node.op, Builtin) for node in nodes):
             return None
         number = {node: i for i, node in enumerate(nodes)}.get
@@ -115,7 +114,7 @@ class Forward:
         with self._recording():
             shape, dtype = np.shape(self.loss.snapshot()), symbol(self.loss.snapshot()).dtype
             seed = symbol(1.0 if isinstance(self.loss, Value) else np.ones(shape, dtype))
-            totals = graph.gradients(graph.order(self.loss), seed)
+            totals = gradients(order(self.loss), seed)
             grads = [totals.get(p, p.peek_grad()) for p in self.optimizer.params]
             require_gradient(grads)
             updates = [

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..optim import Optimizer
-from ..steps import EngineSteps
+from ..training.eager_step import EngineSteps
 from .captured import Captured
 from .program import Listing
 from .record import Forward, Recording

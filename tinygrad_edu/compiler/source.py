@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, graph
-from ..engine.arrays import shape_of
+from ..engine import Node, Totals, contribution, order, shape_of
 from .record import explaining_refusals
 from .spelling import HELPERS, Text, spell
 from .symbols import BOOL, FLOAT64, Symbol, symbol
@@ -61,7 +60,7 @@ def to_source(loss: Any) -> Source:
         )
     if math.prod(loss.shape) != 1:
         raise ValueError(f"A loss is one number, but the shape is {loss.shape}. Take its .sum().")
-    nodes = graph.order(loss)
+    nodes = order(loss)
     if len(nodes) > MOST_NODES:
         raise ValueError(
             f"The graph has {len(nodes):,} nodes, and to_source prints up to {MOST_NODES:,}. "
@@ -123,12 +122,12 @@ class _Passes:
             self._operand(nodes[-1], nodes[-1], nodes[-1].snapshot())
         out = self.symbols[nodes[-1]]
         self.seed = Symbol("input", (), out.shape, out.dtype, weak=out.weak)
-        self.grads: graph.Totals = {nodes[-1]: self.seed}
+        self.grads: Totals = {nodes[-1]: self.seed}
         for node in reversed(operands):
             call = (self.grads[node], self.symbols[node], operands[node], node.params)
             for position, source in enumerate(node.sources):
                 if source is not None:
-                    grad = symbol(graph.contribution(node.op, position, *call))
+                    grad = symbol(contribution(node.op, position, *call))
                     self.grads[source] = self.grads[source] + grad if source in self.grads else grad
 
     def _operand(self, node: Any, source: Any, data: Any) -> Any:
@@ -199,7 +198,7 @@ class _Writer:
         self.known, self.names, self.guarded = dict(given), names, guarded
         self.lines: list[str] = []
         self.called: dict[Any, None] = {}
-        everything = graph.order(Symbol("results", tuple(results), (), FLOAT64), self._args)
+        everything = order(Symbol("results", tuple(results), (), FLOAT64), self._args)
         self.uses = Counter(arg for s in everything for arg in self._args(s))
 
     def bare(self, s: Symbol) -> Symbol:
@@ -220,7 +219,7 @@ class _Writer:
         """Write a line that gives `result` a name, after the lines that it needs."""
         result = self.bare(result)
         texts: dict[Symbol, Text] = {}
-        for s in graph.order(result, self._args):
+        for s in order(result, self._args):
             if s in self.known:
                 texts[s] = Text(self.known[s])
                 continue

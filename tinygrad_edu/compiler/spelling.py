@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.shape_ops import ARRAY
+from ..engine.arrays import ARRAY
 from .symbols import BOOL, REDUCTIONS, Symbol
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..optim import SGD, Adam
-from ..steps import EngineSteps
+from ..training.eager_step import EngineSteps
 from . import arrays, tape
 from .machine import processor
 from .memory import ALIGNMENT

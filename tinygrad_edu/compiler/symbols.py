@@ -6,11 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..engine import numpy_functions
-from ..engine.methods import ArrayMethods
-from ..engine.op import Builtin, Op, Params
-from ..engine.operands import as_data
-from ..engine.shape_ops import ARRAY
+from ..engine import OF_SHAPE, ArrayMethods, Builtin, Op, Params, as_data
+from ..engine.arrays import ARRAY
 
 BOOL, FLOAT32, FLOAT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)
 
@@ -89,7 +86,7 @@ class Symbol(ArrayMethods):
         return out
 
     def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
-        if function in numpy_functions.OF_SHAPE and args[0] is self:
+        if function in OF_SHAPE and args[0] is self:
             return function(placeholder(self), *args[1:], **kwargs)
         if function in _TESTS and not kwargs:
             return _TESTS[function](self)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_array
+from .arrays.shapes import gathered, stack
+from .data.conversion import as_array
 from .graph import Totals, order, pass_back
 from .node import Node
 from .op import Function
 from .ops import identity
 from .recording import mode, switched
-from .shape_ops import gathered, stack
 from .tensor import Tensor
 from .value import Value, as_value
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import shape_of
+from .arrays.shapes import broadcast_to, unbroadcast
+from .data.conversion import shape_of
 from .op import Op, Params
 from .ops import zero_wins
-from .shape_ops import broadcast_to, unbroadcast
 
 # A node is a Value or a Tensor (see node.py). All that the walk needs of one is its `op`, the
 # `operands`, `params` and `result` that the op saw, and the `sources` that the operands came from.

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from . import numpy_functions as functions
-from . import ops, reductions
-from .arrays import takes_axis
-from .matmul import matmul
+from . import ops
+from .arrays import reductions
+from .arrays.matmul import matmul
+from .arrays.reductions import Axis
+from .arrays.shapes import getitem, reshape
+from .data.conversion import takes_axis
 from .op import Function, Op, Operand
-from .reductions import Axis
-from .shape_ops import getitem, reshape
 
 
 def _method(op: Op) -> Function:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from . import ops, reductions
-from .arrays import whole_numbers
-from .matmul import matmul
+from . import ops
+from .arrays import reductions
+from .arrays.matmul import matmul
+from .arrays.reductions import Axis
+from .arrays.shapes import broadcast_to, concatenate, getitem, reshape, stack, transpose
+from .data.conversion import whole_numbers
 from .op import Function, Operand
 from .operands import as_data
-from .reductions import Axis
-from .shape_ops import broadcast_to, concatenate, getitem, reshape, stack, transpose
 
 
 def reducer(op: Function, default_axis: Axis = None) -> Function:

@@ -14,7 +14,10 @@ from .operands import OnCopies, Operand, copies, prepare
 Function = Callable[..., Any]
 Params = dict[str, Any]
 
+Numeric = Any  # a float, an array, a node or a symbol
+
 BUILTINS: dict[str, "Builtin"] = {}
+ACTIVATIONS: dict[str, "Builtin"] = {}
 
 
 class Op:
@@ -37,6 +40,7 @@ class Op:
     selects = False  # its rules only pass the gradient on, or not, so they cannot make a NaN
     complete = False  # its rules need no help: they undo broadcasting, and let a zero upstream win
     takes_booleans = False  # else they become 0.0 and 1.0 first
+    activation = ""  # "saturates", "dies", "flat" or "unbounded", if it is an activation
     arity = 0  # its number of inputs, if `forward` would not check that
     on_floats: Function | None = None  # a quicker forward, for finite Python floats
     add_into: Function | None = None  # adds the rule's result to a total, in place
@@ -115,12 +119,16 @@ class Builtin(Op):
         elementwise: bool = True,
         selects: bool = False,
         takes_booleans: bool = False,
+        activation: str = "",
     ) -> None:
         self.name, self.forward, self.rules = name, forward, rules
         self.on_floats, self.arity = on_floats, getattr(forward, "nin", 0)
         self.elementwise, self.selects, self.takes_booleans = elementwise, selects, takes_booleans
         self.complete = not elementwise or (selects and len(rules) == 1)
+        self.activation = activation
         BUILTINS[name] = self
+        if activation:
+            ACTIVATIONS[name] = self
 
     def kept(self, params: Params) -> Params:
         return params

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .arrays import FLOATS, as_array, as_float
+from .data.conversion import FLOATS, as_array, as_float
 
 _FLOATS, _FLOAT_TYPES = frozenset(FLOATS), (np.float32, np.float64)
 _MUTABLE = (ndarray, list, tuple, dict, set)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from .data.conversion import has_nan
 from .op import Builtin, Function, Operand
-from .quick import has_nan
 
 # --- Arithmetic ---
 
@@ -75,18 +75,21 @@ sigmoid = Builtin(
     _sigmoid,
     lambda grad, out, x: grad * (out * (1 - out)),
     on_floats=lambda x: float(_sigmoid(x, min)),
+    activation="saturates",
 )
 tanh = Builtin(
     "tanh",
     np.tanh,
     lambda grad, out, x: grad * (1 - out * out),
     on_floats=lambda x: float(np.tanh(float(x))),
+    activation="saturates",
 )
 softplus = Builtin(
     "softplus",
     lambda x: np.maximum(x, 0.0) + np.log1p(np.exp(-abs(x))),
     lambda grad, out, x: grad * sigmoid(x),
     on_floats=lambda x: max(x, 0.0) + math.log1p(math.exp(-abs(x))),
+    activation="unbounded",
 )
 
 # --- Kinks and jumps ---
@@ -97,6 +100,7 @@ relu = Builtin(
     lambda grad, out, x: times(x > 0, grad),
     on_floats=lambda x: 0.0 if x <= 0 else x,
     selects=True,
+    activation="dies",
 )
 absolute = Builtin("abs", np.abs, lambda grad, out, x: grad * sign(x), on_floats=abs)
 sign: Builtin = Builtin(
@@ -110,6 +114,7 @@ step = Builtin(
     lambda x: np.sign(np.maximum(x, 0.0)),
     lambda grad, out, x: 0.0,
     on_floats=lambda x: 0.0 if x <= 0 else 1.0 if x > 0 else x,
+    activation="flat",
 )
 
 

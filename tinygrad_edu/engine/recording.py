@@ -40,3 +40,8 @@ def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """
     switch = switched("recording", False)
     return switch if function is None else switch(function)
+
+
+def recording(on: bool) -> Any:
+    """Switch recording on or off for the length of a `with` block."""
+    return switched("recording", on)

@@ -7,14 +7,14 @@ import numpy as np
 from numpy import ndarray
 
 from . import ops
-from .arrays import FLOATS, NUMBERS, as_array, as_float, snapshot
+from .arrays.matmul import matmul
+from .arrays.shapes import gathered
+from .data.conversion import FLOATS, NUMBERS, as_array, as_float, snapshot
 from .graph import gradients, order
-from .matmul import matmul
 from .methods import ArrayMethods, instead
 from .node import Node, in_place, read_only
 from .op import Function, Op, Operand, Params
 from .recording import mode
-from .shape_ops import gathered
 
 _new = object.__new__
 _NUMPY = (np.ndarray, np.generic)

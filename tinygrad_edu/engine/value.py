@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .arrays import NUMBERS, as_array, as_float, shape_of
+from .data.conversion import NUMBERS, as_array, as_float, shape_of
 from .graph import gradients, order
 from .methods import instead
 from .node import Node, in_place

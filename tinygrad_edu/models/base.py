@@ -15,8 +15,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import nn
-from ..engine import Tensor
-from ..engine.tensor import as_tensor
+from ..engine import Tensor, as_tensor
 from ..optim import SGD, Adam
 from .problem import LossCurve, Problem, linear_layers, outputs
 from .scaling import Scaling

@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..engine import Tensor, quick
-from ..engine.matmul import upstream_matmul
-from ..engine.op import Builtin
+from ..engine import Builtin, Tensor, as_tensor
+from ..engine.arrays import fast_numpy, unbroadcast, upstream_matmul
 from ..engine.ops import relu, sigmoid, tanh
-from ..engine.shape_ops import unbroadcast
-from ..engine.tensor import as_tensor
 from .module import Module, positive_count
 
 
 def _linear(x: Any, w: Any, b: Any = None) -> Any:
-    net = quick.product_with_transpose(x, w)
+    net = fast_numpy.product_with_transpose(x, w)
     if b is None:
         return net
     if type(b) is type(net) is ndarray and b.dtype is net.dtype and b.ndim == 1:

@@ -7,12 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, Value, reductions
-from ..engine.arrays import takes_axis
-from ..engine.op import Builtin, Function
+from ..engine import Builtin, Function, Tensor, Value, arrays, as_tensor, as_value, takes_axis
 from ..engine.ops import log, log1p, require, sigmoid, step, times, zero_wins
-from ..engine.tensor import as_tensor
-from ..engine.value import as_value
 from .targets import (
     logits_shape,
     matched,
@@ -167,9 +163,9 @@ nll = Builtin(
 # For a label, the gradients of log_softmax and nll multiply out to z − e_y.
 softmax_loss = Builtin(
     "cross_entropy",
-    lambda h, e_y, axis, scale: _nll(reductions.log_softmax.forward(h, -1), e_y, axis, scale),
+    lambda h, e_y, axis, scale: _nll(arrays.log_softmax.forward(h, -1), e_y, axis, scale),
     lambda grad, out, h, e_y, axis, scale: _scaled(
-        grad, reductions.softmax(h, axis=-1) - e_y, axis, scale
+        grad, arrays.softmax(h, axis=-1) - e_y, axis, scale
     ),
     None,
     elementwise=False,

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node
-from ..engine.arrays import as_array
+from ..engine import Node, as_array
 
 
 class ParameterName(str):

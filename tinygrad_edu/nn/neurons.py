@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.op import Function
+from ..engine import Function, Value
 from .module import Module, positive_count
 
 ACTIVATIONS: dict[str, Function] = {

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, quick
+from ..engine import Tensor, as_tensor
+from ..engine.arrays import fast_numpy
 from ..engine.ops import require
-from ..engine.tensor import as_tensor
 
 
 def matched(output: Any, target: Any) -> tuple[Tensor, Tensor]:
@@ -83,7 +83,7 @@ def one_hot_rows(logits: Tensor, target: Tensor) -> Tensor:
             f"The logits have shape {h.shape}, but the target has shape {target.shape}. "
             + _LABELS_OR_ROWS
         )
-    one_hot = labels == quick.arange(classes)
+    one_hot = labels == fast_numpy.arange(classes)
 
     def refuse() -> None:
         wrong = float(labels[~one_hot.any(axis=-1)].flat[0])
@@ -93,5 +93,5 @@ def one_hot_rows(logits: Tensor, target: Tensor) -> Tensor:
             f"but got {wrong:g}.{hint}"
         )
 
-    require(quick.count_true(one_hot) == labels.size, refuse)
+    require(fast_numpy.count_true(one_hot) == labels.size, refuse)
     return Tensor.constant(one_hot.astype(h.dtype), "e_y")

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..engine.op import Function
-from ..engine.recording import switched
-from ..engine.tensor import as_tensor
+from ..engine import Function, as_tensor, recording
 from . import axes
 from .networks import forward, gradients_of, in_fitted_order, network_and_loss, plain
 from .roles import split_path
@@ -94,7 +92,7 @@ def _sizes(net: Any, X: Any, y: Any, loss: Function | None) -> np.ndarray:
         if not any(grad is not None and np.any(grad) for grad in grads.values()):
             raise ValueError("No parameter has a gradient. Call backward() first, or pass X and y.")
     else:
-        with switched("recording", True):
+        with recording(True):
             output = forward(network, plain(in_fitted_order(net, X)))
             grads = gradients_of(as_tensor((loss or nn.squared_error)(output, y)))
 

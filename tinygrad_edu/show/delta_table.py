@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import gradients, order
-from ..engine.op import Function
-from ..engine.recording import switched
-from ..engine.tensor import as_tensor
+from ..engine import Function, as_tensor, gradients, order, recording
 from ..nn.module import positive_count
 from . import text
 from .layers import SIGN, Layer, Pass, as_list, numbers_of
@@ -139,7 +136,7 @@ def _recursion(run: Pass) -> list[np.ndarray]:
 def _through_activation(layer: Layer, error: np.ndarray) -> np.ndarray:
     """An activation with no formula here, such as softmax, is left to the engine."""
     nets = dict.fromkeys(as_list(layer.net))
-    with switched("recording", True):
+    with recording(True):
         output = as_tensor(layer.output)
     nodes = order(output, lambda node: () if node in nets else node.sources)
     totals = gradients(nodes, error.reshape(output.shape)[()])

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, no_grad
-from ..engine.op import Function
+from ..engine import Function, Tensor, no_grad
 from . import axes, style
 from .networks import plain
 from .text import number

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..check.report import counted
-from ..engine.graph import gradients, order
+from ..engine import gradients, order
 from ..nn.module import positive_count
 from . import edges, legend, style, text
 from .layout import Layout

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Value, graph
-from ..engine.op import Builtin
-from ..engine.shape_ops import Join
+from .. import engine
+from ..engine import Builtin, Node, Value
+from ..engine.arrays import Join
 from .symbols import Symbol, as_symbol, call
 
 _LONGEST_FORMULA = 40  # symbols
@@ -56,7 +56,7 @@ def as_numpy(data: Any) -> Any:
 @np.errstate(all="ignore")
 def contribution(node: Any, position: int, upstream: Any) -> Any:
     """What the engine sends along one edge."""
-    return graph.contribution(
+    return engine.contribution(
         node.op, position, as_numpy(upstream), node.result, node.operands, node.params
     )
 

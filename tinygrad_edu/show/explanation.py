@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.arrays import as_array
+from ..engine import Tensor, as_array
 from . import documents, edges, files, stepper
 from .documents import Section
 from .notation import Latex, Text

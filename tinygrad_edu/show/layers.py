@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..engine import Node, Tensor
-from ..engine.arrays import as_array
-from ..engine.graph import order
-from ..engine.op import Function
-from ..engine.recording import switched
-from ..engine.tensor import as_tensor
+from ..engine import Function, Node, Tensor, as_array, as_tensor, order, recording
 from ..nn.layers import Activation
 from ..nn.neurons import ACTIVATIONS
 from .networks import (
@@ -55,7 +50,7 @@ class Pass:
     def __init__(self, net: Any, x: Any, target: Any, loss: Function | None) -> None:
         self.model, self.target = net, target
         network, self.loss = network_and_loss(net, loss)
-        with switched("recording", True):
+        with recording(True):
             self.layers: list[Layer] = []
             output = self._forward(network, _one_sample(in_fitted_order(net, x)))
             error = as_tensor(self._error(output, target))

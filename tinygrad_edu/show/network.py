@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import nn
 from ..check.report import counted
-from ..engine.op import Function
+from ..engine import Function
 from ..engine.ops import sigmoid
 from ..nn.module import positive_count
 from . import legend, style, text

@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..engine import Value
-from ..engine.graph import Totals, gradients, order
-from ..engine.op import Function
-from ..engine.shape_ops import stack
-from ..engine.tensor import as_tensor
+from ..engine import Function, Totals, Value, as_tensor, gradients, order
+from ..engine.arrays import stack
 from ..nn.layers import linear
 from ..nn.neurons import ACTIVATIONS
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.shape_ops import ARRAY
+from ..engine.arrays import ARRAY
 from . import text
 from .symbols import Symbol
 

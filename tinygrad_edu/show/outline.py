@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from ..engine import ops
-from ..engine.graph import order
+from ..engine import ops, order
 from . import edges
 from .roles import Group, find_groups
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.methods import ArrayMethods
-from ..engine.op import Builtin, Op, Params
+from ..engine import ArrayMethods, Builtin, Op, Params
 
 
 class Symbol(ArrayMethods):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import order
+from ..engine import order
 from . import edges
 from .names import Names
 from .notation import Text

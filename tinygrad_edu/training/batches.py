@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .engine.arrays import as_array
-from .nn.module import positive_count
+from ..engine import as_array
+from ..nn.module import positive_count
 
 _ROWS_PER_PLAN = 2**16
 

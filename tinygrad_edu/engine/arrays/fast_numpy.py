@@ -14,12 +14,6 @@ from numpy import ndarray
 _SHORT = 1024  # longer sums are left to NumPy, which adds in pairs and so rounds less
 
 
-def has_nan(array: Any) -> bool:
-    """`np.isnan(array).any()`, for NumPy's own arrays only."""
-    largest = array.size and array.item(array.argmax())  # a NaN counts as the largest
-    return largest != largest
-
-
 def product_without_nan(a: Any, b: Any) -> Any:
     """`a @ b` if both are NumPy matrices and the product has no NaN. Else None."""
     # `dot` treats a single number apart, and then gives 0 for ∞ × 0.

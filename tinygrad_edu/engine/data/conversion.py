@@ -101,3 +101,9 @@ def takes_axis(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def shape_of(data: Any) -> tuple[int, ...]:
     return getattr(data, "shape", ())
+
+
+def has_nan(array: Any) -> bool:
+    """`np.isnan(array).any()`, for NumPy's own arrays only."""
+    largest = array.size and array.item(array.argmax())  # a NaN counts as the largest
+    return largest != largest

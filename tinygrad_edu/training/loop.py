@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..nn.module import positive_count
+from ..optim import Optimizer
 from .batches import Batches
-from .nn.module import positive_count
-from .optim import Optimizer
-from .steps import EngineSteps
+from .eager_step import EngineSteps
+from .progress import Progress
 
-_SECONDS_BEFORE_BAR = 2.0
 _SECONDS_PER_RUN = 0.15  # how often the progress bar, and Ctrl-C, get a turn
 
 
@@ -60,19 +60,20 @@ def train(
         raise TypeError(f"callback must be a function of the history, not {callback!r}.")
     steps: Any = EngineSteps(loss_fn, optimizer, batches)
     if compile:
-        from .compiler.steps import CompiledSteps
+        from ..compiler.steps import CompiledSteps
 
         steps = CompiledSteps(steps)
 
     history = History()
-    progress = _Progress(epochs, batches.per_epoch)
+    progress, run_length = Progress("step", epochs * batches.per_epoch), 1
     try:
         for plan in batches.plans(epochs, one_at_a_time=callback is not None):
             losses = np.empty(len(plan) * batches.per_epoch)
             done = 0
             while done < len(losses):
-                stop = min(done + progress.steps_per_run, len(losses))
+                stop, started = min(done + run_length, len(losses)), time.monotonic()
                 steps.run(plan, done, stop, losses)
+                run_length = _run_length(stop - done, time.monotonic() - started)
                 progress.advance(stop - done, losses[stop - 1])
                 done = stop
             optimizer.zero_grad()
@@ -88,28 +89,6 @@ def train(
     return history
 
 
-class _Progress:
-    """Paces the runs of steps, and shows a bar once the training has proved to be long."""
-
-    def __init__(self, epochs: int, per_epoch: int) -> None:
-        self.total, self.done = epochs * per_epoch, 0
-        self.steps_per_run = 1
-        self.started = self.last = time.monotonic()
-        self.bar: Any = None
-
-    def advance(self, steps: int, loss: float) -> None:
-        now = time.monotonic()
-        affordable = int(steps * _SECONDS_PER_RUN / max(now - self.last, 1e-6))
-        self.steps_per_run = max(1, min(affordable, 64 * steps))
-        self.last, self.done = now, self.done + steps
-        if self.bar is not None:
-            self.bar.set_postfix(loss=loss, refresh=False)
-            self.bar.update(steps)
-        elif now - self.started > _SECONDS_BEFORE_BAR and self.done < self.total:
-            from tqdm import tqdm  # imported late, to keep `import tinygrad_edu` quick
-
-            self.bar = tqdm(total=self.total, initial=self.done, unit="step", leave=False)
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
+def _run_length(steps: int, seconds: float) -> int:
+    """How many steps to take before the next pause, given that `steps` took `seconds`."""
+    return max(1, min(int(steps * _SECONDS_PER_RUN / max(seconds, 1e-6)), 64 * steps))

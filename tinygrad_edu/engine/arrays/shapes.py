@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from . import quick
-from .arrays import shape_of, takes_axis, whole_numbers
-from .op import Builtin, Function, Operand, Params
+from ..data.conversion import shape_of, takes_axis, whole_numbers
+from ..op import Builtin, Function, Operand, Params
+from . import fast_numpy
 
 
 def _moving_op(name: str, forward: Function, rule: Function) -> Builtin:
@@ -34,7 +34,7 @@ transpose = _moving_op(
 )
 broadcast_to = _moving_op(
     "broadcast_to",
-    quick.broadcast_to,
+    fast_numpy.broadcast_to,
     lambda grad, out, x, shape: unbroadcast(grad, x.shape),
 )
 
@@ -46,7 +46,7 @@ def inverse_order(axes: Sequence[int]) -> tuple[int, ...]:
 def unbroadcast(grad: Any, shape: tuple[int, ...]) -> Any:
     """An input that was broadcast was used many times, so its gradient is a sum."""
     if grad.ndim > len(shape):
-        grad = quick.sum_to_ndim(grad, len(shape))
+        grad = fast_numpy.sum_to_ndim(grad, len(shape))
     if grad.shape != shape:
         stretched = tuple(axis for axis, size in enumerate(shape) if size != grad.shape[axis])
         grad = np.add.reduce(grad, axis=stretched, keepdims=True)
@@ -66,7 +66,7 @@ def full_key(key: tuple[Any, ...], arrays: Sequence[Any]) -> tuple[Any, ...]:
 
 def _add_at(total: np.ndarray, grad: Any, *arrays: Any, key: tuple[Any, ...]) -> np.ndarray:
     if arrays:
-        quick.add_at(total, full_key(key, arrays), grad)  # += would count a repeated index once
+        fast_numpy.add_at(total, full_key(key, arrays), grad)  # += counts a repeated index once
     else:
         total[key] += grad
     return total

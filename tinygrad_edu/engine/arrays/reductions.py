@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from . import quick
-from .op import Builtin, Function
-from .ops import astype, times
-from .shape_ops import broadcast_to, concatenate, inverse_order
+from ..op import Builtin, Function
+from ..ops import astype, times
+from . import fast_numpy
+from .shapes import broadcast_to, concatenate, inverse_order
 
 Axis = int | tuple[int, ...] | None
 
@@ -95,27 +95,27 @@ def _shifted(h: Any, axis: Axis) -> Any:
 
 
 def _softmax(h: Any, axis: Axis) -> Any:
-    e = np.exp(h if quick.moderate(h) else _shifted(h, axis))
-    return e / quick.total(e, axis)
+    e = np.exp(h if fast_numpy.moderate(h) else _shifted(h, axis))
+    return e / fast_numpy.total(e, axis)
 
 
 def _softmax_rule(grad: Any, z: Any, h: Any, axis: Axis) -> Any:
     weighted = times(grad, z)
-    return weighted - times(quick.total(weighted, axis), z)
+    return weighted - times(fast_numpy.total(weighted, axis), z)
 
 
 def _log_softmax(h: Any, axis: Axis) -> Any:
-    if quick.moderate(h):
+    if fast_numpy.moderate(h):
         e = np.exp(h)
-        return np.log(e / quick.total(e, axis))
+        return np.log(e / fast_numpy.total(e, axis))
     h = _shifted(h, axis)
-    return h - np.log(quick.total(np.exp(h), axis))
+    return h - np.log(fast_numpy.total(np.exp(h), axis))
 
 
 softmax: Builtin = Builtin("softmax", _softmax, _softmax_rule, elementwise=False)
 log_softmax = Builtin(
     "log_softmax",
     _log_softmax,
-    lambda grad, out, h, axis: grad - times(quick.total(grad, axis), np.exp(out)),
+    lambda grad, out, h, axis: grad - times(fast_numpy.total(grad, axis), np.exp(out)),
     elementwise=False,
 )

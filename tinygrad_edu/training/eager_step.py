@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..engine import Node, Tensor, Value, mode, order
+from ..nn.module import ParameterName
+from ..optim import Optimizer
 from .batches import Batches
-from .engine import Node, Tensor, Value, graph
-from .engine.recording import mode
-from .nn.module import ParameterName
-from .optim import Optimizer
 
 
 class EngineSteps:
@@ -62,7 +61,7 @@ class EngineSteps:
         if self.on_values and not self.has_checked:
             # A Value's gradient is never None, and a batch may rightly reach no parameter at
             # all, as under a hinge loss. Reaching only another network's is the mistake.
-            reached = set(graph.order(loss))
+            reached = set(order(loss))
             if any(isinstance(node.label, ParameterName) for node in reached):
                 require_gradient([p for p in self.optimizer.params if p in reached])
             self.has_checked = True

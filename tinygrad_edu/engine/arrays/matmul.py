@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from . import quick
-from .op import Builtin
-from .ops import times
-from .shape_ops import unbroadcast
+from ..data.conversion import has_nan
+from ..op import Builtin
+from ..ops import times
+from . import fast_numpy
+from .shapes import unbroadcast
 
 
 def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
@@ -19,7 +20,7 @@ def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
             f"Cannot multiply shapes {a.shape} @ {b.shape}: the columns of the first must match "
             "the rows of the second. Is a transpose missing? For a single number, use *."
         ) from error
-    if zero_wins is None or not quick.has_nan(product):
+    if zero_wins is None or not has_nan(product):
         return product
     left, right = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
     upstream, local = (left, right.mT) if zero_wins == 0 else (right.mT, left)
@@ -35,7 +36,7 @@ def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
 
 def upstream_matmul(grad: Any, local: Any) -> Any:
     """`grad @ local`, where a 0 in `grad` gives 0 even against ∞ or NaN."""
-    product = quick.product_without_nan(grad, local)
+    product = fast_numpy.product_without_nan(grad, local)
     return matmul(grad, local, zero_wins=0) if product is None else product
 
 

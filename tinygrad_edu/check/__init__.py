@@ -1,12 +1,11 @@
 """Gradient checks that say what is wrong, and a diagnosis for training that is broken.
 
-To see how a verdict is reached, read `slopes`, `lines` and `compare`, in that order. For
-`diagnose`, read `diagnosis`, `non_finite` and `flow`.
+The functions `gradcheck` and `diagnose` hide the folders of the same names. To reach a file in
+one, write `from tinygrad_edu.check.gradcheck.compare import compare`.
 """
 
-from .diagnosis import Diagnosis, diagnose
-from .finding import Finding
-from .forms import assert_gradcheck, gradcheck
-from .report import Report
+from .diagnose import Diagnosis, Finding, diagnose
+from .gradcheck import assert_gradcheck, gradcheck
+from .report import Report, counted
 
 __all__ = ["Diagnosis", "Finding", "Report", "assert_gradcheck", "diagnose", "gradcheck"]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, gradients, order
-from .arguments import find_parameters
+from ...engine import Node, gradients, order
+from ..parameters import find_parameters
+from ..report import Readable, counted, listed
 from .finding import Finding, data_of
-from .flow import blocking_step, find_layers, stuck_units, uneven_depth
+from .gradient_flow import blocking_step, find_layers, stuck_units, uneven_depth
 from .non_finite import first_in_backward, first_in_forward, zero_times_infinity
-from .report import Readable, counted, listed
 
 
 @dataclass(repr=False)

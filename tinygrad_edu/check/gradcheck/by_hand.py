@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, Node, as_array
-from ..engine.arrays import gathered, unbroadcast
+from ...engine import Function, Node, as_array
+from ...engine.arrays import gathered, unbroadcast
+from ..report import Report, index_text, listed
 from .arguments import Variable, argument_names, filled, find_variables, movable
+from .claim import Claim, WrongShape, is_elementwise, random_factors
 from .compare import KINK, WRONG, compare
-from .lines import Claim, WrongShape, is_elementwise, random_factors
+from .messages import BESIDE, coverage, held_note, kink_note, why_undecided, worst_element
 from .mistakes import mean_counts, name_mistake, name_shape_mistake
-from .report import Report, index_text, listed
-from .wording import BESIDE, coverage, held_note, kink_note, why_undecided, worst_element
 
 Point = dict[Variable, np.ndarray]
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..report import counted, index_text, listed, number
 from .arguments import Variable
+from .claim import Lines, same
 from .compare import BESIDE_KINK, EDGE, KINK, NOT_FINITE, RANDOM, ROUNDING, WRONG, Outcome, judge
-from .lines import Lines, same
-from .report import counted, index_text, listed, number
 
 MOST_OUTPUTS = 64  # up to here, the entry of the Jacobian that is worst is looked for
 BESIDE = "Your point is on a kink, which hides the mistake, so this is from a point beside it."

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Totals
+from ...engine import Totals
+from ..report import counted
 from .finding import Finding, title
-from .report import counted
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "softplus")
 SATURATED = 0.01  # of the steepest slope: |net| above 6 for a sigmoid, and 3 for tanh

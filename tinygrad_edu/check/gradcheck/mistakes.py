@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import broadcasts, shape_of
+from ...engine import broadcasts, shape_of
+from .claim import Claim, Lines, WrongShape, nudged, same
 from .compare import WRONG, Outcome, compare_elsewhere
-from .lines import Claim, Lines, WrongShape, nudged, same
 
 
 def name_mistake(outcome: Outcome, counts: Mapping[int, str], rng: Any) -> tuple[str, str]:

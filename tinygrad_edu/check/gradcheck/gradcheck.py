@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, recording
-from .by_engine import check_engine
+from ...engine import Function, recording
+from ..report import Report
+from .by_engine import check_by_engine
 from .by_hand import check_by_hand
-from .report import Report
 
 
 def gradcheck(
@@ -55,7 +55,7 @@ def gradcheck(
         warnings.simplefilter("ignore", RuntimeWarning)
         if gradient is not None:
             return check_by_hand(f, gradient, inputs, rng)
-        return check_engine(f, inputs, parameters, rng)
+        return check_by_engine(f, inputs, parameters, rng)
 
 
 def assert_gradcheck(

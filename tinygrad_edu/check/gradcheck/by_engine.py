@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Builtin, Function, Tensor
+from ...engine import Builtin, Function, Tensor
+from ..diagnose import first_in_backward, first_in_forward
+from ..report import Report, counted, listed
 from .arguments import Variable
+from .claim import OUT_OF_DOMAIN, Claim, nudged, same
 from .compare import BESIDE_KINK, KINK, NOT_FINITE, ROUNDING, WRONG, Outcome, compare
-from .lines import OUT_OF_DOMAIN, Claim, nudged, same
-from .non_finite import first_in_backward, first_in_forward
+from .messages import BESIDE, coverage, held_note, kink_note, why_undecided, worst_element
 from .program import Graph, Program
-from .report import Report, counted, listed
 from .rules import Survey, check_rules
-from .wording import BESIDE, coverage, held_note, kink_note, why_undecided, worst_element
 
 USES = 32  # of each rule are checked, and a hundred times more if the whole turns out wrong
 WORK = 2e7  # how many numbers may be computed for each step of the finite differences
 
 
-def check_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) -> Report:
+def check_by_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) -> Report:
     program = Program(f, inputs, parameters)
     graph = program.graph(program.x)
     if not graph.out.size:

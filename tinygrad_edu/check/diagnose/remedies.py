@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Builtin
+from ...engine import Builtin
 
 LOGITS_LOSS = "Pass the logits to binary_cross_entropy_with_logits, which cannot saturate."
 SMALLER = "The numbers have grown too large. Lower the learning rate, or scale the inputs."

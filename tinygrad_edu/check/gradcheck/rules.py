@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Builtin, Op, Params, contribution
+from ...engine import Builtin, Op, Params, contribution
+from ..report import Report, index_text, number
 from .arguments import argument_names
+from .claim import Claim, WrongShape, is_elementwise
 from .compare import EDGE, KINK, RANDOM, WRONG, Outcome, compare, compare_elsewhere
-from .lines import Claim, WrongShape, is_elementwise
+from .messages import worst_element
 from .mistakes import mean_counts, name_mistake, name_shape_mistake
-from .report import Report, index_text, number
-from .wording import worst_element
 
 MOST_ELEMENTS = 20_000  # of one use of a built-in elementwise op
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Builtin, Totals, broadcasts, contribution
+from ...engine import Builtin, Totals, broadcasts, contribution
+from ..report import index_text, number
 from .finding import Finding, data_of, title
 from .remedies import SMALLER, maker_of, remedy_for
-from .report import index_text, number
 
 
 def _finite(data: Any) -> bool:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import broadcasts
-from ..engine.arrays import unbroadcast
-from .slopes import AGREE, EPS, Slopes, measure
+from ...engine import broadcasts
+from ...engine.arrays import unbroadcast
+from .finite_differences import AGREE, EPS, Slopes, measure
 
 # How a function says that a point is outside its domain. Any other error is a bug, and is raised.
 OUT_OF_DOMAIN = (ValueError, ArithmeticError, AssertionError, IndexError)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, Node, Tensor, Value, as_tensor, gradients, order
-from ..engine.arrays import concatenate
-from .arguments import Variable, filled, find_parameters, find_variables, movable
-from .report import index_text
-from .slopes import EPS
+from ...engine import Function, Node, Tensor, Value, as_tensor, gradients, order
+from ...engine.arrays import concatenate
+from ..parameters import find_parameters
+from ..report import index_text
+from .arguments import Variable, filled, find_variables, movable
+from .finite_differences import EPS
 
 
 class Program:

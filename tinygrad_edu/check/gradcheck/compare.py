@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .lines import OUT_OF_DOMAIN, Claim, Lines, nudged, random_factors, same
-from .slopes import EPS, SHARP, Slopes
+from .claim import OUT_OF_DOMAIN, Claim, Lines, nudged, random_factors, same
+from .finite_differences import EPS, SHARP, Slopes
 
 DIRECTIONS = 3
 

@@ -1,0 +1,27 @@
+"""The `parameters` argument of a check."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..engine import Node
+
+
+def find_parameters(parameters: Any) -> dict[Node, str]:
+    """Each leaf that needs a gradient, with a name, from a module, a node or a collection."""
+    if hasattr(parameters, "named_parameters"):
+        parameters = parameters.named_parameters()
+    if isinstance(parameters, Mapping):
+        parameters = parameters.items()
+    if callable(parameters):
+        raise TypeError("parameters is a function. Call it: parameters=net.parameters().")
+    names: dict[Node, str] = {}
+    for i, item in enumerate([parameters] if isinstance(parameters, Node) else parameters):
+        name, node = item if isinstance(item, tuple) and len(item) == 2 else ("", item)
+        if not isinstance(node, Node) or node.op is not None:
+            what = f"the result of {node.op!r}" if isinstance(node, Node) else type(node).__name__
+            raise TypeError(
+                f"parameters[{i}] must be a leaf Value or Tensor, but is {what}. "
+                "Pass net.parameters(), or the nodes that you created yourself."
+            )
+        names.setdefault(node, str(name or node.label or f"parameters[{i}]"))
+    return names

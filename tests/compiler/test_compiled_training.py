@@ -16,7 +16,9 @@ import pytest
 import tinygrad_edu as tg
 from tests.compiler.compare import NO_DATA, assert_close, assert_same_training, outcome
 from tinygrad_edu import Op, Tensor, Value, nn, optim, train
-from tinygrad_edu.compiler import CompileError, arrays, machine
+from tinygrad_edu.compiler import CompileError
+from tinygrad_edu.compiler.codegen import machine
+from tinygrad_edu.compiler.scheduling import arrays
 
 X = np.random.default_rng(0).normal(size=(10, 3))
 LABELS = np.arange(10) % 2

@@ -8,8 +8,8 @@ from tests.compiler.compare import NO_DATA, OPTIMISERS, assert_same_training
 from tests.compiler.programs import random_program
 from tests.op_cases import CASES
 from tinygrad_edu import Op, Tensor, Value, nn
-from tinygrad_edu.compiler import steps
-from tinygrad_edu.compiler.machine import Processor
+from tinygrad_edu.compiler import compiled_step as steps
+from tinygrad_edu.compiler.codegen import Processor
 
 DTYPES = [np.float64, np.float32]
 OPS = sorted({case.op for case in CASES})

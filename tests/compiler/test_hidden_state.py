@@ -10,7 +10,8 @@ import pytest
 import tinygrad_edu as tg
 from tests.compiler.compare import assert_close, assert_same_training, outcome
 from tinygrad_edu import Op, Tensor, Value, nn, optim, train
-from tinygrad_edu.compiler import CompileError, tape
+from tinygrad_edu.compiler import CompileError
+from tinygrad_edu.compiler.codegen import tape
 
 X, T = np.array([[1.0], [2.0], [4.0]]), np.array([0.0, 1.0, 1.0])
 both_kinds = pytest.mark.parametrize(

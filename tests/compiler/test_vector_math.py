@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import Tensor, optim
-from tinygrad_edu.compiler.steps import CompiledSteps
+from tinygrad_edu.compiler import CompiledSteps
 from tinygrad_edu.training.batches import Batches
 from tinygrad_edu.training.eager_step import EngineSteps
 

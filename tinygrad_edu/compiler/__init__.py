@@ -1,6 +1,8 @@
 """Turn a training step into a straight-line program, and that into NumPy or machine code."""
 
-from .source import to_source
-from .symbols import CompileError
+from .codegen import is_available
+from .compiled_step import CompiledSteps
+from .to_source import to_source
+from .tracing import CompileError
 
-__all__ = ["CompileError", "to_source"]
+__all__ = ["CompileError", "is_available", "to_source"]

@@ -5,11 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..optim import Optimizer
-from ..training.eager_step import EngineSteps
 from .captured import Captured
-from .program import Listing
-from .record import Forward, Recording
-from .symbols import FLOAT64, CompileError, Symbol
+from .tracing import FLOAT64, CompileError, EngineSteps, Forward, Listing, Recording, Symbol
 
 
 def record(steps: EngineSteps, rows: int) -> tuple[Forward, Recording]:

@@ -32,7 +32,7 @@ class EngineSteps:
             optimizer.zero_grad()
             loss.backward()
             if optimizer.params[0].peek_grad() is None:
-                require_gradient([p.peek_grad() for p in optimizer.params])
+                self.require_gradient([p.peek_grad() for p in optimizer.params])
             losses[step] = loss.item()
             optimizer.step()
 
@@ -57,23 +57,23 @@ class EngineSteps:
                 "Take its .sum() or .mean()."
             )
         if not loss.requires_grad:
-            require_gradient([])
+            self.require_gradient([])
         if self.on_values and not self.has_checked:
             # A Value's gradient is never None, and a batch may rightly reach no parameter at
             # all, as under a hinge loss. Reaching only another network's is the mistake.
             reached = set(order(loss))
             if any(isinstance(node.label, ParameterName) for node in reached):
-                require_gradient([p for p in self.optimizer.params if p in reached])
+                self.require_gradient([p for p in self.optimizer.params if p in reached])
             self.has_checked = True
         return loss
 
-
-def require_gradient(grads: list[Any]) -> None:
-    if all(grad is None for grad in grads):
-        raise ValueError(
-            "The loss depends on none of the optimiser's parameters. Build the optimiser from "
-            "the network that loss_fn uses, and train outside no_grad()."
-        )
+    @staticmethod
+    def require_gradient(grads: list[Any]) -> None:
+        if all(grad is None for grad in grads):
+            raise ValueError(
+                "The loss depends on none of the optimiser's parameters. Build the optimiser from "
+                "the network that loss_fn uses, and train outside no_grad()."
+            )
 
 
 def _as_values(array: np.ndarray, label: str) -> Any:

@@ -60,7 +60,7 @@ def train(
         raise TypeError(f"callback must be a function of the history, not {callback!r}.")
     steps: Any = EngineSteps(loss_fn, optimizer, batches)
     if compile:
-        from ..compiler.steps import CompiledSteps
+        from ..compiler import CompiledSteps
 
         steps = CompiledSteps(steps)
 

@@ -10,17 +10,29 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..engine import Builtin, Tensor, Value, gradients, order
-from ..optim import SGD, Adam, Optimizer, State
-from ..training.eager_step import EngineSteps, require_gradient
+from ...engine import Builtin, Tensor, Value, gradients, order
+from ...optim import SGD, Adam, Optimizer, State
 from .program import Instruction, Listing, Program
 from .symbols import FLOAT64, VIEWS, CompileError, Symbol, requirements, symbol
 
-_LIBRARIES = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent))
+_LIBRARIES = (str(Path(__file__).parents[2]), str(Path(np.__file__).parent))
+
+
+class EngineSteps(Protocol):
+    """What the compiler needs from uncompiled training."""
+
+    loss_fn: Any
+    optimizer: Optimizer
+    batches: Any
+    on_values: bool
+
+    def loss(self, x: Any, y: Any) -> Any: ...
+    def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None: ...
+    def require_gradient(self, grads: list[Any]) -> None: ...
 
 
 class Recording(NamedTuple):
@@ -41,7 +53,7 @@ class Forward:
     """The loss of one batch of `rows` samples, on symbols."""
 
     def __init__(self, steps: EngineSteps, rows: int) -> None:
-        self.optimizer = steps.optimizer
+        self.steps, self.optimizer = steps, steps.optimizer
         numbers = itertools.count()
         self.inputs = [
             {name: _input(next(numbers), data) for name, data in own.items()}
@@ -116,7 +128,7 @@ class Forward:
             seed = symbol(1.0 if isinstance(self.loss, Value) else np.ones(shape, dtype))
             totals = gradients(order(self.loss), seed)
             grads = [totals.get(p, p.peek_grad()) for p in self.optimizer.params]
-            require_gradient(grads)
+            self.steps.require_gradient(grads)
             updates = [
                 (variable.params["name"], self.listing.add(next_value))
                 for own, grad in zip(self.inputs, grads, strict=True)

@@ -8,9 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from . import blas
-from .kernels import Body, Loop, Reduction, copy
-from .memory import Memory, Place
+from ..codegen import Body, Loop, Memory, Place, Reduction, blas, copy
 
 _BLAS_FROM = 3_000_000  # multiplications; below this, its packing and threads cost too much
 _LATENCY = 4  # cycles before the result of a multiply-add can be used again

@@ -5,13 +5,7 @@ import threading
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-try:
-    import llvmlite.binding as llvm
-except ImportError as error:
-    raise ImportError(
-        "Compiling needs llvmlite, which comes with the extra `fast`. Install it with "
-        "`pip install llvmlite`, or train with compile=False."
-    ) from error
+from .ir import Module
 
 _lock = threading.Lock()
 
@@ -23,6 +17,8 @@ class Processor(NamedTuple):
 
 @cache
 def processor() -> Processor:
+    import llvmlite.binding as llvm
+
     features = llvm.get_host_cpu_features()
     if features.get("avx512f"):
         return Processor(64, 32)
@@ -34,6 +30,8 @@ def processor() -> Processor:
 @lru_cache(maxsize=16)
 def machine_code(source: str, signature: Any) -> Any:
     """Compile a module of LLVM IR, and return its function `run`."""
+    import llvmlite.binding as llvm  # optional, and slow to import
+
     with _lock:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -57,3 +55,31 @@ def machine_code(source: str, signature: Any) -> Any:
         function = ctypes.cast(engine.get_function_address("run"), signature)
     function.engine = engine  # the code lives as long as its engine
     return function
+
+
+def is_available() -> bool:
+    """Whether `compile=True` works here: llvmlite is installed, and its code runs."""
+    return _failure() is None
+
+
+def require_llvm() -> None:
+    if failure := _failure():
+        raise ImportError(
+            f"Compiling needs llvmlite 0.45 or later, but it failed here ({failure}). Install it "
+            "with `pip install llvmlite --upgrade`, or train with compile=False."
+        )
+
+
+@cache
+def _failure() -> str | None:
+    """Compile and run a tiny function. Returns what went wrong, if anything did."""
+    module = Module()
+    with module.function("void @run(ptr %memory)"):
+        module.store("%memory", module.load("%memory", "double", 2).intrinsic("sqrt") + 1)
+    numbers = (ctypes.c_double * 2)(4, 9)
+    try:
+        processor()
+        machine_code(module.text(), ctypes.CFUNCTYPE(None, ctypes.c_void_p))(numbers)
+    except Exception as error:  # a missing, old or broken library can raise anything
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None if list(numbers) == [3, 4] else "its code gave a wrong result"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.arrays import ARRAY
-from .symbols import BOOL, REDUCTIONS, Symbol
+from .tracing import BOOL, REDUCTIONS, Symbol
 
 
 class Text(NamedTuple):

@@ -7,12 +7,9 @@ stored only if another kernel needs it too. A view costs nothing: it is other st
 from collections.abc import Sequence
 from typing import Any
 
-from .kernels import Body, Lookup, Loop, Reduction, copy
-from .memory import Memory, Place
+from ..codegen import LONG, Body, Lookup, Loop, Memory, Place, Reduction, copy
+from ..tracing import ELEMENTWISE, REDUCTIONS, VIEWS, Program
 from .products import Product
-from .program import Program
-from .symbols import ELEMENTWISE, REDUCTIONS, VIEWS
-from .vector_math import LONG
 
 _FUSED_AFTER_PRODUCT = 20  # instructions; each is written out once for every position of a tile
 

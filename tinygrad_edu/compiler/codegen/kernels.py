@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..tracing import Instruction
 from .ir import BYTES, FLOAT_TYPES, Index, Module, Vector
 from .memory import Place
-from .program import Instruction
 from .vector_math import OPS, REDUCTIONS, multiply_add
 
 Position = dict[int, tuple[Index, int]]  # for each axis: the loop's index, and an offset from it

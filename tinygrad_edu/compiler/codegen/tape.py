@@ -11,12 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..tracing import ELEMENTWISE, FLOAT64, VIEWS, CompileError, Instruction, Program, Recording
 from .driver import Executable, Step, link
 from .ir import Module
 from .memory import Place
-from .program import Instruction, Program
-from .record import Recording
-from .symbols import ELEMENTWISE, FLOAT64, VIEWS, CompileError
 from .vector_math import OPS
 
 MOST_ENTRIES = 20_000_000

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Node, Totals, contribution, order, shape_of
-from .record import explaining_refusals
-from .spelling import HELPERS, Text, spell
-from .symbols import BOOL, FLOAT64, Symbol, symbol
+from .numpy_printer import HELPERS, Text, spell
+from .tracing import BOOL, FLOAT64, Symbol, explaining_refusals, symbol
 
 MOST_NODES = 250_000
 _LONGEST_INLINE = 64  # characters; a longer expression gets a line and a name of its own

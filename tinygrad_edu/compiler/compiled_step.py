@@ -12,13 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..optim import SGD, Adam
-from ..training.eager_step import EngineSteps
-from . import arrays, tape
-from .machine import processor
-from .memory import ALIGNMENT
-from .record import Forward, variables
+from .codegen import ALIGNMENT, processor, require_llvm, tape
 from .repeating import difference, record
-from .symbols import FLOAT64
+from .scheduling import arrays
+from .tracing import FLOAT64, EngineSteps, Forward, variables
 
 
 @contextmanager
@@ -38,6 +35,7 @@ class CompiledSteps:
 
     def __init__(self, engine: EngineSteps) -> None:
         self.engine, self.optimizer, self.batches = engine, engine.optimizer, engine.batches
+        require_llvm()
         self.has_warned = False
         self._prepare()
 

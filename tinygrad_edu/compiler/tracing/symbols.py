@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..engine import OF_SHAPE, ArrayMethods, Builtin, Op, Params, as_data
-from ..engine.arrays import ARRAY
+from ...engine import OF_SHAPE, ArrayMethods, Builtin, Op, Params, as_data
+from ...engine.arrays import ARRAY
 
 BOOL, FLOAT32, FLOAT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)
 

@@ -4,13 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from .driver import Executable, Step, link
-from .ir import Module
-from .machine import Processor
-from .memory import ALIGNMENT, Memory
-from .program import Program
+from ..codegen import ALIGNMENT, Executable, Memory, Module, Processor, Step, link
+from ..tracing import CompileError, Program
 from .schedule import Schedule
-from .symbols import CompileError
 
 MOST_INSTRUCTIONS = 20_000
 _KERNELS_PER_FUNCTION = 40  # LLVM's time grows faster than the length of a function

@@ -1,0 +1,1 @@
+"""Group a program's instructions into loops, and give each array a place in memory."""

@@ -3,15 +3,11 @@
 None of them changes any `.data` or `.grad`.
 """
 
-from .boundary import plot_boundary
-from .curves import plot_gradient_flow, plot_loss
-from .delta_table import DeltaTable, deltas
-from .descent import plot_descent
-from .drawing import draw
-from .explanation import Explanation, explain
-from .network import draw_network
+from .explanations import Explanation, Step, explain
+from .graphs import draw
+from .networks import DeltaTable, deltas, draw_network
 from .picture import Picture
-from .steps import Step
+from .plots import plot_boundary, plot_descent, plot_gradient_flow, plot_loss
 
 __all__ = [
     "DeltaTable",

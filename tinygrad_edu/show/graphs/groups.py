@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..engine import Tensor
-from ..nn.module import ParameterName
+from ...engine import Tensor
+from ...nn.module import ParameterName
+from ...symbolic import printable, shortened
 
 Group = tuple[str, ...]  # such as ("layers.0", "neurons.1")
 
@@ -74,3 +75,31 @@ def _layer_numbers(nodes: Iterable[Any]) -> dict[str, str]:
     places = {found[0] for label in labels if (found := re.match(r"\d+(\.\d+)*(?=\.)", label))}
     in_order = sorted(places, key=lambda place: [int(i) for i in place.split(".")])
     return {place: str(i) for i, place in enumerate(in_order)}
+
+
+def lecture_names(
+    inputs: Mapping[Any, Sequence[Any]], groups: Mapping[Any, Group]
+) -> dict[Any, str]:
+    """Inside a module, `net` names the weighted sum, and `y` or `y0` the output."""
+    names = {}
+    for node, group in groups.items():
+        if node.op is not None and node.op.name == "linear":
+            names[node] = "net"
+        elif node.op is not None and node.op.name in ACTIVATIONS and inputs[node][0].op:
+            neuron = re.fullmatch(r"neurons\.(\d+)", group[-1])
+            names[inputs[node][0]], names[node] = "net", f"y{neuron[1] if neuron else ''}"
+    taken = {node.label for node in inputs} if names else set()
+    return {node: name for node, name in names.items() if name not in taken}
+
+
+def name_in_frame(path: str) -> str:
+    """A parameter's name, inside a frame that names its module.
+
+    >>> name_in_frame("layers.0.neurons.1.w.0")
+    'w0'
+    """
+    return printable(split_path(path)[1].replace(".", "", 1))
+
+
+def module_title(name: str) -> str:
+    return shortened(printable(f"layer {name}" if name[0].isdigit() else name))

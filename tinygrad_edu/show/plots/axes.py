@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from . import style
-from .text import number
+from ...symbolic import number
+from .. import style
 
 LARGEST_DRAWN = 1e100  # matplotlib's own arithmetic overflows on the axis of a diverged run
 BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}  # for a legend

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..check.report import counted
-from ..engine import gradients, order
-from ..nn.module import positive_count
-from . import edges, legend, style, text
+from ...check.report import counted
+from ...engine import gradients, order
+from ...nn.module import positive_count
+from ...symbolic import edges, text
+from .. import legend, style
+from ..picture import Picture
+from ..style import cell, span
+from .groups import find_parameters, module_title
 from .layout import Layout
-from .names import module_title
 from .outline import Box, Outline
-from .picture import Picture
-from .roles import find_parameters
-from .style import cell, span
 from .titles import Titles, op_title
 
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from . import text
-from .wording import Equation
+from ...symbolic import text
+from .equations import Equation
 
 _CUT = "… and more. Use print() or .save() for all of it."
 _CJK = re.compile("[\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef]+")

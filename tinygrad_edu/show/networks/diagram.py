@@ -7,17 +7,18 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from .. import nn
-from ..check.report import counted
-from ..engine import Function
-from ..engine.ops import sigmoid
-from ..nn.module import positive_count
-from . import legend, style, text
-from .layers import SIGN, Pass, numbers_of
-from .networks import is_estimator
-from .picture import Picture
-from .placing import Point, spots_on_lines
-from .style import span
+from ... import nn
+from ...check.report import counted
+from ...engine import Function
+from ...engine.ops import sigmoid
+from ...nn.module import positive_count
+from ...symbolic import text
+from .. import legend, style
+from ..picture import Picture
+from ..style import span
+from .evaluation import is_estimator
+from .label_placement import Point, spots_on_lines
+from .sample_pass import SIGN, Pass, numbers_of
 
 _MOST_LAYERS = 5
 _MOST_LABELLED = 20  # weights between two layers

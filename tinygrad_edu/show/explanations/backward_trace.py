@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import order
-from . import edges
+from ...engine import order
+from ...symbolic import edges
 
 
 @dataclass(frozen=True, eq=False, repr=False)

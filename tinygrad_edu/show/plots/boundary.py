@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, no_grad
-from ..nn.module import positive_count
-from . import axes, style
-from .networks import ends_unbounded, forward, in_fitted_order, plain
+from ...engine import Tensor, no_grad
+from ...nn.module import positive_count
+from .. import style
+from ..networks import ends_unbounded, forward, in_fitted_order, plain
+from . import axes
 
 _MOST_CLASSES = 20
 

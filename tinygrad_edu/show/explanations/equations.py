@@ -8,13 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import order
-from . import edges
-from .names import Names
-from .notation import Text
-from .steps import Step
-from .symbols import Symbol
-from .text import is_small
+from ...engine import order
+from ...symbolic import Names, Symbol, Text, edges, is_small
+from .backward_trace import Step
 
 
 @dataclass

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from ..engine import ops, order
-from . import edges
-from .roles import Group, find_groups
+from ...engine import ops, order
+from ...symbolic import edges
+from .groups import Group, find_groups
 
 _ARROWS_PER_BOX = 3
 _DEEPEST_CUT, _WIDEST_CUT, _LEAVES_KEPT = 10, 6, 3  # boxes

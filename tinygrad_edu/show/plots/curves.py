@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import nn
-from ..engine import Function, as_tensor, recording
+from ... import nn
+from ...engine import Function, as_tensor, recording
+from ...symbolic import number
+from ..graphs import split_path
+from ..networks import forward, gradients_of, in_fitted_order, network_and_loss, plain
 from . import axes
-from .networks import forward, gradients_of, in_fitted_order, network_and_loss, plain
-from .roles import split_path
-from .text import number
 
 
 def plot_loss(history: Any, ax: Any = None, *, log: bool | None = None) -> Any:

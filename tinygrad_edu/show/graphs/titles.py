@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import ops
-from ..nn.module import ParameterName
-from . import edges, text
-from .names import Names, lecture_names, name_in_frame
-from .notation import Text
+from ...engine import ops
+from ...nn.module import ParameterName
+from ...symbolic import Names, Symbol, Text, as_symbol, edges, named, text
+from .groups import lecture_names, name_in_frame
 from .outline import Outline
-from .symbols import Symbol, as_symbol, named
 
 _LONGEST_TITLE, _LONGEST_RULE = 24, 40  # characters
 _MOST_TERMS = 6

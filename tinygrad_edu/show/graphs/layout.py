@@ -9,11 +9,10 @@ from string import ascii_uppercase
 
 import graphviz
 
-from . import style
-from .names import module_title
+from .. import style
+from ..picture import Picture
+from .groups import Group, module_title
 from .outline import Box
-from .picture import Picture
-from .roles import Group
 
 _WIDEST = 2.8  # times the height
 _SLIDE = 1100  # points: a narrower picture is legible on a slide, whatever its shape

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, as_tensor, gradients, order, recording
-from ..nn.module import positive_count
-from . import text
-from .layers import SIGN, Layer, Pass, as_list, numbers_of
+from ...engine import Function, as_tensor, gradients, order, recording
+from ...nn.module import positive_count
+from ...symbolic import text
+from .sample_pass import SIGN, Layer, Pass, as_list, numbers_of
 
 # f′(net), written with y = f(net) where the lectures do
 _SLOPES: dict[str, tuple[str, Function]] = {

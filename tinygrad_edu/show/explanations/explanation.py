@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, as_array
-from . import documents, edges, files, stepper
+from ...engine import Tensor, as_array
+from ...symbolic import Latex, Text, checked_digits, edges
+from .. import files
+from . import documents, stepper
+from .backward_trace import Step, backward_steps
 from .documents import Section
-from .notation import Latex, Text
-from .steps import Step, backward_steps
-from .text import checked_digits
-from .wording import Equation, Wording
+from .equations import Equation, Wording
 
 _MOST_AT_A_GLANCE = 100  # items of a section, where it is shown without being asked for
 

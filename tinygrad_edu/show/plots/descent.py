@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, Tensor, no_grad
-from . import axes, style
-from .networks import plain
-from .text import number
+from ...engine import Function, Tensor, no_grad
+from ...symbolic import number
+from .. import style
+from ..networks import plain
+from . import axes
 
 _GRID = 60
 _FARTHEST_MINIMUM = 12  # times the extent of the paths

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import nn
-from ..engine import Function, Totals, Value, as_tensor, gradients, order
-from ..engine.arrays import stack
-from ..nn.layers import linear
-from ..nn.neurons import ACTIVATIONS
+from ... import nn
+from ...engine import Function, Totals, Value, as_tensor, gradients, order
+from ...engine.arrays import stack
+from ...nn.layers import linear
+from ...nn.neurons import ACTIVATIONS
 
 
 def is_estimator(net: Any) -> bool:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import nn
-from ..engine import Function, Node, Tensor, as_array, as_tensor, order, recording
-from ..nn.layers import Activation
-from ..nn.neurons import ACTIVATIONS
-from .networks import (
+from ... import nn
+from ...engine import Function, Node, Tensor, as_array, as_tensor, order, recording
+from ...nn.layers import Activation
+from ...nn.neurons import ACTIVATIONS
+from .evaluation import (
     gradients_of,
     in_fitted_order,
     is_plain,

@@ -13,15 +13,11 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from . import edges, style, text
-from .layout import Layout
-from .names import name_in_frame
-from .notation import Text
-from .outline import Outline
-from .roles import find_parameters
-from .steps import Step, backward_steps
-from .symbols import Symbol, named
-from .wording import Equation, Wording
+from ...symbolic import Symbol, Text, edges, named, text
+from .. import style
+from ..graphs import Layout, Outline, find_parameters, name_in_frame
+from .backward_trace import Step, backward_steps
+from .equations import Equation, Wording
 
 MOST_NODES, MOST_EDGES = 150, 400
 _MOST_TYPED = 6  # numbers in a quiz answer; of a larger gradient, the quiz asks for the shape
@@ -63,7 +59,7 @@ def page(stepper: str) -> str:
 
 
 def _source(name: str) -> str:
-    return files(__package__).joinpath("web", name).read_text(encoding="utf-8")
+    return files("tinygrad_edu.show").joinpath("web", name).read_text(encoding="utf-8")
 
 
 class _Film:

@@ -1,0 +1,6 @@
+"""Pictures of a computation graph."""
+
+from .drawing import draw
+from .groups import find_parameters, name_in_frame, split_path
+from .layout import Layout
+from .outline import Outline

@@ -13,6 +13,7 @@ from .losses import (
 from .module import Module
 from .neurons import MLP, Layer, Neuron
 from .saving import load, save
+from .structure import find_layers, is_standard, layers_of
 
 __all__ = [
     "MLP",

@@ -1,6 +1,5 @@
 """Treat an MLP of Values, a Sequential and a fitted model alike."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -37,10 +36,10 @@ def in_fitted_order(model: Any, x: Any) -> Any:
 
 def forward(network: Any, X: np.ndarray) -> Any:
     """The outputs for a batch, with a row for each sample, also from a network of Values."""
-    of_values = is_plain(network, nn.MLP | nn.Layer | nn.Neuron)
-    if of_values and all(map(of_plain_neurons, parts_of(network))):
+    of_values = nn.is_standard(network, nn.MLP, nn.Layer, nn.Neuron)
+    if of_values and all(map(of_plain_neurons, nn.layers_of(network))):
         y = as_tensor(np.atleast_2d(X))
-        for layer in parts_of(network):  # the whole batch at once is far quicker
+        for layer in nn.layers_of(network):  # the whole batch at once is far quicker
             neurons = getattr(layer, "neurons", [layer])
             if (wanted := len(neurons[0].w)) != y.shape[1]:
                 raise ValueError(f"The network takes {wanted} features, but got {y.shape[1]}.")
@@ -55,33 +54,14 @@ def forward(network: Any, X: np.ndarray) -> Any:
 
 def ends_unbounded(network: Any) -> bool:
     """Whether a network's last step is a weighted sum, so that its output is no probability."""
-    parts = list(parts_of(network)) if isinstance(network, nn.Module) else []
+    parts = nn.layers_of(network)
     last: Any = getattr(parts[-1], "neurons", parts)[-1] if parts else None
-    return is_plain(last, nn.Linear) or (is_plain(last, nn.Neuron) and not last.nonlin)
+    return nn.is_standard(last, nn.Linear) or (nn.is_standard(last, nn.Neuron) and not last.nonlin)
 
 
 def of_plain_neurons(layer: Any) -> bool:
-    neurons = layer.neurons if is_plain(layer, nn.Layer) else [layer]
-    return all(is_plain(neuron, nn.Neuron) for neuron in neurons)
-
-
-def is_plain(part: Any, kinds: Any) -> bool:
-    """Whether `part` computes what one of the library's modules does. A subclass may not."""
-    kinds = getattr(kinds, "__args__", (kinds,))
-    return any(isinstance(part, kind) and type(part).forward is kind.forward for kind in kinds)
-
-
-def parts_of(network: Any, outermost: bool = True) -> Iterator[Any]:
-    if is_plain(network, nn.MLP | nn.Sequential):
-        for part in network.layers if isinstance(network, nn.MLP) else network:
-            yield from parts_of(part, outermost=False)
-    elif isinstance(network, nn.Module) or not outermost:
-        yield network
-    else:
-        raise TypeError(
-            f"Expected an nn.MLP, an nn.Sequential or a fitted model, not a "
-            f"{type(network).__name__}. For any other expression, use draw or explain."
-        )
+    neurons = layer.neurons if nn.is_standard(layer, nn.Layer) else [layer]
+    return all(nn.is_standard(neuron, nn.Neuron) for neuron in neurons)
 
 
 def gradients_of(loss: Any) -> Totals:

@@ -12,10 +12,8 @@ from ...nn.neurons import ACTIVATIONS
 from .evaluation import (
     gradients_of,
     in_fitted_order,
-    is_plain,
     network_and_loss,
     of_plain_neurons,
-    parts_of,
     plain,
 )
 
@@ -71,12 +69,19 @@ class Pass:
         return np.array(found, dtype=float).ravel()
 
     def _forward(self, network: Any, x: Any) -> Any:
-        for part in parts_of(network):
-            if is_plain(part, nn.Linear | nn.Layer | nn.Neuron):
+        if not isinstance(network, nn.Module):
+            raise TypeError(
+                f"Expected an nn.MLP, an nn.Sequential or a fitted model, not a "
+                f"{type(network).__name__}. For any other expression, use draw or explain."
+            )
+        for part in nn.layers_of(network):
+            if nn.is_standard(part, nn.Linear, nn.Layer, nn.Neuron):
                 if not self.layers:
                     self.x = numbers_of(x)
                     x = Tensor(as_tensor(x).snapshot(), requires_grad=True)  # δ, even if frozen
-                self.layers.append((_linear if is_plain(part, nn.Linear) else _neurons)(part, x))
+                self.layers.append(
+                    (_linear if nn.is_standard(part, nn.Linear) else _neurons)(part, x)
+                )
                 x = self.layers[-1].output
                 continue
             if isinstance(part, nn.Module) and part.parameters():
@@ -149,8 +154,10 @@ def _activate(layer: Layer, function: Any, output: Any) -> None:
     """What follows a layer, and has no parameters, is its activation."""
     if numbers_of(output).size != len(layer.weights):
         raise ValueError(f"{function!r} must give one output for each neuron of its layer.")
-    name = function.op.name if is_plain(function, Activation) else _function_name(function, "f")
-    if not is_plain(function, Activation) and name in ACTIVATIONS:
+    name = (
+        function.op.name if nn.is_standard(function, Activation) else _function_name(function, "f")
+    )
+    if not nn.is_standard(function, Activation) and name in ACTIVATIONS:
         name += "()"  # it shares no more than a name with ours
     layer.output = output
     layer.activations = [name if a == "identity" else f"{name} ∘ {a}" for a in layer.activations]

@@ -7,7 +7,6 @@ import numpy as np
 from ... import nn
 from ...engine import Function, as_tensor, recording
 from ...symbolic import number
-from ..graphs import split_path
 from ..networks import forward, gradients_of, in_fitted_order, network_and_loss, plain
 from . import axes
 
@@ -86,9 +85,8 @@ def _sizes(net: Any, X: Any, y: Any, loss: Function | None) -> np.ndarray:
     network, loss = network_and_loss(net, loss)
     if not isinstance(network, nn.Module) or not network.parameters():
         raise TypeError(f"Expected a module with parameters or a fitted model, not {net!r}.")
-    parameters = dict(network.named_parameters())
     if X is None:
-        grads = {p: p.peek_grad() for p in parameters.values()}
+        grads = {p: p.peek_grad() for p in network.parameters()}
         if not any(grad is not None and np.any(grad) for grad in grads.values()):
             raise ValueError("No parameter has a gradient. Call backward() first, or pass X and y.")
     else:
@@ -96,15 +94,15 @@ def _sizes(net: Any, X: Any, y: Any, loss: Function | None) -> np.ndarray:
             output = forward(network, plain(in_fitted_order(net, X)))
             grads = gradients_of(as_tensor((loss or nn.squared_error)(output, y)))
 
-    layers: dict[Any, list[np.ndarray]] = {}
-    for path, parameter in parameters.items():
-        owners, name = split_path(path)
-        layer = tuple(owner for owner in owners if not owner.startswith("neurons."))
-        grad = grads.get(parameter)
-        key = layer if owners or isinstance(network, nn.Linear | nn.Neuron) else name
-        layers.setdefault(key, []).append(
-            np.ravel(np.zeros(parameter.shape) if grad is None else grad)
-        )
-    flat = [np.concatenate(parts).astype(float) for parts in layers.values()]
-    # Unlike a sum of squares, hypot cannot underflow.
-    return np.array([np.hypot.reduce(np.abs(g)) / np.sqrt(g.size) for g in flat])
+    sizes = []
+    for layer in dict.fromkeys(nn.layers_of(network, open_own=True)):
+        if isinstance(layer, nn.Module):
+            parameters = layer.parameters()
+        else:
+            parameters = [layer] if getattr(layer, "requires_grad", False) else []
+        if parameters:
+            parts = [np.zeros(p.shape) if grads.get(p) is None else grads[p] for p in parameters]
+            flat = np.abs(np.concatenate(parts, axis=None), dtype=float)
+            # Unlike a sum of squares, hypot cannot underflow.
+            sizes.append(np.hypot.reduce(flat) / np.sqrt(flat.size))
+    return np.array(sizes)

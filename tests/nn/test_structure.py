@@ -1,0 +1,44 @@
+"""The layers of a module, and of a graph."""
+
+from tinygrad_edu import Tensor, nn
+from tinygrad_edu.engine import order
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+class Own(nn.Module):
+    def __init__(self):
+        self.scale = Tensor(2.0, requires_grad=True)
+        self.blocks = [Residual(nn.Linear(2, 2)), nn.MLP(2, [2, 1])]
+        self.blocks[0].owner = self
+
+
+def test_sequentials_and_mlps_are_opened_and_a_shared_layer_is_listed_at_each_use():
+    linear, mlp = nn.Linear(2, 2), nn.MLP(2, [3, 1])
+    inner = nn.Sequential(linear, abs)
+    assert nn.layers_of(nn.Sequential(inner, inner, mlp)) == [linear, abs] * 2 + mlp.layers
+    assert nn.layers_of(linear) == nn.layers_of(linear, open_own=True) == [linear]
+
+
+def test_a_module_with_its_own_forward_is_one_layer_unless_it_is_opened():
+    net = Own()
+    residual, mlp = net.blocks
+    assert nn.layers_of(net) == [net] and nn.layers_of(nn.Sequential(residual)) == [residual]
+    assert nn.layers_of(net, open_own=True) == [net.scale, residual[0], *mlp.layers]
+
+
+def test_a_skip_connection_does_not_shorten_the_depth():
+    x = Tensor([1.0, 2.0], requires_grad=True)
+    first = x.tanh()
+    second, beside = first.relu(), x.softplus()
+    last = (second + beside + x).sigmoid()
+    layers = [set(layer) for layer in nn.find_layers(order(last))]
+    assert layers == [{first, beside}, {second}, {last}]
+
+
+def test_a_matrix_product_straight_after_another_is_a_layer():
+    y = nn.Sequential(*(nn.Linear(2, 2) for _ in range(4)))([1.0, 2.0])
+    assert [len(layer) for layer in nn.find_layers(order(y))] == [1, 1, 1]

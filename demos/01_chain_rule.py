@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tinygrad_edu import Value, show
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 
 x, y = Value(3.0, "x"), Value(-1.0, "y")

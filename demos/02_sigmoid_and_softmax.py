@@ -13,8 +13,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
-from tinygrad_edu import Tensor, exp, grad, jacobian, log
+from tinygrad_edu import Tensor, exp, grad, jacobian, log, show
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 np.set_printoptions(precision=4, suppress=True)
 

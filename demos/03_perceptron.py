@@ -16,6 +16,7 @@ import matplotlib.pyplot as plt
 
 from tinygrad_edu import Tensor, optim, show, step
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 X = [[1, 1], [0, 0], [1, 0], [0, 1]]
 AND, XOR = [1, 0, 0, 0], [0, 0, 1, 1]

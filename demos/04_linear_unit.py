@@ -15,6 +15,7 @@ import numpy as np
 
 from tinygrad_edu import grad, hessian, show
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 years = np.array([5, 3, 8, 1.4, 10.1])
 x, t = years - years.mean(), np.array([5.5, 2.3, 7.6, 1.8, 11.4])

@@ -20,6 +20,7 @@ from sklearn.model_selection import train_test_split
 
 from tinygrad_edu import Tensor, log, optim, show, sigmoid, train
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 X, benign = load_breast_cancer(return_X_y=True)
 X, X_test, t, t_test = train_test_split(X[:, :2], 1 - benign, random_state=0)

@@ -20,6 +20,7 @@ from sklearn.model_selection import train_test_split
 
 from tinygrad_edu import Tensor, nn, optim, show, softmax, train
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 X, y = load_digits(return_X_y=True)
 X, X_test, y, y_test = train_test_split(X / 16, y, train_size=42 * 32, random_state=0)

@@ -17,6 +17,7 @@ import numpy as np
 
 from tinygrad_edu import nn, optim, show
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 x, t = np.array([0.05, 0.10]), np.array([0.01, 0.99])
 W1, b1 = np.array([[0.15, 0.20], [0.25, 0.30]]), np.array([0.35, 0.35])  # a row for each neuron

@@ -17,6 +17,7 @@ from sklearn.datasets import make_moons
 
 from tinygrad_edu import diagnose, nn, optim, show, train
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 X, t = make_moons(100, noise=0.1, random_state=0)
 loss = nn.binary_cross_entropy_with_logits

@@ -221,6 +221,7 @@ def pictures(y, perceptron, xor, digits):
 
 
 def main():
+    show.use_utf8()
     print("A tour of tinygrad_edu")
     y = one_neuron()
     closed_forms()

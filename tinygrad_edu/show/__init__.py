@@ -3,6 +3,7 @@
 None of them changes any `.data` or `.grad`.
 """
 
+from .console import use_utf8
 from .explanations import Explanation, Step, explain
 from .graphs import draw
 from .networks import DeltaTable, deltas, draw_network
@@ -22,4 +23,5 @@ __all__ = [
     "plot_descent",
     "plot_gradient_flow",
     "plot_loss",
+    "use_utf8",
 ]

@@ -14,7 +14,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
-from tinygrad_edu import Op, assert_gradcheck, gradcheck
+from tinygrad_edu import Op, assert_gradcheck, gradcheck, show
+
+show.use_utf8()
 
 
 def softmax(h):

@@ -18,6 +18,7 @@ import numpy as np
 
 from tinygrad_edu import Tensor, Value, nn, show, sigmoid
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 plt.rcParams.update({"font.size": 12, "lines.linewidth": 2.2})
 

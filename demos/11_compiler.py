@@ -16,6 +16,7 @@ import numpy as np
 from tinygrad_edu import Tensor, optim, show, train
 from tinygrad_edu.compiler import to_source
 
+show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 X, t = Tensor([[0, 0], [0, 1], [1, 0], [1, 1]], label="X"), Tensor([0, 1, 1, 0], label="t")
 

@@ -1,5 +1,6 @@
 """The tour and the lessons run, draw, and show what their text says they show."""
 
+import io
 import os
 import re
 import subprocess
@@ -30,12 +31,14 @@ def assert_pictures(folder, printed):
         assert min(pixels.shape[:2]) >= 300 and pixels.std() > 0.05, picture.name
 
 
-def test_the_tour(tmp_path):
-    command = [sys.executable, "-X", "utf8", "-W", "error::RuntimeWarning", DEMOS / "tour.py"]
-    tour = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+def test_the_tour_piped_under_cp1252(tmp_path):
+    command = [sys.executable, "-W", "error::RuntimeWarning", DEMOS / "tour.py"]
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    tour = subprocess.run(command, cwd=tmp_path, env=windows, capture_output=True, encoding="utf-8")
     assert tour.returncode == 0, tour.stderr
     assert "Warning" not in tour.stderr
     printed = tour.stdout
+    assert "σ′ = σ(1 − σ)" in printed
 
     rows = re.findall(r" (-?\d+\.\d{5}) +(-?\d+\.\d{5}) +(\S+)$", printed, re.MULTILINE)
     formula, engine, difference = np.array(rows, dtype=float).T
@@ -114,7 +117,9 @@ CLAIMS = {
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
-def test_lesson(lesson, tmp_path, monkeypatch, capsys):
+def test_lesson(lesson, tmp_path, monkeypatch):
+    piped = io.TextIOWrapper(io.BytesIO(), "gbk" if LESSONS.index(lesson) % 2 else "cp1252")
+    monkeypatch.setattr(sys, "stdout", piped)
     monkeypatch.chdir(tmp_path)
     variables = {"__name__": "__main__"}  # and no __file__, as in a notebook
     try:
@@ -122,7 +127,9 @@ def test_lesson(lesson, tmp_path, monkeypatch, capsys):
             exec(compile(lesson.read_text(encoding="utf-8"), lesson, "exec"), variables)
     finally:
         plt.close("all")
-    assert_pictures(tmp_path, capsys.readouterr().out)
+    assert piped.encoding == "utf-8"
+    piped.seek(0)
+    assert_pictures(tmp_path, piped.read())
     for claim in CLAIMS.get(lesson.name[:2], []):
         assert eval(claim, variables | {"close": close, "falls": falls}), claim
 

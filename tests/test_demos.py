@@ -153,7 +153,8 @@ def test_a_lesson_shows_its_pictures_inline_in_jupyter(tmp_path):
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
     (graph,) = [data["image/svg+xml"] for data in shown if "image/svg+xml" in data]
     assert "24" in graph and graph.startswith("<svg")
-    assert sum("image/png" in data for data in shown) == 1
+    # The plot is a PNG, and the graph has one too, for a notebook that is not trusted.
+    assert ["image/svg+xml" in data for data in shown if "image/png" in data] == [True, False]
 
 
 @pytest.mark.parametrize("script", sorted(DEMOS.glob("*.py")), ids=lambda script: script.stem)

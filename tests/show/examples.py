@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from tinygrad_edu import Value, nn
-from tinygrad_edu.engine.graph import order
+from tinygrad_edu.engine import order
 
 LABELS = ["w\\", r"\nabla", "<bias>", "|x|", "fc:w", "a&lt;b", '"q"', "δ₁", "权重", "</script>"]
 LABELS += [r"\N", "a\\\\b", "$x_1$ #%", "{a}^~"]

@@ -1,6 +1,8 @@
 """The stepper, and the legibility of pictures, in real Chromium."""
 
+import re
 from itertools import combinations
+from urllib.parse import quote
 
 import pytest
 
@@ -142,6 +144,27 @@ def test_two_steppers_on_one_page_keep_to_themselves(visit):
     assert lit_box(page) == ["v1 = w0·x0", "−2", "", "v2 = w1·x1", "6", ""]
 
 
+def test_an_untrusted_notebook_shows_the_steps_as_text_and_a_trusted_one_the_stepper(visit):
+    explanation = explain(neuron() * Value(2.0, "<b>"))
+    trusted = explanation._repr_html_()
+    untrusted = re.sub(
+        r"<script.*?</script>| hidden", "", trusted, flags=re.S
+    )  # as JupyterLab does
+    page = visit(f"<div id='old'>{untrusted}</div><div id='new'>{trusted}</div>")
+    assert page.inner_text("#old").strip() == str(explanation)
+    assert page.locator("#old button, #new pre").count() == 0
+    page.click("#new .bp-next")
+    assert page.inner_text("#new .bp-count").startswith("2 / ")
+
+
+def test_in_jupyterlab_a_wide_picture_shrinks_to_its_cell_and_a_small_one_keeps_its_size(visit):
+    wide, small = draw_network(nn.MLP(3, [4, 2], rng=0), [1, 2, 3], [0, 1]), draw(Value(1.0) ** 2)
+    images = [f'<img src="data:image/svg+xml,{quote(p._repr_svg_())}">' for p in (wide, small)]
+    page = visit(f"<div style='width: 900px'>{''.join(images)}</div>")  # a cell, at 1,366 px
+    widths = [image.bounding_box()["width"] for image in page.locator("img").all()]
+    assert wide.size[0] > 900 and widths == pytest.approx([900, small.size[0] * 96 / 72], abs=1)
+
+
 def test_labels_stay_text_and_a_large_graph_scrolls_to_the_work(visit):
     page = visit(explain(awkward() * Value(1.0, "<img src=x.png>") * Value(1.0, " ")))
     labels = {*LABELS, "<img src=x.png>"}
@@ -164,6 +187,7 @@ def mazur_drawn():
     [
         (lambda: draw_network(examples.mazur_mlp(), examples.X, examples.T), 20),
         (lambda: draw_network(nn.MLP(30, [30, 3], rng=0), range(30), [0, 1, 0]), 12),
+        (lambda: draw_network(nn.MLP(5, [4, 5, 2, 3], rng=0), range(5), [0, 1, 0]), 8),
         (mazur_drawn, 8),
     ],
 )

@@ -118,6 +118,13 @@ def test_neurons_and_layers_are_framed_and_named():
     assert counts == [1, 2, 4, 2] and shown.count("net = b + Σ w·x") == 4
 
 
+@pytest.mark.parametrize("x", [[1.0, 2.0], [Value(1.0), Value(2.0)]])
+def test_the_frames_of_neurons_run_from_top_to_bottom(x):
+    svg = draw(sum(nn.MLP(2, [3], rng=0)(x))).svg
+    titles = re.findall(r' y="([-\d.]+)"[^>]*>neurons\.(\d)<', svg)
+    assert [number for _, number in sorted(titles, key=lambda t: float(t[0]))] == ["0", "1", "2"]
+
+
 def test_a_neurons_sum_has_the_inputs_and_weights_as_local_derivatives():
     y = examples.mazur_mlp().layers[0]([Value(x) for x in X])
     labels = sorted(arrow["label"] for arrow in arrows(drawn(y[0] * y[1], digits=2)))

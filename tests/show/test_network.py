@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 
 from tests.show.examples import T, X, arrows, mazur_mlp, mazur_sequential, texts
 from tinygrad_edu import Tensor, Value, models, nn, no_grad, textbook
-from tinygrad_edu.show import deltas, draw_network
+from tinygrad_edu.engine import ACTIVATIONS
+from tinygrad_edu.show import deltas, draw, draw_network
 
 both_kinds = pytest.mark.parametrize("mazur", [mazur_mlp, mazur_sequential])
 
@@ -71,6 +72,25 @@ def test_a_sample_may_come_in_any_form(mazur, form):
 def test_the_recursion_agrees_with_the_engine(activation):
     table = deltas(nn.MLP(3, [4, 1, 3, 2], activation=activation, rng=3), [1, -2, 0.5], [1, 0])
     assert table.difference < 1e-14 and table.delta[-1].all()
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_every_activation_of_the_engine_is_named_and_has_a_slope(name):
+    layer = type("Layer", (nn.Activation,), {"op": ACTIVATIONS[name]})()
+    net = nn.Sequential(nn.Linear(2, 3, rng=0), layer, nn.Linear(3, 2, rng=1))
+    table = deltas(net, X, T)
+    assert f"For {name}, f′(net) = " in str(table) and table.difference < 1e-15
+    assert f"3 × {name}" in texts(draw_network(net, X, T))
+    assert any(line.startswith("y = ") for line in texts(draw(net(X))))
+
+
+@pytest.mark.parametrize(
+    ("name", "slope"),
+    [("sigmoid", "y(1 − y)"), ("tanh", "1 − y²"), ("relu", "1{net > 0}"), ("softplus", "σ(net)")],
+)
+def test_the_slope_is_written_as_in_a_lecture(name, slope):
+    net = nn.Sequential(nn.Linear(2, 2, rng=0), ACTIVATIONS[name])
+    assert f"For {name}, f′(net) = {slope}\n" in str(deltas(net, X, T))
 
 
 def test_a_wrong_rule_shows_as_a_difference(monkeypatch):

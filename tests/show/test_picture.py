@@ -1,5 +1,6 @@
 """Saving: four formats, no system Graphviz, no noise, and no harm to an old file."""
 
+import io
 import os
 import shutil
 import subprocess
@@ -69,6 +70,16 @@ def test_a_png_has_the_resolution_asked_for_up_to_a_limit(tmp_path):
     wide.node("a")
     Picture(wide).save(tmp_path / "wide.png")
     assert Image.open(tmp_path / "wide.png").width == pytest.approx(8000, abs=2)
+
+
+def test_an_untrusted_notebook_is_offered_a_png():
+    from IPython.core.formatters import DisplayFormatter
+
+    picture = draw(neuron())
+    offered, _ = DisplayFormatter().format(picture)
+    assert set(offered) == {"image/svg+xml", "image/png", "text/plain"}  # HTML would come first
+    image = Image.open(io.BytesIO(picture._repr_png_()))
+    assert image.width == pytest.approx(picture.size[0] * 96 / 72, abs=2)
 
 
 def test_changes_to_the_graph_reach_the_picture():

@@ -1,6 +1,6 @@
 """Networks and losses: neurons on Values, layers on Tensors."""
 
-from .layers import Linear, ReLU, Sequential, Sigmoid, Tanh
+from .layers import Activation, Linear, ReLU, Sequential, Sigmoid, Tanh
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -10,7 +10,7 @@ from .losses import (
     softmax,
     squared_error,
 )
-from .module import Module
+from .module import Module, ParameterName, positive_count
 from .neurons import MLP, Layer, Neuron
 from .saving import load, save
 from .structure import find_layers, is_standard, layers_of

@@ -1,8 +1,8 @@
-"""The key and the notes under a picture."""
+"""The legend and the notes under a picture."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
+from ..engine import Numeric
 from . import style
 from .style import cell, span, table
 
@@ -15,36 +15,38 @@ def words(text: str) -> str:
 
 def box(kind: str) -> str:
     """A sample of one kind of box."""
-    look = style.BOXES[kind]
-    frame = f'border="{int(float(look.get("penwidth", 1)))}" color="{look["color"]}"'
-    frame += f' bgcolor="{look["fillcolor"]}"' + ' style="rounded"' * ("rounded" in look["style"])
+    attributes = style.BOXES[kind]
+    frame = f'border="{int(float(attributes.get("penwidth", 1)))}" color="{attributes["color"]}"'
+    frame += f' bgcolor="{attributes["fillcolor"]}"' + ' style="rounded"' * (
+        "rounded" in attributes["style"]
+    )
     return cell(table([cell(span(f" {kind} ", _SIZE))], padding=2, frame=frame))
 
 
-def signs(drawn: Iterable[Any], noun: str) -> list[str]:
+def signs(drawn: Iterable[Numeric], noun: str) -> list[str]:
     """A sample of each kind of line that was drawn."""
     used = set(map(style.colour, drawn))
     meanings = {
         style.POSITIVE: f"{noun} > 0",
         style.NEGATIVE: f"{noun} < 0",
         style.MIXED: "both signs",
-        style.BROKEN: "NaN",
+        style.NOT_A_NUMBER: "NaN",
     }
-    return [_line(ink, meaning) for ink, meaning in meanings.items() if ink in used]
+    return [_line(color, meaning) for color, meaning in meanings.items() if color in used]
 
 
-def _line(ink: str, meaning: str) -> str:
-    solid = style.line_style(ink) == "solid"
-    pieces = [(22, ink)] if solid else [(9, ink), (4, "white"), (9, ink)]
+def _line(color: str, meaning: str) -> str:
+    solid = style.line_style(color) == "solid"
+    pieces = [(22, color)] if solid else [(9, color), (4, "white"), (9, color)]
     dashes = (cell("", width=w, height=3, fixedsize="true", bgcolor=c) for w, c in pieces)
     sample = cell(table(["".join(dashes)], padding=0))
-    return cell(table([sample + cell(span(f" {meaning}", _SIZE, ink))], padding=0))
+    return cell(table([sample + cell(span(f" {meaning}", _SIZE, color))], padding=0))
 
 
 def caption(key: Sequence[str], notes: Sequence[str], headline: str = "") -> str:
     lines = [span(headline, 19)] * bool(headline) + [span(note, 14) for note in notes]
     if key:
-        # Graphviz shares spare width among all cells. The empty ones keep the key together.
+        # Graphviz shares spare width among all cells. The empty ones keep the legend together.
         spare = cell(" ") * 12 * bool(notes or headline)
         lines.append(table([spare + cell(table(["".join(key)], spacing=8)) + spare], padding=0))
     return style.stacked(span(" ", 8), *lines) if lines else ""

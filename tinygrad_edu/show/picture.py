@@ -13,8 +13,9 @@ import pygraphviz
 
 from . import files
 
-_LONGEST_PNG = 8000  # pixels
-_one_at_a_time = threading.Lock()  # Graphviz keeps global state
+_MAX_PNG_SIDE = 8000  # pixels
+_NOTEBOOK_WIDTH = 600  # points: what a cell has room for on a laptop
+_graphviz_lock = threading.Lock()  # Graphviz keeps global state
 
 
 class Picture:
@@ -41,21 +42,27 @@ class Picture:
         """Write a `.svg`, `.png`, `.pdf` or `.dot` file. `dpi` is the resolution of a PNG."""
         if not dpi >= 1:
             raise ValueError(f"dpi must be at least 1, but is {dpi!r}.")
-
-        def png() -> bytes:
-            fitting = min(dpi, 72 * _LONGEST_PNG / max(self.size))
-            return _render(self.graph.source, "png", dpi=str(fitting))
-
         formats = {
             ".svg": lambda: self.svg,
-            ".png": png,
+            ".png": lambda: self._png(dpi),
             ".pdf": lambda: _render(self.graph.source, "pdf"),
             ".dot": lambda: self.graph.source,
         }
         files.save(path, formats)
 
+    def _png(self, dpi: float) -> bytes:
+        dpi = min(dpi, 72 * _MAX_PNG_SIDE / max(self.size))
+        return _render(self.graph.source, "png", dpi=str(dpi))
+
     def _repr_svg_(self) -> str:
-        return self.svg.replace("<svg ", '<svg style="max-width: 100%; height: auto" ', 1)
+        if self.size[0] <= _NOTEBOOK_WIDTH:
+            return self.svg.replace("<svg ", '<svg style="max-width: 100%; height: auto" ', 1)
+        # JupyterLab shows an SVG as an <img>, which fits its cell only if it has no fixed size.
+        return re.sub(r' width="[^"]*" height="[^"]*"', "", self.svg, count=1)
+
+    def _repr_png_(self) -> bytes:
+        """A notebook that is not yet trusted shows no SVG, and takes this."""
+        return self._png(dpi=96)
 
     def __repr__(self) -> str:
         return "<Picture: show it in a notebook, or .save() it as .svg, .png, .pdf or .dot>"
@@ -70,7 +77,7 @@ def _svg(source: str) -> str:
 
 
 def _render(source: str, format: str, **attributes: str) -> bytes:
-    with _one_at_a_time, _without_fontconfig_warnings():
+    with _graphviz_lock, _without_fontconfig_warnings():
         graph = pygraphviz.AGraph(string=source)
         graph.graph_attr.update(attributes)
         return graph.draw(format=format, prog="dot")  # a graph's own `layout` comes first

@@ -1,4 +1,4 @@
-"""One look for every picture.
+"""One style for every picture.
 
 Blue and vermilion are Okabe and Ito's colours, which colour-blind readers can tell apart. In
 print the sign survives too, because a negative line is dashed.
@@ -6,14 +6,17 @@ print the sign survives too, because a negative line is dashed.
 
 from collections.abc import Iterable
 from html import escape
-from typing import Any
 
 import numpy as np
 
+from ..engine import Numeric
+
+Attributes = dict[str, str]  # of a Graphviz node or edge
+
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # of equal widths, so an SVG fits anywhere
-INK, MUTED, NEUTRAL = "#1b2430", "#566170", "#8b95a3"
-POSITIVE, NEGATIVE, MIXED, BROKEN = "#0072b2", "#d55e00", "#6b5b95", "#000000"
-SERIES = (POSITIVE, NEGATIVE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#b8a900")
+TEXT, MUTED, NEUTRAL = "#1b2430", "#566170", "#8b95a3"
+POSITIVE, NEGATIVE, MIXED, NOT_A_NUMBER = "#0072b2", "#d55e00", "#6b5b95", "#000000"
+SERIES = (POSITIVE, NEGATIVE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", TEXT, "#b8a900")
 
 BOXES = {
     "input": {"style": "filled", "fillcolor": "#ffffff", "color": MUTED},
@@ -24,55 +27,55 @@ BOXES = {
 }
 
 
-def colour(data: Any) -> str:
+def colour(data: Numeric) -> str:
     """The colour of a gradient's or a weight's sign."""
     if data is None or not np.any(data):
         return NEUTRAL
     if np.isnan(data).any():
-        return BROKEN
+        return NOT_A_NUMBER
     return POSITIVE if np.min(data) >= 0 else NEGATIVE if np.max(data) <= 0 else MIXED
 
 
-def for_letters(ink: str) -> str:
-    """Letters need more contrast than lines do."""
-    return {NEUTRAL: MUTED, NEGATIVE: "#b84d00"}.get(ink, ink)
+def text_colour(color: str) -> str:
+    """Text needs more contrast than a line does."""
+    return {NEUTRAL: MUTED, NEGATIVE: "#b84d00"}.get(color, color)
 
 
-def magnitude(data: Any) -> float:
+def magnitude(data: Numeric) -> float:
     return 0.0 if data is None else float(np.max(np.abs(data), initial=0.0))
 
 
-def largest(many: Iterable[Any]) -> float:
+def largest(many: Iterable[Numeric]) -> float:
     """The largest finite size among numbers or arrays: the one that gets the thickest line."""
     return max(filter(np.isfinite, map(magnitude, many)), default=0.0)
 
 
-def line_style(ink: str) -> str:
-    return {NEGATIVE: "dashed", BROKEN: "dotted"}.get(ink, "solid")
+def line_style(color: str) -> str:
+    return {NEGATIVE: "dashed", NOT_A_NUMBER: "dotted"}.get(color, "solid")
 
 
-def stroke(data: Any, scale: float) -> dict[str, str]:
+def stroke(data: Numeric, scale: float) -> Attributes:
     """A line whose colour and dashes give the sign of `data`, and whose width gives its size."""
-    size, ink = magnitude(data), colour(data)
-    share = size / scale if size < scale else float(size != 0)
+    size, color = magnitude(data), colour(data)
+    fraction = size / scale if size < scale else float(size != 0)
     return {
-        "color": ink,
-        "arrowsize": f"{0.75 - 0.3 * share**0.5:.2f}",  # Graphviz enlarges it with the width
-        "penwidth": f"{1 + 2.6 * share**0.5:.2f}",
-        "style": line_style(ink),
+        "color": color,
+        "arrowsize": f"{0.75 - 0.3 * fraction**0.5:.2f}",  # Graphviz enlarges it with the width
+        "penwidth": f"{1 + 2.6 * fraction**0.5:.2f}",
+        "style": line_style(color),
     }
 
 
 # --- Graphviz's HTML-like labels ---
 
 
-def span(text: str, size: float = 14, ink: str = INK, bold: bool = False) -> str:
+def span(text: str, size: float = 14, color: str = TEXT, bold: bool = False) -> str:
     text = escape(text or " ").replace("\\", "\\\\")  # Graphviz would read \N as the node's name
-    ink = for_letters(ink)
-    return f'<font point-size="{size}" color="{ink}">{f"<b>{text}</b>" if bold else text}</font>'
+    color = text_colour(color)
+    return f'<font point-size="{size}" color="{color}">{f"<b>{text}</b>" if bold else text}</font>'
 
 
-def cell(content: str, **attributes: Any) -> str:
+def cell(content: str, **attributes: object) -> str:
     options = "".join(f' {name}="{value}"' for name, value in attributes.items())
     return f"<td{options}>{content}</td>"
 

@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, as_array
+from ...engine import Node, Numeric, Tensor, as_array
 from ...symbolic import Latex, Text, checked_digits, edges
-from .. import files
+from .. import files, web
 from . import documents, stepper
 from .backward_trace import Step, backward_steps
 from .documents import Section
 from .equations import Equation, Wording
 
-_MOST_AT_A_GLANCE = 100  # items of a section, where it is shown without being asked for
+_MAX_IN_REPR = 100  # items of a section
 
 
 def explain(
-    node: Any, *, upstream: Any = None, math: bool = False, digits: int = 4
+    node: Node, *, upstream: Numeric = None, math: bool = False, digits: int = 4
 ) -> "Explanation":
     """The backward pass from `node`, one edge at a time. It needs no `backward()` beforehand.
 
@@ -53,7 +52,7 @@ def explain(
 class Explanation:
     """A backward pass. `print` it, read its `steps`, `save` it, or show it in a notebook."""
 
-    def __init__(self, root: Any, seed: Any, math: bool, digits: int) -> None:
+    def __init__(self, root: Node, seed: Numeric, math: bool, digits: int) -> None:
         self._root, self._seed, self._math, self._digits = root, seed, math, digits
 
     @cached_property
@@ -65,7 +64,7 @@ class Explanation:
         return documents.as_text(self._sections(Text(self._digits)))
 
     def __repr__(self) -> str:
-        return documents.as_text(self._sections(Text(self._digits), _MOST_AT_A_GLANCE))
+        return documents.as_text(self._sections(Text(self._digits), _MAX_IN_REPR))
 
     @property
     def markdown(self) -> str:
@@ -85,7 +84,7 @@ class Explanation:
     def save(self, path: files.FilePath) -> None:
         """Write the stepper as `.html`, or the steps as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
         formats = {
-            ".html": lambda: stepper.page(self.html),
+            ".html": lambda: web.fill("page.html", content=self.html),
             ".md": lambda: self.markdown,
             ".tex": lambda: documents.latex_document(self.latex),
             ".txt": lambda: f"{self}\n",
@@ -93,11 +92,13 @@ class Explanation:
         files.save(path, formats)
 
     def _repr_html_(self) -> str | None:
-        return self.html if stepper.fits(self._root) else None  # a notebook then shows the text
+        if not stepper.fits(self._root):
+            return None  # a notebook then shows the text
+        return web.for_notebook(self.html, str(self))
 
-    def _sections(self, write: Text, most: int | None = None) -> list[Section]:
+    def _sections(self, write: Text, limit: int | None = None) -> list[Section]:
         wording = Wording(self._root, write)
-        gradients: dict[Any, Any] = {}
+        gradients: dict[Node, Numeric] = {}
 
         def backward() -> Iterator[list[Equation]]:
             for step in backward_steps(self._root, self._seed):
@@ -105,15 +106,17 @@ class Explanation:
                     gradients[step.input] = step.total
                 yield wording.backward(step)
 
-        def section(title: str, items: Iterator[list[Equation]], **options: Any) -> Section:
-            shown = list(islice(items, most))
-            return Section(title, shown, cut=next(items, None) is not None, **options)
+        def section(
+            title: str, items: Iterator[list[Equation]], start: Equation | None = None
+        ) -> Section:
+            shown = list(islice(items, limit))
+            return Section(title, shown, cut=next(items, None) is not None, start=start)
 
         leaves_first = sorted(wording.graph, key=lambda node: node.op is not None)
         start = wording.result(self._root, self._seed)
         sections = [
             section("Forward pass", ([wording.forward(node)] for node in leaves_first)),
-            section("Backward pass: upstream × local = contribution", backward(), start=start),
+            section("Backward pass: upstream × local = contribution", backward(), start),
         ]
         if not sections[-1].cut:
             leaves = (leaf for leaf in wording.graph if leaf in gradients)

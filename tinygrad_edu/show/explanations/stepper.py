@@ -6,68 +6,51 @@ Python works out every number and sentence. `stepper.js` only shows the frames o
 import html
 import json
 from collections.abc import Sequence
-from importlib.resources import files
-from string import Template
 from typing import Any
 
 import graphviz
 import numpy as np
 
+from ...engine import Node, Numeric, order
 from ...symbolic import Symbol, Text, edges, named, text
-from .. import style
-from ..graphs import Layout, Outline, find_parameters, name_in_frame
+from .. import style, web
+from ..graphs import FoldedGraph, Layout, find_parameters, name_in_frame
 from .backward_trace import Step, backward_steps
 from .equations import Equation, Wording
 
-MOST_NODES, MOST_EDGES = 150, 400
-_MOST_TYPED = 6  # numbers in a quiz answer; of a larger gradient, the quiz asks for the shape
+MAX_NODES, MAX_EDGES = 150, 400
+_MAX_TYPED = 6  # numbers in a quiz answer; of a larger gradient, the quiz asks for the shape
+
+Json = dict[str, Any]
 
 
-def fits(root: Any) -> bool:
-    """Whether a graph is small enough. It stops counting at the limit."""
-    seen, stack, arrows = {root}, [root], 0
-    while stack:
-        node = stack.pop()
-        if node.op is not None and len(node.operands) > MOST_EDGES:
-            return False
-        given = [source for source in edges.inputs(node) if source is not None]
-        arrows += len(given)
-        stack += set(given) - seen
-        seen.update(given)
-        if len(seen) > MOST_NODES or arrows > MOST_EDGES:
-            return False
-    return True
+def fits(root: Node) -> bool:
+    nodes = order(root, edges.inputs)
+    if len(nodes) > MAX_NODES:
+        return False
+    return sum(source is not None for node in nodes for source in edges.inputs(node)) <= MAX_EDGES
 
 
-def fragment(root: Any, seed: Any, digits: int) -> str:
+def fragment(root: Node, seed: Numeric, digits: int) -> str:
     """One stepper, with its own style and script."""
     if not fits(root):
         raise ValueError(
-            f"The stepper shows at most {MOST_NODES} nodes and {MOST_EDGES} edges, and this graph "
+            f"The stepper shows at most {MAX_NODES} nodes and {MAX_EDGES} edges, and this graph "
             "has more. Use draw(node) for a folded picture, draw_network(net, x, target) for a "
             "network, or save the steps as .md or .txt."
         )
-    film = _Film(root, seed, digits)
-    data = json.dumps({"nodes": film.nodes, "frames": film.frames}, ensure_ascii=False)
-    return Template(_source("stepper.html")).substitute(
-        css=_source("stepper.css"), js=_source("stepper.js"), svg=film.svg(), data=html.escape(data)
-    )
+    stepper = _Stepper(root, seed, digits)
+    data = json.dumps({"nodes": stepper.nodes, "frames": stepper.frames}, ensure_ascii=False)
+    css, js = web.read("stepper.css"), web.read("stepper.js")
+    return web.fill("stepper.html", css=css, js=js, svg=stepper.svg(), data=html.escape(data))
 
 
-def page(stepper: str) -> str:
-    return Template(_source("page.html")).substitute(stepper=stepper)
-
-
-def _source(name: str) -> str:
-    return files("tinygrad_edu.show").joinpath("web", name).read_text(encoding="utf-8")
-
-
-class _Film:
+class _Stepper:
     """A frame for the leaves, one for each op, one for the seed, and one for each step back."""
 
-    def __init__(self, root: Any, seed: Any, digits: int) -> None:
+    def __init__(self, root: Node, seed: Numeric, digits: int) -> None:
         self.digits, self.wording = digits, Wording(root, Text(digits))
-        self.outline = Outline(root, MOST_NODES, join_sums=False)
+        self.folded = FoldedGraph(root, MAX_NODES, join_sums=False)
         graph = self.wording.graph
         self.numbering = {node: i for i, node in enumerate(graph)}
         self.edges = {
@@ -90,16 +73,16 @@ class _Film:
         self.frames[-1]["gradient"] = self.gradient(root, seed)
         self.frames += map(self.backward, self.steps)
 
-    def brief(self, data: Any) -> str:
+    def brief(self, data: Numeric) -> str:
         return text.numbers(data, self.digits) if np.size(data) <= 2 else f"shape {np.shape(data)}"
 
-    def in_box(self, node: Any, data: Any = 0) -> Symbol:
+    def in_box(self, node: Node, data: Numeric = 0) -> Symbol:
         """A node's name on the graph, where a frame already names a parameter's module."""
-        if node.op is None and node in self.outline.groups:
+        if node.op is None and node in self.folded.groups:
             return named(name_in_frame(node.label), data)
         return self.wording.names(node, data)
 
-    def node(self, node: Any) -> dict[str, str]:
+    def node(self, node: Node) -> dict[str, str]:
         title = self.wording.write(self.in_box(node))
         if node.op is not None:
             formula = self.wording.write(edges.forward_formula(node, self.in_box))
@@ -108,29 +91,36 @@ class _Film:
         return {"title": text.shortened(title), "value": self.brief(value)}
 
     def frame(
-        self, phase: str, title: str, nodes: list[Any], lit: list[str], rows: Sequence[Equation]
-    ) -> dict[str, Any]:
+        self,
+        phase: str,
+        title: str,
+        nodes: list[Node],
+        highlighted: list[str],
+        rows: Sequence[Equation],
+    ) -> Json:
         return {
             "phase": phase,
             "title": title,
             "nodes": [self.numbering[node] for node in nodes],
-            "edges": lit,
+            "edges": highlighted,
             "rows": [{"role": row.role, "sides": row.sides} for row in rows],
         }
 
-    def forward(self, title: str, nodes: list[Any]) -> dict[str, Any]:
-        lit = [name for (user, _), name in self.edges.items() if user is nodes[0]]
-        return self.frame("Forward", title, nodes, lit, [self.wording.forward(n) for n in nodes])
+    def forward(self, title: str, nodes: list[Node]) -> Json:
+        incoming = [name for (user, _), name in self.edges.items() if user is nodes[0]]
+        return self.frame(
+            "Forward", title, nodes, incoming, [self.wording.forward(n) for n in nodes]
+        )
 
-    def gradient(self, node: Any, total: Any, final: bool = True) -> dict[str, Any]:
-        said = f"grad {self.brief(total)}" + " + …" * (not final)
+    def gradient(self, node: Node, total: Numeric, final: bool = True) -> Json:
+        written = f"grad {self.brief(total)}" + " + …" * (not final)
         return {
             "node": self.numbering[node],
-            "text": said,
-            "ink": style.for_letters(style.colour(total)),
+            "text": written,
+            "colour": style.text_colour(style.colour(total)),
         }
 
-    def backward(self, step: Step) -> dict[str, Any]:
+    def backward(self, step: Step) -> Json:
         wording, final = self.wording, step.path == step.paths
         title = f"From {wording.name(step.node)} back to {wording.name(step.input)}"
         edge = self.edges[step.node, step.position]
@@ -138,7 +128,7 @@ class _Film:
         frame["gradient"] = self.gradient(step.input, step.total, final)
         frame["stroke"] = style.stroke(step.contribution, self.scale)
         question = wording.gradient(step.input) + " so far" * (not final)
-        if not 0 < np.size(step.total) <= _MOST_TYPED or np.ndim(step.total) > 2:
+        if not 0 < np.size(step.total) <= _MAX_TYPED or np.ndim(step.total) > 2:
             question, answer, slack = f"The shape of {question}", np.shape(step.total), 0.0
         else:  # the student works from rounded numbers, and two paths may nearly cancel
             answer = np.ravel(step.total)
@@ -154,8 +144,8 @@ class _Film:
         return frame
 
     def svg(self) -> str:
-        graph, box_of = self.wording.graph, self.outline.box_of
-        parameters = find_parameters(node for node in graph if node.op is None)
+        graph, box_of = self.wording.graph, self.folded.box_of
+        parameters = find_parameters(graph)
         layout = Layout()
         for node, i in self.numbering.items():
             grads = [
@@ -163,16 +153,16 @@ class _Film:
             ]
             lines = [*self.nodes[i].values(), max(grads, key=len, default="no gradient")]
             kind = "result" if node.op else "parameter" if node in parameters else "input"
-            look = {"label": _plain(lines), "class": f"node-{i}", "margin": "0.18,0.08"}
-            layout.boxes[box_of[node]] = style.BOXES[kind] | look
+            attributes = {"label": _plain(lines), "class": f"node-{i}", "margin": "0.18,0.08"}
+            layout.boxes[box_of[node]] = style.BOXES[kind] | attributes
         for (node, position), name in self.edges.items():
             local = (
                 None if node.sources[position] is None else edges.local_derivative(node, position)
             )
-            look = {"class": name, "label": " ", "penwidth": "1.5"}
+            attributes = {"class": name, "label": " ", "penwidth": "1.5"}
             if local is not None and np.size(local) == 1:
-                look["label"] = style.on_arrow(text.number(np.ravel(local)[0], self.digits))
-            layout.arrows.append((box_of[graph[node][position]], box_of[node], look))
+                attributes["label"] = style.on_arrow(text.number(np.ravel(local)[0], self.digits))
+            layout.arrows.append((box_of[graph[node][position]], box_of[node], attributes))
         return layout.in_one_line().svg
 
 

@@ -1,6 +1,6 @@
 """Pictures of a computation graph."""
 
 from .drawing import draw
+from .folding import FoldedGraph
 from .groups import find_parameters, name_in_frame
 from .layout import Layout
-from .outline import Outline

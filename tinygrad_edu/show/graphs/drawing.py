@@ -1,27 +1,26 @@
 """`draw`: a picture of a graph, with its values, gradients and local derivatives."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
-from ...check.report import counted
-from ...engine import gradients, order
-from ...nn.module import positive_count
+from ...check import counted
+from ...engine import Node, Numeric, gradients, order
+from ...nn import positive_count
 from ...symbolic import edges, text
 from .. import legend, style
 from ..picture import Picture
 from ..style import cell, span
+from .folding import Box, FoldedGraph
 from .groups import find_parameters, module_title
 from .layout import Layout
-from .outline import Box, Outline
 from .titles import Titles, op_title
 
 
 def draw(
-    node: Any,
+    node: Node,
     *,
-    parameters: Iterable[Any] | None = None,
+    parameters: Iterable[Node] | None = None,
     max_nodes: int = 60,
     digits: int = 4,
     legend: bool = True,
@@ -29,7 +28,7 @@ def draw(
     """A picture of how a Value or Tensor was made.
 
     Each box has a name, a value and, once `backward()` has run, its `.grad`. Each arrow has the
-    local derivative, and its colour and width show the gradient that flows back along it.
+    local derivative, and its colour and width show the gradient that contributions back along it.
 
     >>> from tinygrad_edu import Value
     >>> from tinygrad_edu.show import draw
@@ -43,49 +42,45 @@ def draw(
     more than `max_nodes` boxes is folded, or else cut, and the picture says so.
     """
     edges.require_node(node, "draw")
-    outline = Outline(node, positive_count("max_nodes", max_nodes))
-    return _Drawing(outline, parameters, text.checked_digits(digits)).picture(legend)
+    graph = FoldedGraph(node, positive_count("max_nodes", max_nodes))
+    return _Drawing(graph, parameters, text.checked_digits(digits)).picture(legend)
 
 
 class _Drawing:
-    def __init__(self, outline: Outline, parameters: Iterable[Any] | None, digits: int) -> None:
-        self.outline, self.digits, self.titles = outline, digits, Titles(outline, digits)
-        leaves = [node for node in outline.nodes if node.op is None]
+    def __init__(self, graph: FoldedGraph, parameters: Iterable[Node] | None, digits: int) -> None:
+        self.graph, self.digits, self.titles = graph, digits, Titles(graph, digits)
+        leaves = [node for node in graph.nodes if node.op is None]
         self.parameters = find_parameters(leaves) if parameters is None else set(parameters)
-        self.values = edges.leaf_values(outline.inputs)
+        self.values = edges.leaf_values(graph.inputs)
         self.shows_rules = False
         # Leaves may hold gradients from an earlier graph, so only results tell if backward() ran.
-        results = [node for node in outline.nodes if node.op is not None] or leaves
+        results = [node for node in graph.nodes if node.op is not None] or leaves
         self.has_gradients = any(
             grad is not None and np.any(grad) for grad in (n.peek_grad() for n in results[::-1])
         )
 
     def picture(self, with_legend: bool) -> Picture:
-        layout, flows = Layout(), []
-        kinds = {box: self.kind(box) for box in self.outline.boxes}
+        layout, contributions = Layout(), []
+        kinds = {box: self.kind(box) for box in self.graph.boxes}
         for box, kind in kinds.items():
             lines = self.node_lines(box.nodes[0]) if box.kind == "node" else self.summary(box)
             layout.boxes[box] = {**style.BOXES[kind], "label": style.stacked(*lines)}
-            for source, label, flow in self.arrows_into(box):
+            for source, label, sent in self.arrows_into(box):
                 attributes = {"label": style.on_arrow(label)} if label else {}
                 layout.arrows.append((source, box, attributes))
-                flows.append(flow)
-        scale = style.largest(flows)
+                contributions.append(sent)
+        scale = style.largest(contributions)
         labelled = any(attributes for *_, attributes in layout.arrows)
-        for (*_, attributes), flow in zip(layout.arrows, flows, strict=True):
-            attributes.update(style.stroke(flow, scale))
+        for (*_, attributes), sent in zip(layout.arrows, contributions, strict=True):
+            attributes.update(style.stroke(sent, scale))
 
         key, rules = [], ", or the op's rule" * self.shows_rules
         if with_legend:
-            key = [
-                legend.box(kind)
-                for kind in ("input", "parameter", "result")
-                if kind in kinds.values()
-            ]
-            key += legend.signs(flows, "gradient")
+            key = [legend.box(k) for k in ("input", "parameter", "result") if k in kinds.values()]
+            key += legend.signs(contributions, "gradient")
             key += [legend.words(f"on an arrow: local derivative{rules}")] * labelled
             key += [legend.words("before backward()")] * (not self.has_gradients)
-        layout.caption = legend.caption(key, self.outline.notes + self.warnings())
+        layout.caption = legend.caption(key, self.graph.notes + self.warnings())
         return layout.for_a_slide()
 
     def kind(self, box: Box) -> str:
@@ -94,25 +89,25 @@ class _Drawing:
             return "left out" if box.kind == "left out" else "folded"
         return "result" if node.op else "parameter" if node in self.parameters else "input"
 
-    def grad(self, node: Any) -> Any:
+    def grad(self, node: Node) -> Numeric:
         return node.peek_grad() if self.has_gradients else None
 
     def warnings(self) -> list[str]:
         """Say so if a leaf's `.grad` is not what the arrows add up to."""
-        root, outline = self.outline.root, self.outline
-        if outline.notes or root.op is None or root.shape or self.grad(root) != 1:
+        root, graph = self.graph.root, self.graph
+        if graph.notes or root.op is None or root.shape or self.grad(root) != 1:
             return []
         for leaf, fresh in gradients(order(root), np.float64(1)).items():
-            held = self.grad(leaf)
-            if leaf.op is None and held is not None and np.any(held):
-                slack = 1e-3 * style.largest([fresh])
-                if not np.allclose(held, fresh, rtol=1e-3, atol=slack, equal_nan=True):
+            stored = self.grad(leaf)
+            if leaf.op is None and stored is not None and np.any(stored):
+                atol = 1e-3 * style.largest([fresh])
+                if not np.allclose(stored, fresh, rtol=1e-3, atol=atol, equal_nan=True):
                     return ["A leaf's .grad is not this pass's alone: see zero_grad()."]
         return []
 
     # --- Boxes ---
 
-    def node_lines(self, node: Any) -> list[str]:
+    def node_lines(self, node: Node) -> list[str]:
         title = self.titles.title(node)
         value = self.values[node] if node.op is None else node.result
         lines = [span(title, 15, bold=True)]
@@ -124,15 +119,15 @@ class _Drawing:
             return [*lines, style.table((self.matrix(*row) for row in rows.items()), spacing=2)]
         return lines + [self.line(*row) for row in rows.items()]
 
-    def line(self, name: str, data: Any) -> str:
+    def line(self, name: str, data: Numeric) -> str:
         """A value or a gradient: one number, or the smallest and the largest of many."""
-        said = (text.extremes if np.shape(data) else text.number)(data, self.digits)
-        return span(f"grad {said}", 14, style.colour(data)) if name == "grad" else span(said)
+        written = (text.extremes if np.shape(data) else text.number)(data, self.digits)
+        return span(f"grad {written}", 14, style.colour(data)) if name == "grad" else span(written)
 
-    def matrix(self, name: str, data: Any) -> str:
-        def entry(x: Any) -> str:
-            ink = style.colour(x) if name == "grad" else style.INK
-            return cell(span(text.number(x, self.digits), 13, ink), align="right")
+    def matrix(self, name: str, data: Numeric) -> str:
+        def entry(x: float) -> str:
+            color = style.colour(x) if name == "grad" else style.TEXT
+            return cell(span(text.number(x, self.digits), 13, color), align="right")
 
         rows = np.atleast_2d(data) if np.ndim(data) == 2 or len(data) < 4 else np.c_[data]
         gap = cell("", width=7)
@@ -152,9 +147,9 @@ class _Drawing:
             title = " … ".join(dict.fromkeys(map(self.titles.name, (first, last)))) or "inputs"
             count = counted(len(nodes), "leaf node")
         else:
-            title, count = op_title(first), counted(len(nodes), "node")
+            title, count = op_title(first.op), counted(len(nodes), "node")
         lines = [span(title, 15, bold=True), span(count, 12, style.MUTED)]
-        if box.kind == "alike":
+        if box.kind == "similar":
             data = [node.result if node.op else self.values[node] for node in nodes]
             lines.append(self.line("value", np.concatenate(data, axis=None)))
         if grads := [grad for node in nodes if (grad := self.grad(node)) is not None]:
@@ -163,25 +158,25 @@ class _Drawing:
 
     # --- Arrows ---
 
-    def arrows_into(self, box: Box) -> Iterable[tuple[Box, str, Any]]:
-        """Each arrow's source, its label, and the gradient that flows back along it."""
-        outline = self.outline
-        plain = dict(box.sources)
-        if box.kind == "node" and not outline.bundled:
-            for node, position in outline.terms(box.nodes[0]):
-                source = outline.box_of.get(outline.inputs[node][position])
-                if source is None or source.kind in ("alike", "left out"):
+    def arrows_into(self, box: Box) -> Iterable[tuple[Box, str, Numeric]]:
+        """Each arrow's source, its label, and the gradient that contributions back along it."""
+        graph = self.graph
+        unlabelled = dict(box.sources)
+        if box.kind == "node" and not graph.bundled:
+            for node, position in graph.terms(box.nodes[0]):
+                source = graph.box_of.get(graph.inputs[node][position])
+                if source is None or source.kind in ("similar", "left out"):
                     continue
-                plain.pop(source, None)
+                unlabelled.pop(source, None)
                 if node.sources[position] is None:
                     yield source, "", None
                     continue
                 upstream = self.grad(node)
-                flow = None if upstream is None else edges.contribution(node, position, upstream)
-                yield source, self.local(node, position), flow
-        yield from ((source, "", None) for source in plain)
+                sent = None if upstream is None else edges.contribution(node, position, upstream)
+                yield source, self.local(node, position), sent
+        yield from ((source, "", None) for source in unlabelled)
 
-    def local(self, node: Any, position: int) -> str:
+    def local(self, node: Node, position: int) -> str:
         local = edges.local_derivative(node, position)
         self.shows_rules |= local is None
         if local is not None and np.size(local) and np.all(local == np.ravel(local)[0]):

@@ -1,25 +1,24 @@
-"""Which leaves are parameters, and which neuron or layer each node belongs to."""
+"""Which leaves are parameters, which module each node belongs to, and their names there."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from ...engine import Tensor
-from ...nn.module import ParameterName
-from ...symbolic import printable, shortened
+from ...engine import Node, Tensor
+from ...nn import ParameterName
+from ...symbolic import text
 
-Group = tuple[str, ...]  # such as ("layers.0", "neurons.1")
+Inputs = Mapping[Node, Sequence[Node]]  # a graph: each node, after the inputs that it lists
+Group = tuple[str, ...]  # nested modules, such as ("layers.0", "neurons.1")
 
 _WEIGHT = re.compile(r"\\?(w|θ|theta|weights?)(?![a-z])", re.IGNORECASE)
 _BIAS = re.compile(r"(b|bias(es)?)(?![a-z])", re.IGNORECASE)
-ACTIVATIONS = {"sigmoid", "tanh", "relu", "step", "softplus"}
 _WEIGHTING = {"add", "mul", "matmul", "linear", "transpose"}
 
 
-def find_parameters(leaves: Iterable[Any]) -> set[Any]:
+def find_parameters(nodes: Iterable[Node]) -> set[Node]:
     """Tensors that need a gradient. Every Value does, so there the module or the label tells."""
-    leaves = [leaf for leaf in leaves if leaf.requires_grad]
+    leaves = [node for node in nodes if node.op is None and node.requires_grad]
     weights = {leaf for leaf in leaves if _WEIGHT.match(str(leaf.label))}
     return weights | {
         leaf
@@ -36,70 +35,70 @@ def split_path(path: str) -> tuple[Group, str]:
     >>> split_path("layers.0.neurons.1.w.0"), split_path("2.bias")
     ((('layers.0', 'neurons.1'), 'w.0'), (('2',), 'bias'))
     """
-    *owners, name = re.findall(r"[^.]+(?:\.\d+(?![^.]))*", path) or [path]
-    return tuple(owners), name
+    parts: list[str] = []
+    for part in path.split("."):
+        if parts and part.isdecimal():  # a position belongs to the name of its list
+            parts[-1] += f".{part}"
+        else:
+            parts.append(part)
+    return tuple(parts[:-1]), parts[-1]
 
 
-def find_groups(inputs: Mapping[Any, Sequence[Any]]) -> dict[Any, Group]:
+def find_groups(inputs: Inputs) -> dict[Node, Group]:
     """A module gets its parameters, the products and sums made of them, and their activation."""
-    groups: dict[Any, Group] = {}
-    finished, times_seen, layer_numbers = set(), Counter[str](), _layer_numbers(inputs)
-    for node, given in inputs.items():
-        if node.op is None:
-            if isinstance(node.label, ParameterName) and (owners := split_path(node.label)[0]):
-                owners = (layer_numbers.get(owners[0], owners[0]), *owners[1:])
-                times_seen[node.label] += 1  # two networks may use the same names
-                copy = times_seen[node.label]
-                groups[node] = (f"{owners[0]} #{copy}", *owners[1:]) if copy > 1 else owners
+    groups, outputs = _groups_of_parameters(inputs), set()
+    for node, given in inputs.items() if groups else ():
+        members = [source for source in given if source in groups and source not in outputs]
+        if node.op is None or not members:
             continue
-        if not groups:
-            continue
-        members = [source for source in given if source in groups and source not in finished]
-        if not members:
-            continue
-        name = node.op.name
         weights = [m for m in members if m.op is None or m.op.name == "transpose"]
-        if name in ACTIVATIONS:
+        if node.op.activation:
             groups[node] = groups[members[0]]
-            finished.add(node)
-        elif name in _WEIGHTING and weights and (len(given) == 1 or given[0] is not given[1]):
+            outputs.add(node)
+        elif node.op.name in _WEIGHTING and weights and (not given[1:] or given[0] is not given[1]):
             groups[node] = groups[weights[0]]
-        elif name == "add" and len(members) == 2 and groups[members[0]] == groups[members[1]]:
+        elif node.op.name == "add" and members[1:] and groups[members[0]] == groups[members[1]]:
             groups[node] = groups[members[0]]
     return groups
 
 
-def _layer_numbers(nodes: Iterable[Any]) -> dict[str, str]:
-    """A Sequential counts its activations too, so its module 2 is often layer 1."""
-    labels = {node.label for node in nodes if isinstance(node.label, ParameterName)}
-    places = {found[0] for label in labels if (found := re.match(r"\d+(\.\d+)*(?=\.)", label))}
-    in_order = sorted(places, key=lambda place: [int(i) for i in place.split(".")])
-    return {place: str(i) for i, place in enumerate(in_order)}
+def _groups_of_parameters(nodes: Iterable[Node]) -> dict[Node, Group]:
+    named = (node for node in nodes if node.op is None and isinstance(node.label, ParameterName))
+    owners = {node: group for node in named if (group := split_path(node.label)[0])}
+    # A Sequential counts its activations too, so its module 2 is often layer 1.
+    positions = [p for p in {g[0] for g in owners.values()} if p.replace(".", "").isdecimal()]
+    positions.sort(key=lambda position: [int(i) for i in position.split(".") if i])
+    numbers = {position: str(i) for i, position in enumerate(positions)}
+    groups, copies = {}, Counter[str]()
+    for node, (outermost, *inner) in owners.items():
+        copies[node.label] += 1  # two networks may use the same names
+        suffix = f" #{copies[node.label]}" if copies[node.label] > 1 else ""
+        groups[node] = (numbers.get(outermost, outermost) + suffix, *inner)
+    return groups
 
 
-def lecture_names(
-    inputs: Mapping[Any, Sequence[Any]], groups: Mapping[Any, Group]
-) -> dict[Any, str]:
+def neuron_number(group: Group) -> str:
+    """The 1 of ("layers.0", "neurons.1"), and "" for a group that is no neuron of a Layer."""
+    attribute, _, position = group[-1].partition(".")
+    return position if attribute == "neurons" else ""
+
+
+def lecture_names(inputs: Inputs, groups: Mapping[Node, Group]) -> dict[Node, str]:
     """Inside a module, `net` names the weighted sum, and `y` or `y0` the output."""
     names = {}
     for node, group in groups.items():
         if node.op is not None and node.op.name == "linear":
             names[node] = "net"
-        elif node.op is not None and node.op.name in ACTIVATIONS and inputs[node][0].op:
-            neuron = re.fullmatch(r"neurons\.(\d+)", group[-1])
-            names[inputs[node][0]], names[node] = "net", f"y{neuron[1] if neuron else ''}"
+        elif node.op is not None and node.op.activation and inputs[node][0].op:
+            names[inputs[node][0]], names[node] = "net", f"y{neuron_number(group)}"
     taken = {node.label for node in inputs} if names else set()
     return {node: name for node, name in names.items() if name not in taken}
 
 
 def name_in_frame(path: str) -> str:
-    """A parameter's name, inside a frame that names its module.
-
-    >>> name_in_frame("layers.0.neurons.1.w.0")
-    'w0'
-    """
-    return printable(split_path(path)[1].replace(".", "", 1))
+    """A parameter's name inside a frame that names its module: `w0` for `neurons.1.w.0`."""
+    return text.printable(split_path(path)[1].replace(".", "", 1))
 
 
 def module_title(name: str) -> str:
-    return shortened(printable(f"layer {name}" if name[0].isdigit() else name))
+    return text.shortened(text.printable(f"layer {name}" if name[:1].isdigit() else name))

@@ -1,28 +1,28 @@
 """Arrange boxes and arrows from left to right, in a shape that suits a slide."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from string import ascii_uppercase
 
 import graphviz
 
 from .. import style
 from ..picture import Picture
+from ..style import Attributes
+from .folding import Box
 from .groups import Group, module_title
-from .outline import Box
 
-_WIDEST = 2.8  # times the height
-_SLIDE = 1100  # points: a narrower picture is legible on a slide, whatever its shape
+_MAX_ASPECT = 2.8  # width / height. A picture that is a little wider is stretched to this
+_WRAP_ASPECT, _WRAPPED_ASPECT = 3.9, 1.5  # past the first, it is wrapped to about the second
+_LEGIBLE_WIDTH = 1100  # points
 _POINT = {"shape": "point", "width": "0.02"}
-_INTO_POINT = {"minlen": "2", "arrowhead": "none", "headport": "w", "headclip": "false"}
-_FROM_POINT = {"tailport": "e", "tailclip": "false"}
+_INTO_POINT = {"label": "", "minlen": "2", "arrowhead": "none", "headport": "w", "headclip": "no"}
+_FROM_POINT = {"tailport": "e", "tailclip": "no"}
 _CONNECTOR = {"shape": "circle", "width": "0.35", "fixedsize": "true", "class": "connector"}
+_FRAME = {"margin": "10", "style": "rounded,filled", "color": "#c9d1db"}
 
-Attributes = dict[str, str]
-Placed = tuple[str, Group, Attributes]  # a Graphviz node: its name, its frames, its look
+DotNodes = dict[str, tuple[Group, Attributes]]  # each name, with the frames around that node
 
 
 @dataclass
@@ -37,26 +37,15 @@ class Layout:
         return self._picture(dict.fromkeys(self.boxes, 0))
 
     def for_a_slide(self) -> Picture:
+        """One line or, if that is too wide, several: a long graph wraps as text does."""
         picture = self.in_one_line()
-        width, height = picture.size
-        if width <= max(_WIDEST * height, _SLIDE):
-            return picture
-        # A long strip breaks into lines, as text does, if that makes it larger on a slide.
-        enough = math.ceil(math.sqrt(width / height / 1.8))
-        counts = range(max(2, enough - 1), enough + 2) if width > 1.4 * _WIDEST * height else []
-        broken = [self._picture(lines) for lines in map(self._lines, counts) if lines]
-        best = max([picture, *broken], key=_scale_on_a_slide)
-        if _scale_on_a_slide(best) > 1.2 * _scale_on_a_slide(picture):
-            return best
-        if width < 2 * _WIDEST * height:
-            picture.graph.attr(ratio=f"{1 / _WIDEST:.3f}")
+        aspect = _aspect(picture)
+        count = math.ceil(math.sqrt(aspect / _WRAPPED_ASPECT))
+        if aspect > _WRAP_ASPECT and (lines := self._wrap(count)):
+            picture = self._picture(lines)
+        if _MAX_ASPECT < _aspect(picture) < 2 * _MAX_ASPECT:
+            picture.graph.attr(ratio=f"{1 / _MAX_ASPECT:.3f}")
         return picture
-
-    def _picture(self, lines: dict[Box, int]) -> Picture:
-        """Graphviz may turn frames upside down. Listing their boxes backwards turns them back."""
-        depth = max((len(box.group) for box in self.boxes if box.kind == "node"), default=0)
-        tries = [[False], [True], [True, False]][min(depth, 2)]
-        return max((Picture(self._graph(lines, way)) for way in tries), key=_neurons_in_order)
 
     @cached_property
     def _distance(self) -> dict[Box, int]:
@@ -67,126 +56,106 @@ class Layout:
                 distance[source] = max(distance[source], distance[box] + 1)
         return distance
 
-    def _columns_into_frame(self, box: Box) -> int:
-        start = max(far for other, far in self._distance.items() if other.group == box.group)
-        return min(max(1, start - self._distance[box]), 4)
-
-    def _lines(self, count: int) -> dict[Box, int]:
-        """The line of each box, by its distance from the result. Empty if too much would be cut."""
-        distance = self._distance
-        farthest = max(distance.values())
+    def _wrap(self, count: int) -> dict[Box, int]:
+        """The line of each box. Empty if too many arrows would have to change lines."""
+        farthest = max(self._distance.values())
         per_line = math.ceil((farthest + 1) / count)
-        lines = {box: (farthest - distance[box]) // per_line for box in self.boxes}
-        of_module: dict[Group, int] = {}
+        lines = {box: (farthest - self._distance[box]) // per_line for box in self.boxes}
+        of_module: dict[str, int] = {}
         for box in reversed(self.boxes):
-            if module := _frames(box)[:1]:  # a module stays whole
-                lines[box] = of_module.setdefault(module, lines[box])
+            if box.frames:  # a module stays whole
+                lines[box] = of_module.setdefault(box.frames[0], lines[box])
         for tail, head, _ in reversed(self.arrows):  # and a leaf stays beside its first user
-            if not tail.sources and not _frames(tail):
+            if not tail.sources and not tail.frames:
                 lines[tail] = lines[head]
-        cut = {tail for tail, head, _ in self.arrows if lines[tail] != lines[head]}
-        return lines if len(cut) <= min(3 * count, len(ascii_uppercase)) else {}
+        broken = {tail for tail, head, _ in self.arrows if lines[tail] != lines[head]}
+        return lines if len(broken) <= min(3 * count, len(ascii_uppercase)) else {}
 
-    def _graph(self, lines: dict[Box, int], backwards: bool) -> graphviz.Digraph:
-        graph = graphviz.Digraph()
-        gaps = ("0.25", "0.5") if len(self.boxes) <= 12 else ("0.14", "0.3")
-        graph.attr(rankdir="LR", nodesep=gaps[0], ranksep=gaps[1], pad="0.2")
-        if len({tail for tail, *_ in self.arrows}) == len(self.arrows):
-            graph.attr(ordering="in")  # operands top to bottom. Shared ones would have to cross
-        graph.attr(fontname=style.FONT, label=self.caption, labelloc="b")
-        graph.attr(
-            "node",
-            shape="box",
-            fontname=style.FONT,
-            margin="0.1,0.05",
-            width="1.45" if len(self.boxes) <= 12 else "1.2",
-        )
-        graph.attr("edge", fontname=style.FONT, color=style.NEUTRAL, arrowsize="0.7")
-        if sum(head.kind == "module" and len(head.sources) > 2 for head in self.boxes) > 1:
-            graph.attr(splines="line", ranksep="0.9")  # curves between full layers would tangle
-            graph.attr(mclimit="0.001", remincross="false")  # keep the neurons in their order
-            graph.attr("edge", tailport="e", headport="w")
-
+    def _picture(self, lines: dict[Box, int]) -> Picture:
         names = {box: f"n{i}" for i, box in enumerate(self.boxes)}
-        nodes = {line: list[Placed]() for line in sorted(lines.values())}
-        for box, look in self.boxes.items():
-            nodes[lines[box]].append((names[box], _frames(box), look))
-        arrows, letters, connectors = [], dict[Box, str](), set()
-        for i, (tail, head, look) in enumerate(self.arrows):
-            start, bare = names[tail], look | {"label": ""}
+        nodes: dict[int, DotNodes] = {line: {} for line in sorted(lines.values())}
+        for box, attributes in self.boxes.items():
+            nodes[lines[box]][names[box]] = (box.frames, attributes)
+        edges, letters = [], dict[Box, str]()
+        for i, (tail, head, attributes) in enumerate(self.arrows):
+            start = names[tail]
             if lines[tail] != lines[head]:  # it stops at a letter, and goes on from that letter
                 if tail not in letters:
                     letters[tail] = ascii_uppercase[len(letters)]
                     shared = sum(t is tail and lines[h] != lines[t] for t, h, _ in self.arrows) > 1
-                    arrows.append((start, f"{letters[tail]}{lines[tail]}", {} if shared else bare))
+                    stub = {} if shared else attributes | {"label": ""}
+                    edges.append((start, f"{letters[tail]}{lines[tail]}", stub))
                 for line in (lines[tail], lines[head]):
-                    if (start := f"{letters[tail]}{line}") not in connectors:
-                        connectors.add(start)
-                        nodes[line].append((start, (), _CONNECTOR | {"label": letters[tail]}))
-            if _frames(head) and _frames(head) != _frames(tail) and head.kind == "node":
+                    start = f"{letters[tail]}{line}"
+                    nodes[line][start] = ((), _CONNECTOR | {"label": letters[tail]})
+            if head.frames and head.frames != tail.frames and head.kind == "node":
                 # Graphviz would lead this arrow around the frame. A point inside leads it in.
-                pen = {"color": look.get("color", style.NEUTRAL), "class": look.get("class", "")}
-                nodes[lines[head]].append((f"p{i}", _frames(head), _POINT | pen))
-                arrows.append((start, f"p{i}", bare | _INTO_POINT))
+                inherited = {
+                    key: attributes[key] for key in ("color", "class") if key in attributes
+                }
+                point = _POINT | {"color": style.NEUTRAL} | inherited
+                nodes[lines[head]][f"p{i}"] = (head.frames, point)
+                edges.append((start, f"p{i}", attributes | _INTO_POINT))
                 start = f"p{i}"
-                look = look | _FROM_POINT | {"minlen": str(self._columns_into_frame(head))}
-            arrows.append((start, names[head], look))
-        turns = {start: turn for turn, (start, *_) in enumerate(arrows)}
+                attributes = attributes | _FROM_POINT | {"minlen": str(self._depth_in_frame(head))}
+            edges.append((start, names[head], attributes))
+
+        graph = self._empty_graph()
+        edge_order = {start: i for i, (start, *_) in enumerate(edges)}
         for line, members in reversed(nodes.items()):  # Graphviz stacks them from the bottom up
             part = graphviz.Digraph(f"cluster_line{line}" if len(nodes) > 1 else None)
             part.attr(label="", style="invis")
-            _place(part, members[::-1] if backwards else members, turns)
+            _add_nodes(part, members, edge_order)
             graph.subgraph(part)
-        for start, end, look in arrows:
-            graph.edge(start, end, **look)
+        for start, end, attributes in edges:
+            graph.edge(start, end, **attributes)
+        return Picture(graph)
+
+    def _depth_in_frame(self, box: Box) -> int:
+        start = max(far for other, far in self._distance.items() if other.group == box.group)
+        return min(max(1, start - self._distance[box]), 4)
+
+    def _empty_graph(self) -> graphviz.Digraph:
+        graph = graphviz.Digraph()
+        few = len(self.boxes) <= 12
+        nodesep, ranksep, width = ("0.25", "0.5", "1.45") if few else ("0.14", "0.3", "1.2")
+        graph.attr(rankdir="LR", nodesep=nodesep, ranksep=ranksep, pad="0.2")
+        graph.attr(fontname=style.FONT, label=self.caption, labelloc="b")
+        graph.attr("node", shape="box", fontname=style.FONT, margin="0.1,0.05", width=width)
+        graph.attr("edge", fontname=style.FONT, color=style.NEUTRAL, arrowsize="0.7")
+        if len({tail for tail, *_ in self.arrows}) == len(self.arrows):
+            graph.attr(ordering="in")  # operands top to bottom. Shared ones would have to cross
+        if sum(head.kind == "module" and len(head.sources) > 2 for head in self.boxes) > 1:
+            graph.attr(splines="line", ranksep="0.9")  # curves between full layers would tangle
+            graph.attr(mclimit="0.001", remincross="false")  # keep the neurons in their order
+            graph.attr("edge", tailport="e", headport="w")
         return graph
 
 
-def _place(
-    graph: graphviz.Digraph, nodes: list[Placed], turns: dict[str, int], depth: int = 0
-) -> None:
-    """Add nodes to a graph, with a frame around each module's.
-
-    In a frame they stand in the `turns` of their arrows, so each input runs beside its weight.
-    """
-    if depth and all(len(frames) == depth for _, frames, _ in nodes):
-        nodes = sorted(nodes, key=lambda node: -turns.get(node[0], 0))
-    modules: dict[str, list[Placed]] = {}
-    for name, frames, look in nodes:
-        if len(frames) > depth:
-            modules.setdefault(frames[depth], []).append((name, frames, look))
-        else:
-            graph.node(name, **look)
-    for name, members in modules.items():
-        frame = graphviz.Digraph(f"cluster_{members[0][0]}_{depth}")
-        frame.attr(
-            margin="10",
-            label=f"<{style.span(module_title(name), 16, style.MUTED, bold=not depth)}>",
-            style="rounded,filled",
-            color="#c9d1db",
-            fillcolor="#ffffff" if depth % 2 else "#f7f9fb",
-            labeljust="r",
-            labelloc="t",
-        )
-        _place(frame, members, turns, depth + 1)
-        graph.subgraph(frame)
-
-
-def _neurons_in_order(picture: Picture) -> int:
-    """How often the title of a neuron's frame stands above the next neuron's."""
-    titles = re.findall(r' y="([-\d.]+)"[^>]*>neurons\.(\d+)<', picture.svg)
-    return sum(
-        (float(y) < float(z)) == (int(i) < int(j))
-        for (y, i), (z, j) in pairwise(titles)
-        if abs(int(i) - int(j)) == 1
-    )
-
-
-def _scale_on_a_slide(picture: Picture) -> float:
-    """Past the size at which it is easy to read, larger is no better."""
+def _aspect(picture: Picture) -> float:
+    """Width / height, or 1 for a picture so narrow that it is legible whatever its shape."""
     width, height = picture.size
-    return min(16 / width, 9 / height, 16 / _SLIDE)
+    return width / height if width > _LEGIBLE_WIDTH else 1.0
 
 
-def _frames(box: Box) -> Group:
-    return box.group[:-1] if box.kind == "module" else box.group
+def _add_nodes(
+    graph: graphviz.Digraph, nodes: DotNodes, edge_order: dict[str, int], depth: int = 0
+) -> None:
+    """Add nodes to a graph, with a frame around each module's."""
+    names = list(nodes)
+    if depth and all(len(frames) == depth for frames, _ in nodes.values()):
+        names.sort(key=lambda name: -edge_order.get(name, 0))  # each input runs beside its weight
+    modules: dict[str, DotNodes] = {}
+    for name in names:
+        frames, attributes = nodes[name]
+        if len(frames) > depth:
+            modules.setdefault(frames[depth], {})[name] = nodes[name]
+        else:
+            graph.node(name, **attributes)
+    for module, members in modules.items():
+        frame = graphviz.Digraph(f"cluster_{next(iter(members))}_{depth}")
+        title = style.span(module_title(module), 16, style.MUTED, bold=not depth)
+        frame.attr(label=f"<{title}>", labeljust="r", labelloc="t")
+        frame.attr(fillcolor="#ffffff" if depth % 2 else "#f7f9fb", **_FRAME)
+        _add_nodes(frame, members, edge_order, depth + 1)
+        graph.subgraph(frame)

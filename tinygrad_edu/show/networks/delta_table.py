@@ -1,30 +1,24 @@
 """`deltas`: the table that students compute by hand, checked against the engine."""
 
 import html
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...engine import Function, as_tensor, gradients, order, recording
-from ...nn.module import positive_count
-from ...symbolic import text
-from .sample_pass import SIGN, Layer, Pass, as_list, numbers_of
+from ... import textbook
+from ...engine import ACTIVATIONS, Function, Value, as_tensor, gradients, order, recording
+from ...nn import positive_count
+from ...symbolic import Text, edges, named, text
+from .evaluation import Data, Model, to_array
+from .sample_pass import SIGN, Layer, SamplePass
 
-# f′(net), written with y = f(net) where the lectures do
-_SLOPES: dict[str, tuple[str, Function]] = {
-    "sigmoid": ("y(1 − y)", lambda net, y: y * (1 - y)),
-    "tanh": ("1 − y²", lambda net, y: 1 - y * y),
-    "relu": ("1 if net > 0, else 0", lambda net, y: float(net > 0)),
-    "step": ("0", lambda net, y: 0.0),
-    "identity": ("1", lambda net, y: 1.0),
-}
 _HEADINGS = ("layer", "neuron", "net", "y", "δ (engine)", "δ (recursion)")
 
 
 def deltas(
-    net: Any,
-    x: Any,
-    target: Any,
+    net: Model,
+    x: Data,
+    target: Data,
     loss: Function | None = None,
     *,
     digits: int = 6,
@@ -44,11 +38,8 @@ def deltas(
 
     The printed table shows at most `max_neurons` of a layer. The arrays always hold them all.
     """
-    return DeltaTable(
-        Pass(net, x, target, loss),
-        text.checked_digits(digits),
-        positive_count("max_neurons", max_neurons),
-    )
+    max_neurons, digits = positive_count("max_neurons", max_neurons), text.checked_digits(digits)
+    return DeltaTable(SamplePass(net, x, target, loss), digits, max_neurons)
 
 
 class DeltaTable:
@@ -58,7 +49,7 @@ class DeltaTable:
     gap between the two, and `loss` is E.
     """
 
-    def __init__(self, run: Pass, digits: int, max_neurons: int) -> None:
+    def __init__(self, run: SamplePass, digits: int, max_neurons: int) -> None:
         self.net, self.output, self.delta = run.nets, run.outputs, run.deltas
         self.loss, self.recursion = run.error, _recursion(run)
         with np.errstate(all="ignore"):
@@ -71,20 +62,16 @@ class DeltaTable:
         if run.layers[1:]:
             self._notes.append("Hidden layer: δ = f′(net) Σₖ δₖ wₖ, over the next layer's neurons")
         for name in dict.fromkeys(name for layer in run.layers for name in layer.activations):
-            slope = f"= {_SLOPES[name][0]}" if name in _SLOPES else "comes from the engine"
-            self._notes.append(f"For {text.printable(name)}, f′(net) {slope}")
+            self._notes.append(f"For {text.printable(name)}, f′(net) {_slope_in_words(name)}")
         self._notes.append(f"The two δ columns differ by at most {text.number(self.difference, 2)}")
 
     def _rows(self) -> list[list[str]]:
         rows = []
-        for layer, columns in enumerate(
-            zip(self.net, self.output, self.delta, self.recursion, strict=True)
-        ):
-            table = np.column_stack(columns)
+        columns = zip(self.net, self.output, self.delta, self.recursion, strict=True)
+        for layer, table in enumerate(map(np.column_stack, columns)):
             for neuron, numbers in enumerate(table[: self._max_neurons]):
-                rows.append(
-                    [str(layer), str(neuron), *(f"{x + 0.0:.{self._digits}g}" for x in numbers)]
-                )
+                cells = [f"{x + 0.0:.{self._digits}g}" for x in numbers]
+                rows.append([str(layer), str(neuron), *cells])
             if (rest := len(table) - self._max_neurons) > 0:
                 rows.append([str(layer), f"{rest} more", *"⋮⋮⋮⋮"])
         return rows
@@ -103,7 +90,7 @@ class DeltaTable:
         return "\n".join([text.markdown(self._title), "", *lines, "", *notes, ""])
 
     def _repr_html_(self) -> str:
-        def row(cells: Any, tag: str) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
             return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
 
         body = "".join(row(cells, "td") for cells in self._rows())
@@ -114,30 +101,37 @@ class DeltaTable:
         )
 
 
+def _slope_in_words(activation: str) -> str:
+    """The op's own rule, written with net and y = f(net)."""
+    if activation not in ACTIVATIONS:
+        return "= 1" if activation == "identity" else "comes from the engine"
+    with recording(True):
+        y = ACTIVATIONS[activation](Value(1.0))
+    rule = edges.rule_formula(y, 0, lambda node, x: named("y" if node is y else "net", x), None)
+    return f"= {Text()(rule)}".replace("·(", "(")
+
+
 @np.errstate(all="ignore")
-def _recursion(run: Pass) -> list[np.ndarray]:
+def _recursion(run: SamplePass) -> list[np.ndarray]:
     """δ from the last layer to the first, with no use of the engine's δs."""
     if run.loss is None:
-        error = numbers_of(run.target) - run.outputs[-1]  # t − y
+        error = to_array(run.target).ravel() - run.outputs[-1]  # t − y
     else:
-        error = -run.gradient(run.layers[-1].output)
+        error = -run.gradient(run.layers[-1].outputs)
     found: list[np.ndarray] = []
-    for layer, net, y in reversed(list(zip(run.layers, run.nets, run.outputs, strict=True))):
-        if all(name in _SLOPES for name in layer.activations):
-            neurons = zip(layer.activations, net, y, strict=True)
-            delta = np.array([_SLOPES[name][1](*numbers) for name, *numbers in neurons]) * error
-        else:
-            delta = _through_activation(layer, error)
-        found.insert(0, delta + 0.0)
-        error = delta @ layer.weights  # Σₖ δₖ wₖⱼ
+    for layer in reversed(run.layers):
+        found.insert(0, _through_activation(layer, error) + 0.0)
+        error = found[0] @ layer.weights  # Σₖ δₖ wₖⱼ
     return found
 
 
 def _through_activation(layer: Layer, error: np.ndarray) -> np.ndarray:
-    """An activation with no formula here, such as softmax, is left to the engine."""
-    nets = dict.fromkeys(as_list(layer.net))
+    """f′(net) × error, by the activation's own rule. A closed form is a stronger check."""
+    if closed_form := getattr(textbook, f"{layer.activation}_derivative", None):
+        return closed_form(to_array(layer.nets).ravel()) * error
+    nets = dict.fromkeys(layer.nets)
     with recording(True):
-        output = as_tensor(layer.output)
+        output = as_tensor(layer.outputs)
     nodes = order(output, lambda node: () if node in nets else node.sources)
-    totals = gradients(nodes, error.reshape(output.shape)[()])
+    totals = gradients(nodes, error.reshape(output.shape))
     return np.array([totals.get(net, np.zeros(net.shape)) for net in nets], float).ravel()

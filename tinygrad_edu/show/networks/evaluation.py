@@ -1,50 +1,75 @@
-"""Treat an MLP of Values, a Sequential and a fitted model alike."""
+"""Evaluate an MLP of Values, a Sequential and a fitted model in the same way."""
 
 from typing import Any
 
 import numpy as np
 
 from ... import nn
-from ...engine import Function, Totals, Value, as_tensor, gradients, order
+from ...engine import (
+    ACTIVATIONS,
+    Function,
+    Node,
+    Totals,
+    Value,
+    as_tensor,
+    gradients,
+    order,
+    recording,
+)
 from ...engine.arrays import stack
-from ...nn.layers import linear
-from ...nn.neurons import ACTIVATIONS
+
+Model = Any  # a module, a fitted estimator or, for `plot_boundary`, a function
+Data = Any  # numbers as users bring them: lists, arrays, DataFrames or nodes
 
 
-def is_estimator(net: Any) -> bool:
-    return hasattr(net, "loss_of")
+def to_array(data: Data) -> np.ndarray:
+    """A copy of the numbers, as floats."""
+    return np.array(as_tensor(data).snapshot(), dtype=float)
 
 
-def network_and_loss(net: Any, loss: Function | None) -> tuple[Any, Function | None]:
+def is_estimator(model: Model) -> bool:
+    return hasattr(model, "loss_of")
+
+
+def network_and_loss(model: Model, loss: Function | None) -> tuple[nn.Module, Function | None]:
     """An estimator stands for its network and, unless another is given, its own loss."""
-    if not is_estimator(net):
-        return net, loss
-    if not hasattr(net, "network_"):
-        raise ValueError(f"This {type(net).__name__} has no network yet. Call fit first.")
-    return net.network_, loss or net.loss_of
+    if not is_estimator(model):
+        return model, loss
+    if not hasattr(model, "network_"):
+        raise ValueError(f"This {type(model).__name__} has no network yet. Call fit first.")
+    return model.network_, loss or model.loss_of
 
 
-def in_fitted_order(model: Any, x: Any) -> Any:
+def in_fitted_order(model: Model, x: Data) -> Data:
     """A DataFrame's columns, or a Series' entries, in the order that a model was fitted on."""
     names = list(getattr(model, "feature_names_in_", []))
-    if not names or not hasattr(x, "keys") or not all(isinstance(k, str) for k in x.keys()):  # noqa: SIM118
+    keys = list(x.keys()) if hasattr(x, "keys") else [None]
+    if not names or not all(isinstance(key, str) for key in keys):
         return x
-    if missing := [name for name in names if name not in x.keys()]:  # noqa: SIM118
+    if missing := [name for name in names if name not in keys]:
         raise ValueError(f"The model was fitted with the features {missing}, which x lacks.")
     return x[names]
 
 
-def forward(network: Any, X: np.ndarray) -> Any:
+def standard_neurons(layer: object) -> list[nn.Neuron]:
+    """The neurons of a Layer, or a lone Neuron. Empty if a subclass computes something else."""
+    neurons: Any = getattr(layer, "neurons", []) if nn.is_standard(layer, nn.Layer) else [layer]
+    return neurons if all(nn.is_standard(neuron, nn.Neuron) for neuron in neurons) else []
+
+
+def activate(neuron: nn.Neuron, net: Node) -> Node:
+    return ACTIVATIONS[neuron.activation](net) if neuron.nonlin else net
+
+
+def forward(network: Model, X: np.ndarray) -> Data:
     """The outputs for a batch, with a row for each sample, also from a network of Values."""
-    of_values = nn.is_standard(network, nn.MLP, nn.Layer, nn.Neuron)
-    if of_values and all(map(of_plain_neurons, nn.layers_of(network))):
-        y = as_tensor(np.atleast_2d(X))
-        for layer in nn.layers_of(network):  # the whole batch at once is far quicker
-            neurons = getattr(layer, "neurons", [layer])
+    layers = [standard_neurons(layer) for layer in nn.layers_of(network)]
+    if all(layers):  # on Tensors, the whole batch at once is far quicker
+        y: Any = as_tensor(np.atleast_2d(X))
+        for neurons in layers:
             if (wanted := len(neurons[0].w)) != y.shape[1]:
                 raise ValueError(f"The network takes {wanted} features, but got {y.shape[1]}.")
-            nets = linear(y, stack([n.w for n in neurons]), stack([n.b for n in neurons]))
-            y = stack([ACTIVATIONS[n.activation](nets[:, j]) for j, n in enumerate(neurons)], 1)
+            y = stack([activate(n, y @ stack(n.w) + n.b) for n in neurons], 1)
         return y if X.ndim > 1 else y[0]
     parameters = network.parameters() if isinstance(network, nn.Module) else []
     if X.ndim > 1 and any(isinstance(parameter, Value) for parameter in parameters):
@@ -52,28 +77,21 @@ def forward(network: Any, X: np.ndarray) -> Any:
     return network(as_tensor(X))
 
 
-def ends_unbounded(network: Any) -> bool:
-    """Whether a network's last step is a weighted sum, so that its output is no probability."""
-    parts = nn.layers_of(network)
-    last: Any = getattr(parts[-1], "neurons", parts)[-1] if parts else None
-    return nn.is_standard(last, nn.Linear) or (nn.is_standard(last, nn.Neuron) and not last.nonlin)
+def safely(function: Function, *args: object) -> Data:
+    """Call a user's forward pass. Under `no_grad`, its `a = self.b; a += ...` would move b."""
+    try:
+        with recording(True):
+            return function(*args)
+    except TypeError:  # it turns a result into plain numbers, which only `no_grad` allows
+        with recording(False):
+            return function(*args)
 
 
-def of_plain_neurons(layer: Any) -> bool:
-    neurons = layer.neurons if nn.is_standard(layer, nn.Layer) else [layer]
-    return all(nn.is_standard(neuron, nn.Neuron) for neuron in neurons)
-
-
-def gradients_of(loss: Any) -> Totals:
+def gradients_of(loss: Node) -> Totals:
     """The gradient at every node behind what a loss function returned. Changes no `.grad`."""
-    if loss.size != 1 or not loss.requires_grad:
+    if np.size(loss.snapshot()) != 1 or not loss.requires_grad:
         raise ValueError(
             "loss(output, target) must return one number that was computed from `output`, as "
             f"nn.squared_error does, but it returned {loss!r}."
         )
-    return gradients(order(loss), np.ones(loss.shape, loss.dtype)[()])
-
-
-def plain(data: Any) -> np.ndarray:
-    """A copy of the numbers in arrays, DataFrames, nodes or lists of them."""
-    return np.array(as_tensor(data).snapshot(), dtype=float)
+    return gradients(order(loss), np.ones_like(loss.snapshot())[()])

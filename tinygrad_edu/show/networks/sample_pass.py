@@ -1,25 +1,17 @@
-"""Run one sample through a network, and read off every neuron's net, y and δ."""
+"""Run one sample through a network, and record every neuron's net, y and δ."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from ... import nn
-from ...engine import Function, Node, Tensor, as_array, as_tensor, order, recording
-from ...nn.layers import Activation
-from ...nn.neurons import ACTIVATIONS
-from .evaluation import (
-    gradients_of,
-    in_fitted_order,
-    network_and_loss,
-    of_plain_neurons,
-    plain,
-)
+from ...engine import ACTIVATIONS, Function, Node, Tensor, as_array, as_tensor, order, recording
+from . import evaluation
+from .evaluation import Data, Model, to_array
 
 SIGN = "δ = −∂E/∂net"
 SQUARED_ERROR = "½ Σ (t − y)²"
-_LOSSES = {
+_OPS_OF_LOSSES = {
     SQUARED_ERROR: {"sub", "pow", "mul"},
     "Σ (step(net) − t)·net": {"step", "sub", "mul"},
     "−t log σ(y) − (1 − t) log(1 − σ(y))": {"binary_cross_entropy_with_logits"},
@@ -29,82 +21,82 @@ _LOSSES = {
 
 @dataclass
 class Layer:
-    """`weights` has a row for each neuron. `net` and `output` are nodes of the graph."""
+    """The numbers and the nodes of one layer. Nodes are one Tensor, or a Value for each neuron."""
 
-    weights: np.ndarray
+    weights: np.ndarray  # a row for each neuron
     biases: np.ndarray | None
-    net: Any
-    output: Any
-    activations: list[str] = field(default_factory=list)  # for each neuron
+    nets: list[Node]
+    outputs: list[Node]
+    activations: list[str]  # a name for each neuron
 
     @property
     def activation(self) -> str:
         return " / ".join(dict.fromkeys(self.activations))
 
 
-class Pass:
+class SamplePass:
     """One forward and one backward pass. It changes no `.data` and no `.grad`."""
 
-    def __init__(self, net: Any, x: Any, target: Any, loss: Function | None) -> None:
-        self.model, self.target = net, target
-        network, self.loss = network_and_loss(net, loss)
-        with recording(True):
-            self.layers: list[Layer] = []
-            output = self._forward(network, _one_sample(in_fitted_order(net, x)))
-            error = as_tensor(self._error(output, target))
-        self._totals, self.error = gradients_of(error), error.item()
-        if loss is None and self.loss is not None:
-            self.loss_name = _formula_of(error, output) or f"the loss of {type(net).__name__}"
-        elif loss in (None, nn.squared_error):
-            self.loss_name = SQUARED_ERROR
-        else:
-            self.loss_name = _function_name(loss, "the loss")
-        self.nets = [numbers_of(layer.net) for layer in self.layers]
-        self.outputs = [numbers_of(layer.output) for layer in self.layers]
-        self.deltas = [0.0 - self.gradient(layer.net) for layer in self.layers]
-
-    def gradient(self, nodes: Any) -> np.ndarray:
-        """∂E/∂nodes, by the engine."""
-        found = [self._totals.get(node, np.zeros(node.shape)) for node in as_list(nodes)]
-        return np.array(found, dtype=float).ravel()
-
-    def _forward(self, network: Any, x: Any) -> Any:
+    def __init__(self, model: Model, x: Data, target: Data, loss: Function | None) -> None:
+        self.model, self.target = model, target
+        self.layers: list[Layer] = []
+        network, self.loss = evaluation.network_and_loss(model, loss)
         if not isinstance(network, nn.Module):
             raise TypeError(
                 f"Expected an nn.MLP, an nn.Sequential or a fitted model, not a "
                 f"{type(network).__name__}. For any other expression, use draw or explain."
             )
+        with recording(True):
+            output = self._forward(network, _one_sample(evaluation.in_fitted_order(model, x)))
+            error = as_tensor(self._error(output, target))
+        self._totals, self.error = evaluation.gradients_of(error), error.item()
+        if loss is None and self.loss is not None:
+            self.loss_name = _formula_of(error, output) or f"the loss of {type(model).__name__}"
+        elif loss in (None, nn.squared_error):
+            self.loss_name = SQUARED_ERROR
+        else:
+            self.loss_name = _function_name(loss, "the loss")
+        self.nets = [to_array(layer.nets).ravel() for layer in self.layers]
+        self.outputs = [to_array(layer.outputs).ravel() for layer in self.layers]
+        self.deltas = [0.0 - self.gradient(layer.nets) for layer in self.layers]
+
+    def gradient(self, nodes: list[Node]) -> np.ndarray:
+        """∂E/∂nodes, by the engine."""
+        found = [self._totals.get(node, np.zeros(node.shape)) for node in nodes]
+        return np.array(found, dtype=float).ravel()
+
+    def _forward(self, network: nn.Module, x: Data) -> Data:
         for part in nn.layers_of(network):
-            if nn.is_standard(part, nn.Linear, nn.Layer, nn.Neuron):
+            neurons = evaluation.standard_neurons(part)
+            if neurons or nn.is_standard(part, nn.Linear):
                 if not self.layers:
-                    self.x = numbers_of(x)
+                    self.x = to_array(x).ravel()
                     x = Tensor(as_tensor(x).snapshot(), requires_grad=True)  # δ, even if frozen
-                self.layers.append(
-                    (_linear if nn.is_standard(part, nn.Linear) else _neurons)(part, x)
-                )
-                x = self.layers[-1].output
-                continue
-            if isinstance(part, nn.Module) and part.parameters():
+                self.layers.append(_neurons(neurons, x) if neurons else _linear(part, x))
+                outputs = self.layers[-1].outputs
+                x = outputs if len(outputs) > 1 else outputs[0]
+            elif isinstance(part, nn.Module) and part.parameters():
                 raise TypeError(
-                    f"Cannot find the neurons of a {type(part).__name__}. Use an nn.MLP, an "
-                    "nn.Sequential of Linear layers and activations, or a fitted model. "
-                    "draw(loss) and explain(loss) work on any network."
+                    f"Cannot find the neurons of a {type(part).__name__} with its own forward. Use "
+                    "an nn.MLP, an nn.Sequential of Linear layers and activations, or a fitted "
+                    "model. draw(loss) and explain(loss) work on any network."
                 )
-            x = part(x)
-            if self.layers:
-                _activate(self.layers[-1], part, x)
+            else:
+                x = part(x)
+                if self.layers:
+                    _add_activation(self.layers[-1], part, x)
         if not self.layers:
             raise ValueError("The network has no neurons. Give it a Linear layer.")
         return x
 
-    def _error(self, output: Any, target: Any) -> Any:
+    def _error(self, output: Data, target: Data) -> Data:
         if self.loss is not None:
             if not isinstance(target, Node | list) and hasattr(target, "to_numpy"):
                 target = target.to_numpy()
             if np.ndim(target) == 2 and len(target) == 1:  # a batch of one
                 target = target[0]
             return self.loss(output, target)
-        y, t = as_tensor(output), numbers_of(target)
+        y, t = as_tensor(output), to_array(target)
         if t.size != y.size:
             raise ValueError(
                 f"The network has {y.size} output(s), but the target has {t.size} number(s). Give "
@@ -113,63 +105,46 @@ class Pass:
         return nn.squared_error(y, t.reshape(y.shape))
 
 
-def numbers_of(data: Any) -> np.ndarray:
-    """A flat copy of the numbers in nodes, lists or arrays."""
-    return plain(data).ravel()
-
-
-def as_list(nodes: Any) -> list[Any]:
-    return nodes if isinstance(nodes, list) else [nodes]
-
-
-def _one_sample(x: Any) -> Tensor:
+def _one_sample(x: Data) -> Tensor:
     data = as_array(as_tensor(x).snapshot())
     if sum(size != 1 for size in data.shape) > 1:
         raise ValueError(f"x must be one sample, but has shape {data.shape}. Pass a row: X[0].")
     return Tensor(data.ravel())
 
 
-def _linear(layer: Any, x: Any) -> Layer:
+def _linear(layer: nn.Linear, x: Data) -> Layer:
     net = layer(x)
-    biases = None if layer.bias is None else numbers_of(layer.bias)
-    return Layer(
-        np.array(layer.weight.snapshot(), float), biases, net, net, ["identity"] * len(net)
-    )
+    biases = None if layer.bias is None else to_array(layer.bias)
+    return Layer(to_array(layer.weight), biases, [net], [net], ["identity"] * len(net))
 
 
-def _neurons(layer: Any, x: Any) -> Layer:
-    neurons = getattr(layer, "neurons", [layer])
-    if not of_plain_neurons(layer):
-        raise TypeError("Cannot read a Neuron that has its own forward. Use draw or explain.")
+def _neurons(neurons: list[nn.Neuron], x: Data) -> Layer:
     x = x.tolist() if isinstance(x, Tensor) and x.op is None else x
     nets = [neuron.net(x) for neuron in neurons]
-    names = [neuron.activation for neuron in neurons]
-    outputs = [ACTIVATIONS[name](net) for name, net in zip(names, nets, strict=True)]
-    weights = np.array([[w.item() for w in neuron.w] for neuron in neurons])
-    biases = np.array([neuron.b.item() for neuron in neurons])
-    return Layer(weights, biases, nets, outputs if outputs[1:] else outputs[0], names)
+    outputs = list(map(evaluation.activate, neurons, nets))
+    weights, biases = to_array([n.w for n in neurons]), to_array([n.b for n in neurons])
+    return Layer(weights, biases, nets, outputs, [neuron.activation for neuron in neurons])
 
 
-def _activate(layer: Layer, function: Any, output: Any) -> None:
+def _add_activation(layer: Layer, function: Function, output: Data) -> None:
     """What follows a layer, and has no parameters, is its activation."""
-    if numbers_of(output).size != len(layer.weights):
+    if to_array(output).size != len(layer.weights):
         raise ValueError(f"{function!r} must give one output for each neuron of its layer.")
-    name = (
-        function.op.name if nn.is_standard(function, Activation) else _function_name(function, "f")
-    )
-    if not nn.is_standard(function, Activation) and name in ACTIVATIONS:
+    op = getattr(function, "op", None) if nn.is_standard(function, nn.Activation) else function
+    name = _function_name(op, "f")
+    if ACTIVATIONS.get(name, op) is not op:
         name += "()"  # it shares no more than a name with ours
-    layer.output = output
+    layer.outputs = output if isinstance(output, list) else [output]
     layer.activations = [name if a == "identity" else f"{name} ∘ {a}" for a in layer.activations]
 
 
-def _function_name(function: Any, unnamed: str) -> str:
+def _function_name(function: object, unnamed: str) -> str:
     name = getattr(function, "__name__", getattr(function, "name", type(function).__name__))
     return unnamed if name in ("<lambda>", "partial") else str(name)
 
 
-def _formula_of(error: Any, output: Any) -> str | None:
+def _formula_of(error: Node, output: Node) -> str | None:
     """A fitted model's loss, known by the ops that lead from its output to its error."""
     nodes = order(error, lambda node: () if node is output else node.sources)
     used = {node.op.name for node in nodes if node is not output and node.op} - {"sum"}
-    return next((formula for formula, names in _LOSSES.items() if names == used), None)
+    return next((formula for formula, names in _OPS_OF_LOSSES.items() if names == used), None)

@@ -8,14 +8,16 @@ import numpy as np
 from ...symbolic import number
 from .. import style
 
-LARGEST_DRAWN = 1e100  # matplotlib's own arithmetic overflows on the axis of a diverged run
-BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}  # for a legend
+Axes = Any  # matplotlib's, which takes a second to import
+
+MAX_DRAWN = 1e100  # matplotlib's own arithmetic overflows on the axis of a diverged run
+LEGEND_OUTSIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvP*X<>"
 
 
-def prepared(ax: Any, xlabel: str, ylabel: str) -> Any:
-    """The given Axes, or new ones with type that is large enough for a slide."""
+def prepared(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    """The given Axes, or new ones with text that is large enough for a slide."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -27,7 +29,7 @@ def prepared(ax: Any, xlabel: str, ylabel: str) -> Any:
     return ax
 
 
-def log_scale(ax: Any) -> None:
+def log_scale(ax: Axes) -> None:
     """A logarithmic y axis. Where powers of ten alone would be too few, it has more ticks."""
     from matplotlib import ticker
 
@@ -49,24 +51,22 @@ def marker(i: int) -> str:
     return _MARKERS[i % len(_MARKERS)]
 
 
-def pen(i: int) -> dict[str, Any]:
+def line_style(i: int) -> dict[str, Any]:
     """Curves differ in their dashes too, for print and for colour-blind readers."""
-    return {
-        "color": colour(i),
-        "linestyle": _DASHES[i % len(_DASHES)],
-        "linewidth": 2.2,
-        "markersize": 5,
-    }
+    dashes = _DASHES[i % len(_DASHES)]
+    return {"color": colour(i), "linestyle": dashes, "linewidth": 2.2, "markersize": 5}
 
 
-def add_legend(ax: Any, handles: Sequence[Any], names: Sequence[Any], **options: Any) -> None:
+def add_legend(
+    ax: Axes, handles: Sequence[object], names: Sequence[object], **options: object
+) -> None:
     if list(names) != [None]:
         names = [str(name) for name in names]
         for entry in ax.legend(handles, names, fontsize=11, **options).get_texts():
             entry.set_parse_math(False)  # a name stays as typed
 
 
-def by_name(one_or_many: Any) -> Mapping[Any, Any]:
+def by_name(one_or_many: object) -> Mapping[object, Any]:
     """A dict of things to compare as it is, and one thing under the name None."""
     if not isinstance(one_or_many, Mapping):
         return {None: one_or_many}
@@ -78,5 +78,5 @@ def by_name(one_or_many: Any) -> Mapping[Any, Any]:
 def grid_around(points: np.ndarray, margin: float, resolution: int) -> tuple[np.ndarray, ...]:
     """The x and the y of a grid that covers the points, and a `margin` of their spread more."""
     low, high = points.min(axis=0), points.max(axis=0)
-    room = np.where(high > low, margin * (high - low), np.maximum(1.0, 0.1 * np.abs(high)))
-    return tuple(np.meshgrid(*np.linspace(low - room, high + room, resolution).T))
+    padding = np.where(high > low, margin * (high - low), np.maximum(1.0, 0.1 * np.abs(high)))
+    return tuple(np.meshgrid(*np.linspace(low - padding, high + padding, resolution).T))

@@ -1,36 +1,36 @@
 """`plot_boundary`: how a model of two features divides the plane."""
 
-from typing import Any
-
 import numpy as np
 
-from ...engine import Tensor, no_grad
-from ...nn.module import positive_count
+from ... import nn
+from ...engine import Tensor
 from .. import style
-from ..networks import ends_unbounded, forward, in_fitted_order, plain
+from ..networks import Data, Model, evaluation, to_array
 from . import axes
+from .axes import Axes
 
-_MOST_CLASSES = 20
+_MAX_CLASSES = 20
+_BATCH_SIZE = 4096
 
 
 def plot_boundary(
-    model: Any,
-    X: Any,
-    y: Any = None,
-    ax: Any = None,
+    model: Model,
+    X: Data,
+    y: Data = None,
+    ax: Axes | None = None,
     *,
     threshold: float | None = None,
     resolution: int = 250,
-) -> Any:
+) -> Axes:
     """The region of each class, with the data on top. Returns the Axes.
 
     `model` is anything with `predict`, an `nn` module, or a function of a Tensor with one point
     in each row. Of several outputs the largest wins. One output gives the second class
     where it is above `threshold`. By default that is 0.5 for a probability, the targets' midpoint
-    for an output that imitates them, and otherwise 0; the legend says which.
+    for an output that approximates them, and otherwise 0; the legend says which.
     """
-    X = in_fitted_order(model, X)
-    points = plain(X)
+    X = evaluation.in_fitted_order(model, X)
+    points = to_array(X)
     if points.ndim != 2 or points.shape[1] != 2 or not len(points):
         raise ValueError(
             f"X must have two features in each row, but has shape {points.shape}. "
@@ -39,7 +39,7 @@ def plot_boundary(
     if not np.isfinite(points).all():
         raise ValueError("X holds NaN or infinity. Leave those rows out.")
     labels = None if y is None else _labels(y, len(points))
-    xs, ys = axes.grid_around(points, 0.12, max(2, positive_count("resolution", resolution)))
+    xs, ys = axes.grid_around(points, 0.12, max(2, nn.positive_count("resolution", resolution)))
     everywhere = np.concatenate([np.column_stack([xs.ravel(), ys.ravel()]), points])
     outputs, chosen = _outputs(model, everywhere), None
     known = [] if labels is None else np.unique(labels).tolist()
@@ -65,9 +65,9 @@ def plot_boundary(
         classes = known if len(known) == 2 else [0, 1]
         scores = np.column_stack([np.full(len(outputs), float(threshold)), outputs])
     classes = classes + [label for label in known if label not in classes]
-    if len(classes) > _MOST_CLASSES:
+    if len(classes) > _MAX_CLASSES:
         raise ValueError(
-            f"There are {len(classes)} classes, and a plot can tell at most {_MOST_CLASSES} "
+            f"There are {len(classes)} classes, and a plot can tell at most {_MAX_CLASSES} "
             "apart. plot_boundary is for classifiers: y must hold class labels."
         )
 
@@ -77,34 +77,34 @@ def plot_boundary(
     size = float(np.clip(6000 / len(points), 8, 110))
     for i, label in enumerate(classes):
         members = points[:0] if labels is None else points[labels == label]
-        look = {"color": axes.colour(i), "marker": axes.marker(i), "edgecolors": "white"}
-        handles.append(ax.scatter(*members.T, s=size, linewidths=0.6, zorder=3, **look))
+        marker = {"color": axes.colour(i), "marker": axes.marker(i), "edgecolors": "white"}
+        handles.append(ax.scatter(*members.T, s=size, linewidths=0.6, zorder=3, **marker))
     if labels is None:
         ax.scatter(*points.T, s=size, color=style.MUTED, edgecolors="white", zorder=3)
     if chosen is not None:
-        handles += ax.plot([], [], color=style.INK, linewidth=1.4)
+        handles += ax.plot([], [], color=style.TEXT, linewidth=1.4)
         classes.append(f"output = {chosen:g}")
     axes.add_legend(
-        ax, handles, classes, title="class", markerscale=(60 / size) ** 0.5, **axes.BESIDE
+        ax, handles, classes, title="class", markerscale=(60 / size) ** 0.5, **axes.LEGEND_OUTSIDE
     )
     return ax
 
 
 @np.errstate(invalid="ignore")
-def _shade(ax: Any, xs: np.ndarray, ys: np.ndarray, scores: np.ndarray) -> None:
-    """A class has the region where its score leads all others. A tie goes to the first."""
+def _shade(ax: Axes, xs: np.ndarray, ys: np.ndarray, scores: np.ndarray) -> None:
+    """A class has the region where its score is the largest. A tie goes to the first."""
     for i in range(scores.shape[1]):
         others = np.delete(scores, i, axis=1).max(axis=1, initial=-np.inf)
-        lead = np.nan_to_num(np.clip(scores[:, i] - others, -1e30, 1e30), nan=-1)
+        margin = np.nan_to_num(np.clip(scores[:, i] - others, -1e30, 1e30), nan=-1)
         tie = np.where(scores.argmax(axis=1) == i, 1e-30, -1e-30)
-        lead = np.where(lead == 0, tie, lead).reshape(xs.shape)
-        if (lead > 0).any():
-            ax.contourf(xs, ys, lead, [0, np.inf], colors=[axes.colour(i)], alpha=0.16)
-        if (lead > 0).any() and (lead < 0).any():
-            ax.contour(xs, ys, lead, [0], colors=style.INK, linewidths=1.4)
+        margin = np.where(margin == 0, tie, margin).reshape(xs.shape)
+        if (margin > 0).any():
+            ax.contourf(xs, ys, margin, [0, np.inf], colors=[axes.colour(i)], alpha=0.16)
+        if (margin > 0).any() and (margin < 0).any():
+            ax.contour(xs, ys, margin, [0], colors=style.TEXT, linewidths=1.4)
 
 
-def _labels(y: Any, count: int) -> np.ndarray:
+def _labels(y: Data, count: int) -> np.ndarray:
     labels = np.asarray(y.snapshot() if isinstance(y, Tensor) else y)
     if labels.shape[:1] != (count,) or labels.ndim > 2:
         raise ValueError(f"X has {count} rows, but y has shape {labels.shape}. Give a label each.")
@@ -113,17 +113,22 @@ def _labels(y: Any, count: int) -> np.ndarray:
     return labels.astype(int) if whole else labels
 
 
-@no_grad()
-def _outputs(model: Any, points: Any, method: str = "predict") -> np.ndarray:
-    """What the model says at each point, in a row each."""
+def _outputs(model: Model, points: np.ndarray, method: str = "predict") -> np.ndarray:
+    """The model's output at each point, in a row each. Batches keep the memory bounded."""
+    batches = np.array_split(points, 1 + len(points) // _BATCH_SIZE)
+    return np.concatenate([evaluation.safely(_batch_outputs, model, X, method) for X in batches])
+
+
+def _batch_outputs(model: Model, points: Data, method: str) -> np.ndarray:
     if hasattr(model, method):
         if hasattr(model, "feature_names_in_"):  # it was fitted on a DataFrame, and expects one
             import pandas
 
             points = pandas.DataFrame(points, columns=model.feature_names_in_)
-        outputs = np.asarray(getattr(model, method)(points))
+        outputs = getattr(model, method)(points)
+        outputs = to_array(outputs) if isinstance(outputs, Tensor) else np.asarray(outputs)
     elif callable(model):
-        outputs = plain(forward(model, points))
+        outputs = to_array(evaluation.forward(model, points))
     else:
         raise TypeError("Write plot_boundary(model, X, y), with a model, a module or a function.")
     if outputs.shape[:1] != (len(points),):
@@ -134,9 +139,11 @@ def _outputs(model: Any, points: Any, method: str = "predict") -> np.ndarray:
     return outputs.reshape(len(points), -1)
 
 
-def _scores_of_labels(model: Any, points: Any, said: np.ndarray, classes: list[Any]) -> np.ndarray:
+def _scores_of_labels(
+    model: Model, points: np.ndarray, predicted: np.ndarray, classes: list[object]
+) -> np.ndarray:
     """Labels alone give a jagged line. A model's own scores are smoother, if they agree."""
-    wins = said == np.array(classes)
+    wins = predicted == np.array(classes)
     for method in ("decision_function", "predict_proba"):
         if hasattr(model, method):
             scores = _outputs(model, points, method)
@@ -146,12 +153,21 @@ def _scores_of_labels(model: Any, points: Any, said: np.ndarray, classes: list[A
     return wins * 1.0
 
 
-def _threshold(model: Any, outputs: np.ndarray, at_data: np.ndarray, labels: Any) -> float:
-    """0.5 for a probability, the midpoint for an output that imitates its targets, else 0."""
-    if outputs.min() >= 0 and outputs.max() <= 1 and not ends_unbounded(model):
+def _threshold(
+    model: Model, outputs: np.ndarray, at_data: np.ndarray, labels: np.ndarray | None
+) -> float:
+    """0.5 for a probability, the midpoint for a regression on the labels, else 0."""
+    if outputs.min() >= 0 and outputs.max() <= 1 and not _ends_linear(model):
         return 0.5
     if labels is not None and labels.dtype.kind in "biuf":
         t = labels.astype(float)
         if hasattr(model, "predict") or np.mean((at_data - t) ** 2) < 0.8 * np.var(t):
             return float(t.min() + t.max()) / 2
     return 0.0
+
+
+def _ends_linear(model: Model) -> bool:
+    """Whether a network's last step is a weighted sum, so that its output is no probability."""
+    last = nn.layers_of(model)[-1]
+    neurons = evaluation.standard_neurons(last)
+    return nn.is_standard(last, nn.Linear) or any(not neuron.nonlin for neuron in neurons)

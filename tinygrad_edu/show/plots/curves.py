@@ -1,17 +1,16 @@
 """Plots of training: the loss by epoch, and the gradient by layer."""
 
-from typing import Any
-
 import numpy as np
 
 from ... import nn
 from ...engine import Function, as_tensor, recording
 from ...symbolic import number
-from ..networks import forward, gradients_of, in_fitted_order, network_and_loss, plain
+from ..networks import Data, Model, evaluation, to_array
 from . import axes
+from .axes import Axes
 
 
-def plot_loss(history: Any, ax: Any = None, *, log: bool | None = None) -> Any:
+def plot_loss(history: Data, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
     """The loss of each epoch, from `train`'s history, a fitted model or a list of losses.
 
     A dict of those gives one named curve each. The scale is logarithmic if the losses are
@@ -21,7 +20,7 @@ def plot_loss(history: Any, ax: Any = None, *, log: bool | None = None) -> Any:
     ax, lines = axes.prepared(ax, "epoch", "loss"), []
     for i, losses in enumerate(curves.values()):
         marker = axes.marker(i) if len(losses) <= 30 else None
-        lines += ax.plot(np.arange(1, len(losses) + 1), losses, marker=marker, **axes.pen(i))
+        lines += ax.plot(np.arange(1, len(losses) + 1), losses, marker=marker, **axes.line_style(i))
     drawn = np.concatenate(list(curves.values()))
     drawn = drawn[~np.isnan(drawn)]
     if log is None:
@@ -34,21 +33,26 @@ def plot_loss(history: Any, ax: Any = None, *, log: bool | None = None) -> Any:
     return ax
 
 
-def _losses(run: Any) -> np.ndarray:
+def _losses(run: Data) -> np.ndarray:
     if hasattr(run, "fit") and not hasattr(run, "loss_curve_"):
         raise ValueError(f"This {type(run).__name__} has no loss_curve_ yet. Call fit first.")
-    losses = plain(run.loss_curve_ if hasattr(run, "fit") else getattr(run, "loss", run))
+    losses = to_array(run.loss_curve_ if hasattr(run, "fit") else getattr(run, "loss", run))
     if not losses.ndim or not losses.size or losses.size != len(losses):
         raise ValueError(
             f"Expected one loss for each epoch, but got shape {losses.shape}. "
             "For several runs, pass a dict: {'name': history, ...}."
         )
-    return np.where(np.abs(losses) < axes.LARGEST_DRAWN, losses, np.nan).ravel()
+    return np.where(np.abs(losses) < axes.MAX_DRAWN, losses, np.nan).ravel()
 
 
 def plot_gradient_flow(
-    net: Any, X: Any = None, y: Any = None, ax: Any = None, *, loss: Function | None = None
-) -> Any:
+    net: Model,
+    X: Data = None,
+    y: Data = None,
+    ax: Axes | None = None,
+    *,
+    loss: Function | None = None,
+) -> Axes:
     """The root mean square of each layer's gradients, on a log scale. Returns the Axes.
 
     It reads `.grad` after your `backward()`. Given `X` and `y`, it computes the gradients itself
@@ -59,30 +63,30 @@ def plot_gradient_flow(
         X, ax = None, X
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y, or neither and call backward() first.")
-    flows = {name: _sizes(one, X, y, loss) for name, one in axes.by_name(net).items()}
+    curves = {name: _rms_by_layer(one, X, y, loss) for name, one in axes.by_name(net).items()}
     ax = axes.prepared(ax, "layer, from the input to the output", "size of the gradient (RMS)")
     lines, drawn = [], []
-    for i, sizes in enumerate(flows.values()):
+    for i, sizes in enumerate(curves.values()):
         drawable = (sizes > 0) & (sizes < np.inf)  # a log scale has no place for 0, ∞ or NaN
         drawn += list(sizes[drawable])
-        pen = axes.pen(i) | {"marker": axes.marker(i), "markersize": 7}
-        lines += ax.plot(np.where(drawable, sizes, np.nan), **pen)
+        line = axes.line_style(i) | {"marker": axes.marker(i), "markersize": 7}
+        lines += ax.plot(np.where(drawable, sizes, np.nan), **line)
         for layer in np.flatnonzero(~drawable):
             at = {"xy": (layer, 0.02 + 0.06 * i), "xycoords": ax.get_xaxis_transform()}
-            ax.annotate(number(sizes[layer]), **at, color=pen["color"], ha="center", weight="bold")
+            ax.annotate(number(sizes[layer]), **at, color=line["color"], ha="center", weight="bold")
     low, high = min(drawn, default=1.0), max(drawn, default=1.0)
-    if high < 10 * low:  # or layers that are much alike would look like a cliff
+    if high < 10 * low:  # or small differences would look large
         ax.set_ylim(low / 4, high * 4)
     axes.log_scale(ax)
-    depth = max(map(len, flows.values()))
+    depth = max(map(len, curves.values()))
     ax.set(xlim=(-0.5, depth - 0.5), xticks=range(0, depth, 1 + depth // 20))
     ax.grid(axis="y", alpha=0.3)
-    axes.add_legend(ax, lines, list(flows))
+    axes.add_legend(ax, lines, list(curves))
     return ax
 
 
-def _sizes(net: Any, X: Any, y: Any, loss: Function | None) -> np.ndarray:
-    network, loss = network_and_loss(net, loss)
+def _rms_by_layer(net: Model, X: Data, y: Data, loss: Function | None) -> np.ndarray:
+    network, loss = evaluation.network_and_loss(net, loss)
     if not isinstance(network, nn.Module) or not network.parameters():
         raise TypeError(f"Expected a module with parameters or a fitted model, not {net!r}.")
     if X is None:
@@ -91,8 +95,8 @@ def _sizes(net: Any, X: Any, y: Any, loss: Function | None) -> np.ndarray:
             raise ValueError("No parameter has a gradient. Call backward() first, or pass X and y.")
     else:
         with recording(True):
-            output = forward(network, plain(in_fitted_order(net, X)))
-            grads = gradients_of(as_tensor((loss or nn.squared_error)(output, y)))
+            output = evaluation.forward(network, to_array(evaluation.in_fitted_order(net, X)))
+            grads = evaluation.gradients_of(as_tensor((loss or nn.squared_error)(output, y)))
 
     sizes = []
     for layer in dict.fromkeys(nn.layers_of(network, open_own=True)):

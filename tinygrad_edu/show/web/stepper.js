@@ -1,4 +1,4 @@
-// Shows the frames that stepper.py wrote into data-film. Text is only ever set as text.
+// Shows the frames that stepper.py wrote into data-steps. Text is only ever set as text.
 (() => {
   const ROLES = {
     local: "local derivative",
@@ -49,7 +49,7 @@
   }
 
   function start(root) {
-    const { nodes, frames } = JSON.parse(root.dataset.film);
+    const { nodes, frames } = JSON.parse(root.dataset.steps);
     const part = (name) => root.querySelector(`.bp-${name}`);
     const drawn = (name) => [...root.querySelectorAll(`svg .${name}`)];
     const svg = root.querySelector("svg");
@@ -103,7 +103,7 @@
         if (frame.gradient) {
           const line = lines[frame.gradient.node][2];
           line.textContent = asking(at) ? "grad ?" : frame.gradient.text;
-          line.style.fill = asking(at) ? "" : frame.gradient.ink;
+          line.style.fill = asking(at) ? "" : frame.gradient.colour;
         }
       });
       const { nodes: litNodes, edges: litEdges } = frames[current];

@@ -5,46 +5,51 @@ from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
 
-from ...engine import ops, order
+from ...engine import Node, ops, order
 from ...symbolic import edges
-from .groups import Group, find_groups
+from .groups import Group, find_groups, neuron_number
 
 _ARROWS_PER_BOX = 3
-_DEEPEST_CUT, _WIDEST_CUT, _LEAVES_KEPT = 10, 6, 3  # boxes
+_CUT_DEPTH, _CUT_WIDTH, _LEAVES_KEPT = 10, 6, 3  # boxes
 _LEFT_OUT = "left out"
 
-# Nodes of one key share a box. A key is a node's id, a module's name, or a way of being made.
-Keys = dict[Any, Hashable]
+# Nodes of one key share a box. A key is a node's id, a module's name, or the number of a
+# signature: an op, a label's stem, a shape, and the keys of the inputs.
+Keys = dict[Node, Hashable]
 
 
 @dataclass(eq=False)
 class Box:
     """One node or, when the graph is folded, several."""
 
-    nodes: list[Any]
-    kind: str = "node"  # or "module", "alike" or "left out"
+    nodes: list[Node]
+    kind: str = "node"  # or "module", "similar" or "left out"
     group: Group = ()
     sources: dict["Box", None] = field(default_factory=dict)  # an ordered set
 
+    @property
+    def frames(self) -> Group:
+        """The modules that are drawn around it."""
+        return self.group[:-1] if self.kind == "module" else self.group
 
-class Outline:
+
+class FoldedGraph:
     """The `boxes` of a picture, and `notes` on what it leaves out."""
 
-    def __init__(self, root: Any, max_nodes: int, join_sums: bool = True) -> None:
+    def __init__(self, root: Node, max_nodes: int, join_sums: bool = True) -> None:
         self.root, self.max_nodes = root, max_nodes
-        found: dict[Any, Sequence[Any]] = {}
+        found: dict[Node, Sequence[Node]] = {}
         self.nodes = order(root, lambda node: found.setdefault(node, edges.inputs(node)))
         self.inputs = {node: found[node] for node in self.nodes}
         self.groups = find_groups(self.inputs)
-        self.inside = self._parts_of_sums() if join_sums else set()
-        self._terms: dict[Any, list[tuple[Any, int]]] = {}
-        self.shown = [node for node in self.nodes if node not in self.inside]
+        self.absorbed = self._parts_of_sums() if join_sums else set()  # into a long sum's box
+        self._terms: dict[Node, list[tuple[Node, int]]] = {}
+        self.shown = [node for node in self.nodes if node not in self.absorbed]
         self._make_boxes(self._keys_that_fit())
 
         self.notes = []
-        if any(box.kind in ("module", "alike") for box in self.boxes):
+        if any(box.kind in ("module", "similar") for box in self.boxes):
             self.notes.append(f"Folded: {len(self.nodes):,} nodes in {len(self.boxes)} boxes.")
         for box in self.boxes:
             if box.kind == _LEFT_OUT:
@@ -56,7 +61,7 @@ class Outline:
         if self.bundled:
             self.notes.append("Repeated arrows are drawn once, with no local derivative.")
 
-    def terms(self, node: Any) -> list[tuple[Any, int]]:
+    def terms(self, node: Node) -> list[tuple[Node, int]]:
         """The edges into a node, as (user, position). A long sum has those of all its parts."""
         if node in self._terms:
             return self._terms[node]
@@ -65,25 +70,25 @@ class Outline:
         while stack:
             user, position = stack.pop()
             source = self.inputs[user][position]
-            if source in self.inside:
+            if source in self.absorbed:
                 stack += [(source, 1), (source, 0)]
             else:
                 found.append((user, position))
         return found
 
-    def _sources(self, node: Any) -> Sequence[Any]:
-        if node.op is ops.add and self.inside:
+    def _sources(self, node: Node) -> Sequence[Node]:
+        if node.op is ops.add and self.absorbed:
             return [self.inputs[user][position] for user, position in self.terms(node)]
         return self.inputs[node]
 
-    def _joined_inputs(self, node: Any) -> list[Any]:
-        return [source for source in self.inputs[node] if source in self.inside]
+    def _absorbed_inputs(self, node: Node) -> list[Node]:
+        return [source for source in self.inputs[node] if source in self.absorbed]
 
-    def _parts_of_sums(self) -> set[Any]:
+    def _parts_of_sums(self) -> set[Node]:
         """The unnamed nodes that only pass a sum on and, in a network, the neurons' products."""
         uses = Counter(chain.from_iterable(self.inputs.values()))
-        neurons = {group for group in self.groups.values() if group[-1].startswith("neurons.")}
-        networked = neurons if len(neurons) > 1 else set()
+        neurons = {group for group in self.groups.values() if neuron_number(group)}
+        merged = neurons if len(neurons) > 1 else set()
         return {
             source
             for node, given in self.inputs.items()
@@ -91,8 +96,7 @@ class Outline:
             for source in given
             if source is not None
             and (
-                source.op is ops.add
-                or (source.op is ops.mul and self.groups.get(source) in networked)
+                source.op is ops.add or (source.op is ops.mul and self.groups.get(source) in merged)
             )
             and not source.label
             and uses[source] == 1
@@ -101,14 +105,16 @@ class Outline:
         }
 
     def _keys_that_fit(self) -> Keys:
-        """Fold no more than needed: neurons, then layers, and nodes that are made alike."""
-        products = sum(node.op is ops.mul for node in self.inside)  # their arrows still take room
+        """Fold no more than needed: neurons, then layers, and nodes of one signature."""
+        products = sum(node.op is ops.mul for node in self.absorbed)  # their arrows still take room
         if len(self.shown) + products <= self.max_nodes:
             return {node: id(node) for node in self.shown}
-        deepest = max(map(len, self.groups.values()), default=0)
-        attempts = [(depth, alike) for depth in range(deepest, 0, -1) for alike in (False, True)]
-        for depth, alike in attempts or [(0, True)]:
-            keys = self._keys(depth, alike)
+        nesting = max(map(len, self.groups.values()), default=0)
+        attempts = [
+            (depth, similar) for depth in range(nesting, 0, -1) for similar in (False, True)
+        ]
+        for depth, similar in attempts or [(0, True)]:
+            keys = self._keys(depth, similar)
             if len(set(keys.values())) <= self.max_nodes:
                 arrows = {(keys.get(s), key) for n, key in keys.items() for s in self._sources(n)}
                 between = sum(tail not in (None, head) for tail, head in arrows)
@@ -116,19 +122,19 @@ class Outline:
                     return keys
         return self._cut(keys)
 
-    def _keys(self, depth: int, alike: bool) -> Keys:
+    def _keys(self, depth: int, similar: bool) -> Keys:
         keys: Keys = {}
-        recipes: dict[Hashable, int] = {}
+        signatures: dict[Hashable, int] = {}
         for node in self.shown:
             if node in self.groups and node is not self.root:
                 keys[node] = self.groups[node][:depth]
-            elif not alike or node is self.root or len(recipes) > 50 * self.max_nodes:
+            elif not similar or node is self.root or len(signatures) > 50 * self.max_nodes:
                 keys[node] = id(node)
             else:
                 stem = re.sub(r"\d+", "", str(node.label)) if node.label else ""
                 made_of = frozenset(map(keys.get, self._sources(node)))
-                recipe = (node.op, stem, node.shape, made_of)
-                keys[node] = -recipes.setdefault(recipe, len(recipes) + 1)
+                signature = (node.op, stem, node.shape, made_of)
+                keys[node] = -signatures.setdefault(signature, len(signatures) + 1)
         return keys
 
     def _cut(self, keys: Keys) -> Keys:
@@ -143,8 +149,8 @@ class Outline:
                 if source in seen:
                     continue
                 if keys[source] not in distance:
-                    full = len(distance) >= room or width[farther] >= _WIDEST_CUT
-                    if full or farther > _DEEPEST_CUT:
+                    full = len(distance) >= room or width[farther] >= _CUT_WIDTH
+                    if full or farther > _CUT_DEPTH:
                         continue
                     distance[keys[source]] = farther
                     width[farther] += 1
@@ -158,10 +164,10 @@ class Outline:
 
     def _make_boxes(self, keys: Keys) -> None:
         boxes: dict[Hashable, Box] = {}
-        self.box_of: dict[Any, Box] = {}
+        self.box_of: dict[Node, Box] = {}
         for node, key in keys.items():
             if box := boxes.get(key):
-                box.kind = "alike" if box.kind == "node" else box.kind
+                box.kind = "similar" if box.kind == "node" else box.kind
             elif isinstance(key, tuple):
                 box = boxes[key] = Box([], "module", key)
             elif key == _LEFT_OUT:
@@ -175,6 +181,6 @@ class Outline:
                     box.sources[self.box_of[source]] = None
         if rest := boxes.get(_LEFT_OUT):
             for node in [node for node in rest.nodes if node.op is ops.add]:
-                rest.nodes += order(node, self._joined_inputs)[:-1]
+                rest.nodes += order(node, self._absorbed_inputs)[:-1]
         # Each box comes after its sources, as far as a folded graph allows.
         self.boxes = order(self.box_of[self.root], lambda box: list(box.sources))

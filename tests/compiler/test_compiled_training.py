@@ -258,7 +258,7 @@ train(lambda x, t: w * w, optim.SGD([w], lr=0.1), [[0]], [0], compile=True)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "def backprop(w)" in result.stdout
-    assert "pip install llvmlite" in result.stderr
+    assert "pip install" in result.stderr and "llvmlite>=0.44" in result.stderr
 
 
 @both_kinds

@@ -138,8 +138,10 @@ class Module:
     def constant(self, number: float, kind: str, lanes: int) -> "Vector":
         if kind in BYTES:
             exact = float(np.float32(number)) if kind == "float" else number
-            return Vector(self, f"splat ({kind} 0x{struct.pack('>d', exact).hex()})", kind, lanes)
-        return Vector(self, f"splat ({kind} {int(number)})", kind, lanes)
+            literal = f"{kind} 0x{struct.pack('>d', exact).hex()}"
+        else:
+            literal = f"{kind} {int(number)}"
+        return Vector(self, f"<{', '.join([literal] * lanes)}>", kind, lanes)
 
 
 def _arithmetic(on_floats: str, on_integers: str = "", reflected: bool = False) -> Any:
@@ -223,5 +225,5 @@ class Vector:
 
         return part(0), part(half)
 
-    def scalar(self) -> str:
-        return self.module.value(f"extractelement {self}, i32 0")
+    def scalar(self, lane: int = 0) -> str:
+        return self.module.value(f"extractelement {self}, i32 {lane}")

@@ -1,11 +1,16 @@
-"""This computer's processor, and LLVM, which turns our code into its instructions."""
+"""The host processor, and LLVM, which compiles our IR for it. llvmlite is imported on first use."""
 
 import ctypes
 import threading
+from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .ir import Module
+
+if TYPE_CHECKING:
+    from llvmlite.binding import ModuleRef, TargetMachine
+    from llvmlite.binding.context import ContextRef
 
 _lock = threading.Lock()
 
@@ -28,9 +33,9 @@ def processor() -> Processor:
 
 
 @lru_cache(maxsize=16)
-def machine_code(source: str, signature: Any) -> Any:
+def machine_code(source: str, signature: type) -> Callable[..., int]:
     """Compile a module of LLVM IR, and return its function `run`."""
-    import llvmlite.binding as llvm  # optional, and slow to import
+    import llvmlite.binding as llvm
 
     with _lock:
         llvm.initialize_native_target()
@@ -41,20 +46,43 @@ def machine_code(source: str, signature: Any) -> Any:
             opt=2,
             jit=True,
         )
-        module = llvm.parse_assembly(source)
+        module = llvm.parse_assembly(source, _context())
         module.data_layout = str(target.target_data)
         module.verify()
-        # The code is vectorised and tiled already. A little tidying is all that it needs.
+        _optimize(module, target)
+        engine = llvm.create_mcjit_compiler(module, target)
+        engine.finalize_object()
+        function = signature(engine.get_function_address("run"))
+    function.engine = engine  # the code lives as long as its engine
+    return function
+
+
+@cache
+def _context() -> "ContextRef":
+    import llvmlite.binding as llvm
+
+    if llvm.llvm_version_info[0] > 15:
+        return llvm.get_global_context()
+    # In llvmlite 0.44 the global context has typed pointers, for Numba. Our IR has opaque ones.
+    return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+
+
+def _optimize(module: "ModuleRef", target: "TargetMachine") -> None:
+    """The code is vectorised and tiled already, so three cheap passes are enough."""
+    import llvmlite.binding as llvm
+
+    if llvm.llvm_version_info[0] > 15:
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
-        engine = llvm.create_mcjit_compiler(module, target)
-        engine.finalize_object()
-        function = ctypes.cast(engine.get_function_address("run"), signature)
-    function.engine = engine  # the code lives as long as its engine
-    return function
+    else:  # llvmlite 0.44 has them only in the legacy pass manager
+        passes = llvm.create_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combining_pass()
+        passes.add_cfg_simplification_pass()
+        passes.run(module)
 
 
 def is_available() -> bool:
@@ -65,8 +93,9 @@ def is_available() -> bool:
 def require_llvm() -> None:
     if failure := _failure():
         raise ImportError(
-            f"Compiling needs llvmlite 0.45 or later, but it failed here ({failure}). Install it "
-            "with `pip install llvmlite --upgrade`, or train with compile=False."
+            f"Compiling needs llvmlite 0.44 or later, which does not work here ({failure}). Run "
+            '`pip install "llvmlite>=0.44" --only-binary llvmlite`, with --force-reinstall if it '
+            "is damaged, or train with compile=False."
         )
 
 
@@ -78,8 +107,11 @@ def _failure() -> str | None:
         module.store("%memory", module.load("%memory", "double", 2).intrinsic("sqrt") + 1)
     numbers = (ctypes.c_double * 2)(4, 9)
     try:
-        processor()
+        import llvmlite.binding as llvm
+
+        if llvm.llvm_version_info[0] < 15:
+            return "it is too old"
         machine_code(module.text(), ctypes.CFUNCTYPE(None, ctypes.c_void_p))(numbers)
-    except Exception as error:  # a missing, old or broken library can raise anything
+    except Exception as error:  # a missing or damaged library can raise anything
         return f"{type(error).__name__}: {error}".splitlines()[0]
     return None if list(numbers) == [3, 4] else "its code gave a wrong result"

@@ -101,6 +101,15 @@ def log1p(x: Vector) -> Vector:
     return log(u) + lost.differs(lost).select(0, lost)
 
 
+def arctan(x: Vector) -> Vector:
+    """The C library's, lane by lane. LLVM has no intrinsic for it before version 19."""
+    function, result = "atanf" if x.kind == "float" else "atan", x
+    for lane in range(x.lanes):
+        angle = x.module.call(x.kind, function, (x.kind, x.scalar(lane)))
+        result = x.like(f"insertelement {result}, {x.kind} {angle}, i32 {lane}")
+    return result
+
+
 def maximum(x: Vector, y: Vector) -> Vector:
     return x.differs(x).select(x, (x > y).select(x, y))
 
@@ -121,7 +130,7 @@ OPS: dict[str, Callable[..., Vector]] = {
     "neg": operator.neg,
     "astype": lambda x: x,
     "abs": _from_llvm("fabs"),
-    "arctan": _from_llvm("atan"),
+    "arctan": arctan,
     **{name: _from_llvm(name) for name in ("sqrt", "floor", "sin", "cos")},
     "pow": lambda x, y: x.intrinsic("pow", y),
     "exp": exp,

@@ -1,5 +1,7 @@
 """Train the same thing with and without the compiler."""
 
+import warnings
+
 import numpy as np
 
 from tinygrad_edu import optim, train
@@ -30,11 +32,13 @@ def assert_close(found, expected, dtype=np.float64):
 
 def assert_same_training(build, X, y, optimiser="sgd", dtype=np.float64, **options):
     """`build()` returns fresh parameters and their loss function."""
-    results = []
+    results, options = [], {"epochs": 3} | options
     for compile in (False, True):
         params, loss_fn = build()
         optimizer = OPTIMISERS[optimiser](params)
-        history = train(loss_fn, optimizer, X, y, rng=0, compile=compile, **{"epochs": 3} | options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", UserWarning)  # the engine must not stand in
+            history = train(loss_fn, optimizer, X, y, rng=0, compile=compile, **options)
         results.append([np.array(history.loss), *outcome(optimizer)])
     assert_close(results[1], results[0], dtype)
     return results[1]

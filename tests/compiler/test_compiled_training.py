@@ -3,21 +3,23 @@
 import _thread
 import gc
 import math
-import random
 import subprocess
 import sys
 import threading
+import tomllib
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 import tinygrad_edu as tg
 from tests.compiler.compare import NO_DATA, assert_close, assert_same_training, outcome
 from tinygrad_edu import Op, Tensor, Value, nn, optim, train
 from tinygrad_edu.compiler import CompileError
-from tinygrad_edu.compiler.codegen import machine
+from tinygrad_edu.compiler.codegen import machine, tape
 from tinygrad_edu.compiler.scheduling import arrays
 
 X = np.random.default_rng(0).normal(size=(10, 3))
@@ -25,6 +27,7 @@ LABELS = np.arange(10) % 2
 both_kinds = pytest.mark.parametrize(
     "kind", [Value, lambda w: Tensor(w, requires_grad=True)], ids=["Value", "Tensor"]
 )
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # the engine must not stand in
 
 
 @both_kinds
@@ -109,38 +112,32 @@ def test_reading_a_value_is_refused_at_its_line_before_anything_moves(kind, loss
     assert (w.data, w.grad) == (1.0, 7.0)
 
 
+class OwnStep(optim.SGD):
+    def step(self):
+        super().step()
+        self.params[0].data = np.clip(self.params[0].data, 0, 1)
+
+
+class Accumulating(optim.SGD):
+    def zero_grad(self):
+        pass
+
+
+class StartsWithNone(optim.SGD):
+    def initial_state(self, theta):
+        return {"last": None}
+
+
 @both_kinds
 @pytest.mark.parametrize(
-    ("loss", "op"),
-    [
-        (lambda w: w + random.random(), "'add'"),
-        (lambda w: (w * np.random.default_rng().normal(size=3)).sum(), "'mul'"),
-        (lambda w: (w * np.arange(99))[np.random.permutation(99)[:9]].sum(), "'index'"),
-    ],
+    ("optimiser", "cause"),
+    [(OwnStep, "`step` alone"), (Accumulating, "`zero_grad` alone"), (StartsWithNone, "None")],
 )
-def test_a_random_draw_is_refused_with_its_op(kind, loss, op):
+def test_an_optimiser_that_cannot_be_traced_is_refused(kind, optimiser, cause):
     w = kind(1.0)
-    with pytest.raises(CompileError, match=op):
-        train(lambda x, t: loss(w), optim.SGD([w], lr=0.1), *NO_DATA, compile=True)
-    assert w.data == 1.0
-
-
-def test_a_loss_that_moves_a_parameter_or_an_optimiser_with_its_own_step_is_refused():
-    class Clipped(optim.SGD):
-        def step(self):
-            super().step()
-            w.data = w.data.clip(0, 1)
-
-    def meddling(x, t):
-        w.data = 0.5
-        return w * w
-
-    w = Tensor(1.0, requires_grad=True)
-    with pytest.raises(CompileError, match="leaves `step` alone"):
-        train(lambda x, t: w * w, Clipped([w], lr=0.1), *NO_DATA, compile=True)
-    with pytest.raises(CompileError, match="changes a parameter"):
-        train(meddling, optim.SGD([w], lr=0.1), *NO_DATA, compile=True)
-    assert w.data == 1.0
+    with pytest.raises(CompileError, match=cause):
+        train(lambda x, t: w * w, optimiser([w], lr=0.1), *NO_DATA, compile=True)
+    assert w.data == 1
 
 
 def test_a_program_past_the_limit_is_refused(monkeypatch):
@@ -236,6 +233,7 @@ def test_fits_leave_nothing_behind():
         for seed in range(fits):
             fit(seed, epochs=2)
         gc.collect()
+        sys._clear_type_cache()  # Python keeps up to 4,096 attribute names there
         return tracemalloc.get_traced_memory()[0]
 
     fit(0)
@@ -247,18 +245,39 @@ def test_fits_leave_nothing_behind():
     assert after - before < 30_000
 
 
-def test_without_llvmlite_the_error_says_how_to_install_it_and_to_source_works():
-    script = """
-import sys; sys.modules["llvmlite"] = None
-from tinygrad_edu import Value, optim, train
-from tinygrad_edu.compiler import to_source
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ("sys.modules['llvmlite'] = None", "ModuleNotFoundError"),
+        ("import llvmlite.binding as b; b.llvm_version_info = (14, 0, 6)", "too old"),
+        ("import llvmlite.binding as b; b.parse_assembly = None", "TypeError"),
+    ],
+)
+def test_without_a_working_llvmlite_the_error_says_what_to_install(damage, cause):
+    script = f"""
+import sys; {damage}
+from tinygrad_edu import Value, compiler, optim, train
 w = Value(1.0, "w")
-print(to_source(w * w))
+print(compiler.to_source(w * w), compiler.is_available())
 train(lambda x, t: w * w, optim.SGD([w], lr=0.1), [[0]], [0], compile=True)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "def backprop(w)" in result.stdout
-    assert "pip install" in result.stderr and "llvmlite>=0.44" in result.stderr
+    assert "def backprop(w)" in result.stdout and result.stdout.endswith("False\n")
+    assert cause in result.stderr and 'pip install "llvmlite>=0.44"' in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("platform", "machine", "newest"),
+    [("linux", "x86_64", "0.50.0"), ("darwin", "arm64", "0.50.0"), ("darwin", "x86_64", "0.45.1")],
+)
+def test_the_extra_fast_accepts_colabs_llvmlite_and_has_a_wheel(platform, machine, newest):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    computer = {"sys_platform": platform, "platform_machine": machine}
+    versions = ["0.43.0", "0.44.0", "0.45.1", "0.46.0", "0.50.0"]
+    for requirement in map(Requirement, project["optional-dependencies"]["fast"]):
+        if requirement.marker is None or requirement.marker.evaluate(computer):
+            versions = list(requirement.specifier.filter(versions))
+    assert (versions[0], versions[-1]) == ("0.44.0", newest)
 
 
 @both_kinds
@@ -275,3 +294,44 @@ def test_samples_with_no_features(kind):
     w, nothing = kind(1.0), np.zeros((3, 0))
     train(lambda x, t: w * w, optim.SGD([w], lr=0.25), nothing, nothing, 1, 2, compile=True)
     assert w.data == 0.25
+
+
+@both_kinds
+@pytest.mark.parametrize(
+    "local", [lambda x: (x > 0) + (x > -1), lambda x: x // 1, lambda x: x.astype(int)]
+)
+def test_a_rule_that_would_mean_something_else_is_refused(kind, local):
+    w, op = kind(1.0), Op("op", lambda x: x, lambda grad, out, x: grad * local(x))
+    with pytest.raises(CompileError, match=r"adds booleans|Rounding"):
+        train(lambda x, t: op(w), optim.SGD([w], lr=0.1), *NO_DATA, compile=True)
+
+
+@pytest.mark.parametrize("dtype", [int, bool, float])
+def test_a_rule_may_convert_a_mask(dtype):
+    op = Op("op", lambda x: x * (x > 0), lambda grad, out, x: grad * (x > 0).astype(dtype))
+    w = Tensor([-1.0, 1.0], requires_grad=True)
+    train(lambda x, t: op(w).sum(), optim.SGD([w], lr=0.5), *NO_DATA, compile=True)
+    assert_close(outcome(optim.SGD([w], lr=0)), [np.array([-1.0, 0.5])])
+
+
+def test_rows_of_values_make_a_tape_that_grows_with_their_number(monkeypatch):
+    sizes, build = [], tape.build
+
+    def measured(*args):
+        code, memory = build(*args)
+        sizes.append(len(memory))
+        return code, memory
+
+    def network():
+        net = nn.MLP(1, [3], rng=0)
+
+        def loss_fn(x, t):
+            z = nn.softmax([net(row) for row in x])
+            return sum(row[0] * row[1] for row in z) + tg.stack(z)[[0, 0, 1]][:, 2].sum()
+
+        return net.parameters(), loss_fn
+
+    monkeypatch.setattr(tape, "build", measured)
+    for rows in (5, 50):
+        assert_same_training(network, np.linspace(-1, 1, rows)[:, None], np.zeros(rows))
+    assert len(sizes) == 2 and sizes[1] < 11 * sizes[0]

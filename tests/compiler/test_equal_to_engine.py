@@ -8,7 +8,7 @@ from tests.compiler.compare import NO_DATA, OPTIMISERS, assert_same_training
 from tests.compiler.programs import random_program
 from tests.op_cases import CASES
 from tinygrad_edu import Op, Tensor, Value, nn
-from tinygrad_edu.compiler import compiled_step as steps
+from tinygrad_edu.compiler import native_step
 from tinygrad_edu.compiler.codegen import Processor
 
 DTYPES = [np.float64, np.float32]
@@ -61,7 +61,7 @@ def test_random_programs(seed):
 @pytest.mark.parametrize("processor", [Processor(16, 32), Processor(64, 32)], ids=str)
 @pytest.mark.parametrize("seed", range(100, 104))
 def test_vectors_of_other_processors(seed, processor, monkeypatch):
-    monkeypatch.setattr(steps, "processor", lambda: processor)
+    monkeypatch.setattr(native_step, "processor", lambda: processor)
     assert_same_training(*random_program(seed, DTYPES[seed % 2]), dtype=DTYPES[seed % 2])
 
 

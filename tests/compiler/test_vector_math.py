@@ -5,9 +5,10 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import Tensor, optim
-from tinygrad_edu.compiler import CompiledSteps
+from tinygrad_edu.compiler.native_step import NativeStep
+from tinygrad_edu.compiler.tracing import Trace
 from tinygrad_edu.training.batches import Batches
-from tinygrad_edu.training.eager_step import EngineSteps
+from tinygrad_edu.training.eager_step import EagerStep
 
 FUNCTIONS = [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sign, tg.sigmoid, tg.softplus]
 FUNCTIONS += [tg.relu, tg.step, *(lambda x, n=n: x**n for n in (-1, -0.5, 0, 2, 3, 4, 1.5))]
@@ -25,12 +26,14 @@ def compiled(function, x):
     optimizer = Evaluate([p], lr=0)
     optimizer.function = function
     batches = Batches([[0.0]], [0.0], None, False, None)
-    steps = CompiledSteps(EngineSteps(lambda x, t: p[0], optimizer, batches))
+    trace = Trace(EagerStep(lambda x, t: p[0], optimizer, batches), batches.X, batches.y, [])
+    trace.finish()
+    native = NativeStep([trace])
+    native.use_samples(batches.X, batches.y)
     # `train` would hand a step that makes a NaN to the engine, so call the machine code itself.
-    steps.variables[0][...] = x
-    arrays = (steps.X, steps.y, np.zeros(1, np.intp), np.zeros(1))
-    assert steps.code.run(steps.address, *(a.ctypes.data for a in arrays), 0, 1, 1, False) == 1
-    return steps.variables[0]
+    reached, (result,) = native.run([x], np.zeros(1, np.intp), range(1), np.zeros(1), strict=False)
+    assert reached == 1
+    return result
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,7 +1,7 @@
 """Turn a training step into a straight-line program, and that into NumPy or machine code."""
 
 from .codegen import is_available
-from .compiled_step import CompiledSteps
+from .compiled_step import CompiledStep
 from .to_source import to_source
 from .tracing import CompileError
 

@@ -1,26 +1,37 @@
-"""Take training steps in machine code.
+"""Take training steps in machine code, wherever that gives the weights that the engine would.
 
-The code works on its own copy of the parameters. Whatever is unusual, such as a label out of
-range or a first NaN, is left to the engine: its errors, warnings and rules then apply unchanged.
+A step with hidden state is left to the engine. So is any unusual step, such as one with a label
+out of range or a first NaN: the engine's errors, warnings and rules then apply unchanged.
 """
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..optim import SGD, Adam
-from .codegen import ALIGNMENT, processor, require_llvm, tape
-from .repeating import difference, record
-from .scheduling import arrays
-from .tracing import FLOAT64, EngineSteps, Forward, variables
+from ..engine import Numeric
+from ..optim import Optimizer, State
+from .codegen import require_llvm
+from .fingerprint import Fingerprint
+from .native_step import NativeStep
+from .tracing import CompileError, HiddenState, Task, Trace, variables
+
+
+class EagerStep(Task, Protocol):
+    """Uncompiled training."""
+
+    loss_fn: Any
+    batches: Any
+
+    def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None: ...
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Symbols form no cycles, yet searching them for some would double the time to record."""
+def _garbage_collector_paused() -> Iterator[None]:
+    """Symbols form no cycles, yet searching them for some would double the time to trace."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -30,105 +41,169 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-class CompiledSteps:
-    """Has the `run` and `refresh` of the `EngineSteps` that it is made from."""
+class CompiledStep:
+    """Has the `run` and `refresh` of the `EagerStep` that it is made from."""
 
-    def __init__(self, engine: EngineSteps) -> None:
-        self.engine, self.optimizer, self.batches = engine, engine.optimizer, engine.batches
+    native: NativeStep
+    fingerprint: Fingerprint
+
+    def __init__(self, eager: EagerStep) -> None:
         require_llvm()
-        self.has_warned = False
-        self._prepare()
+        for name in ("step", "zero_grad", "commit"):
+            method = getattr(eager.optimizer, name)
+            if getattr(method, "__func__", None) is not getattr(Optimizer, name):
+                raise CompileError(
+                    f"An optimiser compiles if it defines `update`, and leaves `{name}` alone."
+                )
+        self.eager, self.optimizer, self.batches = eager, eager.optimizer, eager.batches
+        self.traces: dict[int, Trace] = {}  # by the number of rows: a last batch may have fewer
+        self.changed_state: set[int] = set()  # the batch sizes whose latest trial did so
+        self.has_moved = self.has_hidden_state = self.has_diverged = False
 
-    @_collector_paused()
-    def _prepare(self) -> None:
-        """Record the step afresh, so that nothing that the loss has captured is stale."""
-        batches = self.batches
-        sizes = [size for size in (batches.size, batches.samples % batches.size) if size]
-        self.forwards, recordings = zip(*(record(self.engine, size) for size in sizes), strict=True)
-        self.settings = _settings(self.optimizer)
-        data = [item for own in variables(self.optimizer) for item in own.values()]
-        image = np.empty(0, np.uint8)
-        if self.engine.on_values:
-            code, image = tape.build(recordings, len(data))
-        else:
-            types = tuple((np.shape(item), getattr(item, "dtype", FLOAT64)) for item in data)
-            code = arrays.build(tuple(r.program for r in recordings), types, processor())
-        self.code = code
-        self.memory = np.zeros(code.size + 2 * code.margin + ALIGNMENT, np.uint8)
-        start = code.margin - self.memory.ctypes.data % -ALIGNMENT
-        self.address = self.memory.ctypes.data + start
-        self.memory[start : start + len(image)] = image
-        for recording, places in zip(recordings, code.constants, strict=True):
-            for number, place in places.items():
-                place.within(self.memory, start)[...] = recording.constants[number]
-        self.variables = [place.within(self.memory, start) for place in code.variables]
-        self.stale = False
-        self._read_samples()
-
-    def _read_samples(self) -> None:
-        self.X = np.asarray(self.batches.X, self.code.steps[0].x.dtype)
-        self.y = np.asarray(self.batches.y, self.code.steps[0].y.dtype)
-
+    @_garbage_collector_paused()
     def refresh(self) -> None:
-        self.stale = True
-
-    @_collector_paused()
-    def _is_unchanged(self) -> bool:
-        """Most of the time to record Values goes to the backward pass, so first check the rest."""
-        if not self.engine.on_values or type(self.optimizer) not in (SGD, Adam):
-            return False
-        pairs = ((old, Forward(self.engine, len(old.batch[0]))) for old in self.forwards)
-        return (
-            self.settings == _settings(self.optimizer)
-            and all(old.wiring is not None for old in self.forwards)
-            and all(not difference(old, new) and old.wiring == new.wiring for old, new in pairs)
-        )
+        """A callback has run. If it changed anything that the step depends on, trace again."""
+        if self.traces and self.fingerprint.has_user_code and not self.fingerprint.changed():
+            with suppress(HiddenState, CompileError):
+                self._check_same_trace(self.batches.size)
+                return self.native.use_samples(self.batches.X, self.batches.y)
+        self.traces.clear()
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
-        if self.stale and self._is_unchanged():
-            self._read_samples()
-        elif self.stale:
-            self._prepare()
-        self.stale = False
-        limit = stop
-        while start < stop:
-            reached = self._try(plan, start, limit, losses)
+        per_epoch, limit = self.batches.per_epoch, stop
+        while start < stop and not self.has_hidden_state:
+            if self.batches.rows(start) not in self.traces:
+                if not self._compile_or_step(plan, start, losses):
+                    start += 1
+                self.has_moved = True
+                continue
+            # A smaller last batch gets its own trial, when its turn comes.
+            last = start - start % per_epoch + per_epoch - 1
+            if self.batches.rows(last) not in self.traces:
+                limit = min(limit, last)
+            reached = self._try(plan, range(start, limit), losses)
             if reached == limit:
                 start, limit = limit, stop
             elif reached > start:
                 limit = reached
             else:
-                self.engine.run(plan, start, start + 1, losses)
-                self.has_warned |= not np.isfinite(losses[start])
+                self.eager.run(plan, start, start + 1, losses)
+                self.has_diverged |= not np.isfinite(losses[start])
                 start, limit = start + 1, stop
+        self.eager.run(plan, start, stop, losses)
 
-    def _try(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> int:
-        """Take all these steps and return `stop`, or take none and say how far to try next."""
-        before = variables(self.optimizer)
-        data = [item for own in before for item in own.values()]
-        for view, item in zip(self.variables, data, strict=True):
-            view[...] = item
-        pointers = [array.ctypes.data for array in (self.X, self.y, plan, losses)]
-        samples, watch = self.batches.samples, not self.has_warned
-        reached = self.code.run(self.address, *pointers, start, stop, samples, watch)
-        if reached < stop:
+    def _try(self, plan: np.ndarray, steps: range, losses: np.ndarray) -> int:
+        """Take all these steps and return their end, or take none and say how far to try next."""
+        before = self.native.flatten(variables(self.optimizer))
+        reached, after = self.native.run(before, plan, steps, losses, strict=not self.has_diverged)
+        if reached < steps.stop:
             return reached
-        after = [
-            view.copy() if isinstance(item, np.ndarray | np.generic) else view.item()
-            for view, item in zip(self.variables, data, strict=True)
-        ]
-        if (nans := _nans(after)) and nans > _nans(data):
-            return (start + stop) // 2  # it may be a 0 × ∞ inside a matrix product
-        results = iter(after)
-        states = [{name: next(results) for name in own} for own in before]
+        if (nans := _nans(after)) and nans > _nans(before):
+            return (steps.start + steps.stop) // 2  # it may be a 0 × ∞, which the engine resolves
+        states = self.native.unflatten(after)
         self.optimizer.commit([(i, state.pop(""), state) for i, state in enumerate(states)])
         self.optimizer.zero_grad()
-        return stop
+        return steps.stop
+
+    @_garbage_collector_paused()
+    def _compile_or_step(self, plan: np.ndarray, step: int, losses: np.ndarray) -> bool:
+        """Compile for this step's batch size and return True, or let the engine take the step."""
+        rows = self.batches.rows(step)
+        try:
+            if not self.traces:
+                self.fingerprint = Fingerprint(self.eager.loss_fn, self.optimizer)
+                self.fingerprint.require_complete()
+            if not self.fingerprint.has_user_code:  # as in an estimator: there is nothing to check
+                self._compile(self.batches.size, self.batches.rows(-1))
+                return True
+            # A trial on real numbers. If it changes any state it is kept, so that no draw is lost.
+            undo = self._checkpoint()
+            self.eager.run(plan, step, step + 1, losses)
+            if name := self.fingerprint.changed():
+                if rows in self.changed_state:  # a single change may only have filled a cache
+                    self._fall_back(f"each step changes {name!r}")
+                self.changed_state.add(rows)
+                self.traces.clear()
+                return False
+            self.changed_state.discard(rows)
+            if not self.traces and rows < self.batches.size:
+                return False  # machine code needs the full size, so start with the next epoch
+            expected = variables(self.optimizer)
+            undo()
+            self._compile(rows)
+            self._check_same_trace(rows)
+            self._check_same_numbers(plan, step, losses[step], expected)
+            return True
+        except (HiddenState, CompileError) as error:
+            if isinstance(error, CompileError) and not self.has_moved:
+                raise
+            self._fall_back(str(error))
+        self.eager.run(plan, step, step + 1, losses)
+        return False
+
+    def _checkpoint(self) -> Callable[[], None]:
+        """A function that undoes a step without hidden state."""
+        optimizer = self.optimizer
+        moves = [(i, p.snapshot(), optimizer.state[i]) for i, p in enumerate(optimizer.params)]
+        grads = {leaf: leaf.peek_grad() for leaf in self.fingerprint.leaves if leaf.requires_grad}
+
+        def undo() -> None:
+            optimizer.commit(moves)
+            for leaf, grad in grads.items():
+                leaf.zero_grad()
+                if grad is not None:
+                    leaf.receive(grad)
+
+        return undo
+
+    def _fall_back(self, reason: str) -> None:
+        self.has_hidden_state = True
+        self.traces.clear()
+        warnings.warn(
+            f"Training goes on without compiling, which is slower, because: {reason}\nTo compile, "
+            "pass random draws in X, and keep other state in a callback or in the optimiser's "
+            "initial_state. To silence this, use compile=False.",
+            stacklevel=6,  # the call of `train`
+        )
+
+    def _trace(self, rows: int) -> Trace:
+        X, y = self.batches.X[:rows], self.batches.y[:rows]
+        return Trace(self.eager, X, y, self.fingerprint.leaves)
+
+    def _compile(self, *sizes: int) -> None:
+        for rows in dict.fromkeys(sizes):
+            self.traces[rows] = self._trace(rows)
+            self.traces[rows].finish()
+        self.native = NativeStep(list(self.traces.values()))
+        self.native.use_samples(self.batches.X, self.batches.y)
+
+    def _check_same_trace(self, rows: int) -> None:
+        """State outside the fingerprint, such as an unseeded generator, gives another trace."""
+        first, second = self.traces[rows], self._trace(rows)
+        if first.has_user_rules:
+            second.finish()
+        if op := second.listing.first_difference(first.listing):
+            raise HiddenState(f"the step differs from call to call, at the op {op!r}")
+        if name := self.fingerprint.changed():
+            raise HiddenState(f"some steps change {name!r}")
+
+    def _check_same_numbers(
+        self, plan: np.ndarray, step: int, loss: float, expected: list[State]
+    ) -> None:
+        """Code may take another path on symbols than on numbers, so compare with the trial."""
+        trace, losses = self.traces[self.batches.rows(step)], np.empty(step + 1)
+        before = self.native.flatten(variables(self.optimizer))
+        reached, after = self.native.run(before, plan, range(step, step + 1), losses, strict=True)
+        pairs = [(losses[step], loss)]
+        if trace.has_user_rules:
+            pairs += zip(after, self.native.flatten(expected), strict=True)
+        has_float32 = np.dtype(np.float32) in {i.dtype for i in trace.program.instructions}
+        tolerance = 1e-2 if has_float32 else 1e-6  # far above rounding
+        with np.errstate(all="ignore"):
+            for a, b in pairs if reached > step else ():
+                if np.linalg.norm(a - b) > tolerance * (1 + np.linalg.norm(b)):
+                    raise HiddenState("the step gives other numbers when it is traced")
 
 
-def _nans(data: list[Any]) -> int:
+def _nans(data: list[Numeric]) -> int:
     return sum(x != x if type(x) is float else int(np.count_nonzero(x != x)) for x in data)
-
-
-def _settings(optimizer: Any) -> str:
-    return repr({k: v for k, v in vars(optimizer).items() if k not in ("params", "state")})

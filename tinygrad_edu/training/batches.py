@@ -40,6 +40,10 @@ class Batches:
             plan[:] = np.arange(self.samples)
             yield self.rng.permuted(plan, axis=1, out=plan) if self.shuffle else plan
 
+    def rows(self, step: int) -> int:
+        """The size of one step's batch. The last of an epoch may be smaller."""
+        return min(self.size, self.samples - step % self.per_epoch * self.size)
+
     def take(self, plan: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Copies of the rows of X and y for one step of a plan."""
         epoch, batch = divmod(step, self.per_epoch)

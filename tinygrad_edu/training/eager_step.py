@@ -12,7 +12,7 @@ from ..optim import Optimizer
 from .batches import Batches
 
 
-class EngineSteps:
+class EagerStep:
     """Takes steps on the engine. The compiler's steps have the same `run` and `refresh`."""
 
     def __init__(

@@ -10,7 +10,7 @@ import numpy as np
 from ..nn.module import positive_count
 from ..optim import Optimizer
 from .batches import Batches
-from .eager_step import EngineSteps
+from .eager_step import EagerStep
 from .progress import Progress
 
 _SECONDS_PER_RUN = 0.15  # how often the progress bar, and Ctrl-C, get a turn
@@ -58,11 +58,11 @@ def train(
             raise ValueError(f"{name} must be True or False, not {flag!r}.")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the history, not {callback!r}.")
-    steps: Any = EngineSteps(loss_fn, optimizer, batches)
+    steps: Any = EagerStep(loss_fn, optimizer, batches)
     if compile:
-        from ..compiler import CompiledSteps
+        from ..compiler import CompiledStep
 
-        steps = CompiledSteps(steps)
+        steps = CompiledStep(steps)
 
     history = History()
     progress, run_length = Progress("step", epochs * batches.per_epoch), 1
@@ -83,7 +83,8 @@ def train(
                 verdict = callback(history)
                 if verdict is True or verdict is np.True_:
                     break
-                steps.refresh()
+                if len(history.loss) < epochs:
+                    steps.refresh()
     finally:
         progress.close()
     return history

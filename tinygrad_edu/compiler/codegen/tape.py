@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing import ELEMENTWISE, FLOAT64, VIEWS, CompileError, Instruction, Program, Recording
+from ...engine import Numeric
+from ..tracing import ELEMENTWISE, FLOAT64, VIEWS, CompileError, Instruction, Program
 from .driver import Executable, Step, link
 from .ir import Module
 from .memory import Place
@@ -144,13 +145,15 @@ def _place(cells: Any) -> Place:
     return Place(8 * first, shape, np.empty(shape).strides, FLOAT64)
 
 
-def build(recordings: Sequence[Recording], variables: int) -> tuple[Executable, np.ndarray]:
+def build(
+    programs: Sequence[Program], constants: Sequence[Sequence[Numeric]], variables: int
+) -> tuple[Executable, np.ndarray]:
     """The code, and what its memory must hold at the start: the cells, then the tape."""
     tape, module = _Tape(variables), Module()
     parts = []
-    for program, constants in recordings:
+    for program, numbers in zip(programs, constants, strict=True):
         start = len(tape.entries)
-        parts.append((tape.add(program, constants), start, len(tape.entries)))
+        parts.append((tape.add(program, numbers), start, len(tape.entries)))
     memory = np.concatenate(
         [
             np.array(tape.cells, float).view(np.uint8),

@@ -61,7 +61,6 @@ class Listing:
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.constants: list[Any] = []
-        self.inputs: list[Symbol] = []
         self._numbers: dict[Symbol, int] = {}
         self._known: dict[Instruction, int] = {}  # what is asked for twice is computed once
         self._arrays: dict[Any, int] = {}  # an array that is used often is kept once
@@ -73,6 +72,19 @@ class Listing:
                 simpler = lower(s)
                 numbers[s] = self._append(s) if simpler is s else self.add(simpler)
         return numbers[result]
+
+    def first_difference(self, other: "Listing") -> str | None:
+        """The first op that, or whose constant, is not as in `other`, which may be longer."""
+        changed = {
+            number
+            for number, (a, b) in enumerate(zip(self.constants, other.constants, strict=False))
+            if not (a is b or (type(a) is float and a == b) or np.array_equal(a, b, equal_nan=True))
+        }
+        for own, others in zip(self.instructions, other.instructions, strict=False):
+            args = [self.instructions[arg] for arg in own.args] if changed else []
+            if own != others or any(a.op == "constant" and a.detail in changed for a in args):
+                return "index" if own.op == "take" else own.op
+        return None
 
     def _first_use(self, array: np.ndarray, number: int) -> int:
         """Whether equal arrays share one snapshot is up to chance, so compare their contents."""
@@ -86,8 +98,6 @@ class Listing:
     def _append(self, s: Symbol) -> int:
         op, number = s.op, len(self.instructions)
         detail: Any = None
-        if op == "input":
-            self.inputs.append(s)
         if op == "constant":
             data = s.params["data"]
             if s.shape and self._first_use(data, number) != number:

@@ -1,43 +1,35 @@
-"""Record one training step, by running the engine's own code on symbols.
+"""Trace one training step, by running the engine's own code on symbols.
 
-The parameters are lent symbols in place of their data. Then the user's loss, the engine's rules
-and the optimiser's formula all run as usual, and leave a program behind.
+For a while the parameters hold symbols in place of their data. The user's loss, the engine's rules
+and the optimiser's update all run as usual, and the ops that they call form a program.
 """
 
 import itertools
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from ...engine import Builtin, Tensor, Value, gradients, order
+from ...engine import Builtin, Node, Tensor, Value, gradients, order
 from ...optim import SGD, Adam, Optimizer, State
+from .live_state import HiddenState, hiding_gradient, hiding_state
 from .program import Instruction, Listing, Program
 from .symbols import FLOAT64, VIEWS, CompileError, Symbol, requirements, symbol
 
 _LIBRARIES = (str(Path(__file__).parents[2]), str(Path(np.__file__).parent))
 
 
-class EngineSteps(Protocol):
-    """What the compiler needs from uncompiled training."""
+class Task(Protocol):
+    """What is trained."""
 
-    loss_fn: Any
     optimizer: Optimizer
-    batches: Any
-    on_values: bool
+    on_values: bool  # the batches are lists of Values, not Tensors
 
-    def loss(self, x: Any, y: Any) -> Any: ...
-    def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None: ...
+    def loss(self, x: Any, y: Any) -> Node: ...
     def require_gradient(self, grads: list[Any]) -> None: ...
-
-
-class Recording(NamedTuple):
-    program: Program
-    constants: list[Any]
 
 
 def variables(optimizer: Optimizer) -> list[State]:
@@ -49,40 +41,43 @@ def variables(optimizer: Optimizer) -> list[State]:
     ]
 
 
-class Forward:
-    """The loss of one batch of `rows` samples, on symbols."""
+class Trace:
+    """A step on batches shaped like `x` and `y`. `leaves` are those that the loss can reach.
 
-    def __init__(self, steps: EngineSteps, rows: int) -> None:
-        self.steps, self.optimizer = steps, steps.optimizer
+    The constructor traces the forward pass, and `finish` the backward pass and the update.
+    """
+
+    def __init__(self, task: Task, x: np.ndarray, y: np.ndarray, leaves: Sequence[Node]) -> None:
+        self.task, self.optimizer = task, task.optimizer
         numbers = itertools.count()
         self.inputs = [
             {name: _input(next(numbers), data) for name, data in own.items()}
             for own in variables(self.optimizer)
         ]
-        self.batch = [
-            Symbol("input", (), (rows, *data.shape[1:]), data.dtype, {"name": name})
-            for name, data in (("x", steps.batches.X), ("y", steps.batches.y))
-        ]
+        self.batch = [_input("x", x), _input("y", y)]
+        self.held = {leaf: leaf.snapshot() for leaf in leaves}
+        self.held |= {p: own[""] for p, own in zip(self.optimizer.params, self.inputs, strict=True)}
         self.listing = Listing()
         self.requirements: list[Symbol] = []
-        with self._recording():
-            for p, own in zip(self.optimizer.params, self.inputs, strict=True):
-                _hide_gradient(p, own[""])
-            self.loss = steps.loss(
-                *map(_values if steps.on_values else Tensor.constant, self.batch)
-            )
-            held = zip(self.optimizer.params, self.inputs, strict=True)
-            if any(p.snapshot() is not own[""] for p, own in held):
-                raise CompileError("The loss changes a parameter. Leave that to a callback.")
+        with self._tracing():
+            self.loss = task.loss(*map(_values if task.on_values else Tensor.constant, self.batch))
             self.loss_number = self._add_loss(symbol(self.loss.snapshot()).reshape(()))
-        own_inputs = {*self.batch, *(own[""] for own in self.inputs)}
-        if not own_inputs.issuperset(self.listing.inputs):
-            raise CompileError(
-                "The loss uses a value from an earlier step, such as a running mean or a .grad. "
-                "Compute it before the training or in a callback, or use compile=False."
-            )
-        self.instructions = self.listing.instructions.copy()
-        self.constants = self.listing.constants.copy()
+
+    @contextmanager
+    def _tracing(self) -> Iterator[None]:
+        """Afterwards every leaf is as it was, whatever the user's code did to it."""
+        with ExitStack() as stack:
+            stack.callback(requirements.reset, requirements.set(self.requirements))
+            stack.enter_context(hiding_state(self.optimizer))
+            for leaf, data in self.held.items():
+                stack.enter_context(leaf.holding(data))
+            stack.enter_context(hiding_gradient([leaf for leaf in self.held if leaf.requires_grad]))
+            with explaining_refusals():
+                yield
+            for leaf, data in self.held.items():
+                now = leaf.snapshot()
+                if now is not data and Symbol in (type(now), type(data)):
+                    raise HiddenState(f"the step itself changes {leaf.label or 'a leaf'!r}")
 
     def _add_loss(self, loss: Symbol) -> int:
         """It is read after the update, so it must not be a mere view of a parameter."""
@@ -92,43 +87,21 @@ class Forward:
         copy = Symbol("astype", (loss,), (), loss.dtype, {"copy": True})
         return self.listing.add(copy if base.op == "input" else loss)
 
-    @contextmanager
-    def _recording(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.callback(requirements.reset, requirements.set(self.requirements))
-            for p, own in zip(self.optimizer.params, self.inputs, strict=True):
-                stack.enter_context(p.holding(own[""]))
-            with explaining_refusals():
-                yield
-
-    @cached_property
-    def wiring(self) -> list[Any] | None:
-        """Where the gradients go. None if a user's rule is on the way, as that may do anything."""
+    def finish(self) -> None:
         nodes = order(self.loss)
-        if not all(node.op is None or isinstance(node.op, Builtin) for node in nodes):
-            return None
-        number = {node: i for i, node in enumerate(nodes)}.get
-        edges = [(node.op, *map(number, node.sources)) for node in nodes]
-        return [*edges, *map(number, self.optimizer.params)]
-
-    def trial_update(self) -> Listing:
-        """The optimiser's step on one parameter, with any gradient."""
-        listing, own = Listing(), self.inputs[0]
-        if type(self.optimizer) in (SGD, Adam):  # known to be the same at each call
-            return listing
-        with explaining_refusals():
-            for _, next_value in self._updated(own, own[""]):
-                listing.add(next_value)
-        return listing
-
-    def with_update(self) -> Recording:
-        """Go on through the backward pass and the optimiser's step."""
-        with self._recording():
-            shape, dtype = np.shape(self.loss.snapshot()), symbol(self.loss.snapshot()).dtype
-            seed = symbol(1.0 if isinstance(self.loss, Value) else np.ones(shape, dtype))
-            totals = gradients(order(self.loss), seed)
-            grads = [totals.get(p, p.peek_grad()) for p in self.optimizer.params]
-            self.steps.require_gradient(grads)
+        # Whether the user's code runs in the backward pass or in the update too.
+        self.has_user_rules = type(self.optimizer) not in (SGD, Adam) or any(
+            node.op is not None and not isinstance(node.op, Builtin) for node in nodes
+        )
+        loss = symbol(self.loss.snapshot())
+        seed = symbol(1.0 if isinstance(self.loss, Value) else np.ones(loss.shape, loss.dtype))
+        with self._tracing():
+            totals = gradients(nodes, seed)
+            # A Value that the loss does not reach has the gradient 0, and a Tensor has none.
+            grads = [
+                totals.get(p, 0.0 if isinstance(p, Value) else None) for p in self.optimizer.params
+            ]
+            self.task.require_gradient(grads)
             updates = [
                 (variable.params["name"], self.listing.add(next_value))
                 for own, grad in zip(self.inputs, grads, strict=True)
@@ -141,10 +114,10 @@ class Forward:
             valid_number = self.listing.add(valid)
         x, y = (Instruction("input", (), s.shape, s.dtype, s.params["name"]) for s in self.batch)
         instructions = tuple(self.listing.instructions)
-        program = Program(instructions, x, y, self.loss_number, valid_number, tuple(updates))
-        return Recording(program, self.listing.constants)
+        self.program = Program(instructions, x, y, self.loss_number, valid_number, tuple(updates))
 
     def _updated(self, own: State, grad: Any) -> Iterator[tuple[Symbol, Symbol]]:
+        """Each of one parameter's variables, with its next value."""
         state = dict(own)
         theta, grad = state.pop(""), symbol(grad)
         if grad.dtype != theta.dtype:
@@ -177,27 +150,18 @@ def explaining_refusals() -> Iterator[None]:
         raise CompileError(f"{message}{_users_line(error)}") from error
 
 
-def _hide_gradient(p: Any, theta: Symbol) -> None:
-    """While the loss runs, `.grad` is that of the step before, which is not known."""
-    unknown = Symbol("input", (), theta.shape, theta.dtype, {"name": "grad"}, theta.weak)
-    if isinstance(p, Value):
-        p.grad = unknown
-    else:
-        p.receive(unknown)
+def _input(name: int | str, data: object) -> Symbol:
+    if isinstance(data, np.ndarray | np.generic):
+        return Symbol("input", (), data.shape, data.dtype, {"name": name})
+    if isinstance(data, int | float):
+        return Symbol("input", (), (), FLOAT64, {"name": name}, weak=True)
+    raise CompileError(
+        f"An optimiser compiles if its state is numbers and arrays, but it holds {data!r}. "
+        "Start with zeros, or use compile=False."
+    )
 
 
-def _input(number: int, data: Any) -> Symbol:
-    if not isinstance(data, int | float | np.ndarray | np.generic):
-        raise CompileError(
-            f"An optimiser compiles if its state is numbers and arrays, but it holds {data!r}. "
-            "Start with zeros, or use compile=False."
-        )
-    weak = isinstance(data, int | float) and not isinstance(data, np.generic)
-    dtype = getattr(data, "dtype", FLOAT64)
-    return Symbol("input", (), getattr(data, "shape", ()), dtype, {"name": number}, weak)
-
-
-def _values(batch: Symbol, key: tuple[int, ...] = ()) -> Any:
+def _values(batch: Symbol, key: tuple[int, ...] = ()) -> Value | list:
     if len(key) < batch.ndim:
         return [_values(batch, (*key, i)) for i in range(batch.shape[len(key)])]
     value = Value(0.0)
@@ -206,14 +170,13 @@ def _values(batch: Symbol, key: tuple[int, ...] = ()) -> Any:
 
 
 def _users_line(error: BaseException | None) -> str:
-    """The innermost line of the user's own code on the way to an error."""
+    """The innermost line of the user's own code in an error's traceback."""
     frames: list[traceback.FrameSummary] = []
     while error is not None:
         frames += traceback.extract_tb(error.__traceback__)
         error = error.__cause__
     for frame in reversed(frames):
-        if not frame.filename.startswith(_LIBRARIES) and not frame.filename.endswith(
-            "contextlib.py"
-        ):
-            return f'\n  File "{frame.filename}", line {frame.lineno}\n    {frame.line}'
+        file = frame.filename
+        if not file.startswith(_LIBRARIES) and not file.endswith("contextlib.py"):
+            return f'\n  File "{file}", line {frame.lineno}\n    {frame.line}'
     return ""

@@ -25,8 +25,8 @@ from tinygrad_edu.models import (
     MLPRegressor,
     Perceptron,
     SoftmaxRegression,
-    problem,
 )
+from tinygrad_edu.models.solvers import problem
 
 X, y = two_clusters()
 THREE = np.array(["a", "b", "c"])[np.arange(24) % 3]
@@ -140,7 +140,7 @@ def test_a_wrong_feature_count_gives_both_counts():
 
 
 def test_sparse_data_too_large_to_make_dense_is_refused():
-    with pytest.raises(ValueError, match=r"1,000 × 1,000,000 is over the limit"):
+    with pytest.raises(ValueError, match=r"1,000 x 1,000,000 is over the limit"):
         LinearUnit().fit(sparse.eye_array(1000, 10**6), np.arange(1000))
 
 

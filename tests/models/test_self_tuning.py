@@ -1,6 +1,7 @@
 """Without a learning_rate, a model fits well on the data as it comes."""
 
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -9,7 +10,16 @@ from sklearn import datasets, linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from tests.models.common import AND, GATE, MODELS, XOR, briefly_fitted, two_clusters, weights
+from tests.models.common import (
+    AND,
+    GATE,
+    MODELS,
+    XOR,
+    briefly_fitted,
+    may_not_converge,
+    two_clusters,
+    weights,
+)
 from tinygrad_edu.models import (
     LinearUnit,
     LogisticRegression,
@@ -140,7 +150,7 @@ def test_the_mlp_regressor_follows_a_curve_in_any_units():
     assert MLPRegressor(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.98
 
 
-def test_the_mlp_regressor_does_not_learn_noise_by_heart():
+def test_the_mlp_regressor_does_not_overfit_noise():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2200, 20))
     y = X[:, 0] + rng.normal(size=2200)  # the best possible R² is 0.5
@@ -180,6 +190,43 @@ def test_too_few_epochs_get_a_warning(Model):
         model = Model(epochs=3).fit(*WINE)
     assert model.n_iter_ == len(model.loss_curve_) == 3
     assert caught[0].filename == __file__
+
+
+def spirals(points, turns):
+    angle = np.linspace(0.05, 1, points) * 2 * np.pi * turns
+    arm = np.column_stack([angle * np.cos(angle), angle * np.sin(angle)])
+    return np.vstack([arm, -arm]), np.arange(2 * points) >= points
+
+
+def test_a_network_goes_on_past_the_plateau_of_two_spirals():
+    X, y = spirals(200, turns=3)
+    with may_not_converge():
+        assert MLPClassifier(epochs=5000, random_state=1).fit(X, y).score(X, y) > 0.9
+
+
+WAVE = np.linspace(0, 60, 300)[:, None]
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "y"),
+    [
+        (MLPClassifier(), *spirals(100, turns=3)),
+        (MLPClassifier(), *spirals(500, turns=3)),
+        (MLPClassifier((20,), "tanh"), *spirals(200, turns=4)),
+        (MLPRegressor(), WAVE, np.sin(WAVE[:, 0])),
+        (MLPClassifier((1,)), GATE, XOR),
+    ],
+)
+def test_a_network_that_has_not_learnt_says_so(model, X, y):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        score = model.set_params(random_state=0).fit(X, y).score(X, y)
+    assert score > 0.9 or [w.category for w in caught] == [ConvergenceWarning]
+
+
+def test_labels_that_are_pure_noise_get_a_warning():
+    rng = np.random.default_rng(0)
+    with pytest.warns(ConvergenceWarning, match="has learnt little"):
+        MLPClassifier(random_state=0).fit(rng.normal(size=(2000, 2)), rng.random(2000) < 0.5)
 
 
 @pytest.mark.parametrize("Model", MODELS)

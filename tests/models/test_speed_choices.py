@@ -1,13 +1,19 @@
 """The choices that only change how fast a fit is."""
 
+import os
+import subprocess
 import sys
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from tinygrad_edu import Tensor
-from tinygrad_edu.models import LinearUnit, lbfgs, problem
+from tests.models.common import briefly_fitted, weights
+from tinygrad_edu import Tensor, compiler
+from tinygrad_edu.models import LinearUnit, MLPRegressor
+from tinygrad_edu.models.solvers import lbfgs, problem
 
 X = np.linspace(-1, 1, 40)[:, None]
 
@@ -18,11 +24,55 @@ X = np.linspace(-1, 1, 40)[:, None]
 def test_auto_compiles_long_fits_if_it_can(epochs, installed, compiles, monkeypatch):
     asked, train = [], problem.train
     monkeypatch.setattr(problem, "train", lambda *args: asked.append(args[-1]) or train(*args))
-    if not installed:
-        monkeypatch.setitem(sys.modules, "llvmlite", None)
+    monkeypatch.setattr(compiler, "is_available", lambda: installed)
     model = LinearUnit(learning_rate=0.5, epochs=epochs, batch_size=1).fit(X, 2 * X[:, 0])
     assert asked == [compiles]
     assert model.coef_ == pytest.approx([2])
+
+
+def test_a_short_fit_does_not_even_load_llvm(monkeypatch):
+    monkeypatch.setattr(compiler, "is_available", lambda: pytest.fail("it was asked"))
+    assert LinearUnit(learning_rate=0.5, epochs=50).fit(X, X).coef_ == pytest.approx([1])
+
+
+@pytest.mark.parametrize("steps_first", [False, True])
+@pytest.mark.parametrize("learning_rate", [None, 0.01])
+def test_if_compiling_fails_auto_gives_the_engines_weights(steps_first, learning_rate, monkeypatch):
+    failures, train = [], problem.train
+
+    def failing(*args):
+        if not args[-1]:
+            return train(*args)
+        failures.append(steps_first and train(*args[:-1], False))
+        warnings.warn("LLVM is unwell", stacklevel=1)
+        raise RuntimeError("LLVM IR parsing error")
+
+    monkeypatch.setattr(problem, "train", failing)
+    monkeypatch.setattr(problem.Problem, "_worth_compiling", lambda *args: True)
+    settings = {"hidden_layer_sizes": 3, "learning_rate": learning_rate}
+    with warnings.catch_warnings(action="error"):
+        model = briefly_fitted(MLPRegressor, X, X**2, **settings)
+    expected = briefly_fitted(MLPRegressor, X, X**2, compile=False, **settings)
+    assert failures and weights(model).tolist() == weights(expected).tolist()
+    with pytest.raises(RuntimeError, match="parsing"), pytest.warns(match="unwell"):
+        briefly_fitted(MLPRegressor, X, X**2, compile=True, **settings)
+
+
+def test_a_broken_llvmlite_only_stops_a_fit_that_insists_on_it(tmp_path):
+    (tmp_path / "llvmlite.py").write_text("raise OSError('Could not load libllvmlite.so')")
+    script = """
+from tinygrad_edu.models import LinearUnit
+model = LinearUnit(learning_rate=0.1, epochs=800, batch_size=1)
+print(model.fit([[1], [2]], [2, 4]).coef_.round(3))
+model.set_params(compile=True).fit([[1], [2]], [2, 4])
+"""
+    path = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
+    command = [sys.executable, "-W", "error", "-c", script]
+    run = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+    )
+    assert run.stdout == "[2.]\n"
+    assert "pip install" in run.stderr.splitlines()[-1]
 
 
 def test_scipys_own_blas_has_one_thread_during_a_search_and_gets_its_others_back():

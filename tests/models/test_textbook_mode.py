@@ -15,8 +15,8 @@ from tinygrad_edu.models import (
     MLPRegressor,
     Perceptron,
     SoftmaxRegression,
-    problem,
 )
+from tinygrad_edu.models.solvers import problem
 
 YEARS, PAY = [[5], [3], [8], [1.4], [10.1]], [5500, 2300, 7600, 1800, 11400]
 

@@ -2,67 +2,54 @@
 
 import math
 import warnings
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from copy import deepcopy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import nn
 from ..engine import Tensor, as_tensor
 from ..optim import SGD, Adam
-from .problem import LossCurve, Problem, linear_layers, outputs
+from ..training import Progress
 from .scaling import Scaling
-from .settings import check_settings
+from .settings import Settings, check_settings
+from .solvers import LossCurve, Problem, outputs
 
 _TEXTBOOK_EPOCHS = 100
 _SETTLED_STEPS = 10_000
 _MOST_SPARSE_CELLS = 500_000_000
-_FEATURES: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
+_FLOATS = [np.float64, np.float32]
 
 
-class Model(BaseEstimator):
+def refuse_masked(**arguments: object) -> None:
+    """Converting a masked array drops the mask, and the hidden values would count as data."""
+    for name, data in arguments.items():
+        rows = data if isinstance(data, list | tuple) else [data]
+        if any(isinstance(row, np.ma.MaskedArray) and np.ma.is_masked(row) for row in rows):
+            raise ValueError(
+                f"{name} is a masked array, and the models cannot leave out its masked values. "
+                f"Drop the samples that have any, or fill them in with np.ma.filled({name}, value)."
+            )
+
+
+class Model(Settings, BaseEstimator):
     """A hypothesis and a loss. A subclass gives those two, and says how it tunes itself."""
 
     _can_diverge = True
+    _sigmoid_outputs = False
     n_outputs_: int
     network_: nn.Sequential
     _rng: np.random.Generator
-    _adam_state: Any
-    _steps: int
-
-    def __init__(
-        self,
-        learning_rate: float | None = None,
-        *,
-        epochs: int | None = None,
-        batch_size: int | None = 32,
-        reduction: str = "mean",
-        l2: float | None = None,
-        shuffle: bool = True,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-        compile: bool | str = "auto",
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.reduction = reduction
-        self.l2 = l2
-        self.shuffle = shuffle
-        self.fit_intercept = fit_intercept
-        self.random_state = random_state
-        self.compile = compile
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments as they came, which is all that scikit-learn allows."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+    _adam_state: list
 
     @property
     def _epochs(self) -> int | None:
@@ -73,58 +60,60 @@ class Model(BaseEstimator):
 
     # --- What a model is ---
 
-    def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
+    @abstractmethod
+    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
         """The untrained network."""
-        raise NotImplementedError
 
-    def _depth(self) -> int:
-        """How many linear layers the hypothesis has."""
-        return 1
+    @abstractmethod
+    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor: ...
 
-    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
-        raise NotImplementedError
-
-    def _targets(self, y: Any) -> np.ndarray:
+    @abstractmethod
+    def _targets(self, y: np.ndarray) -> np.ndarray:
         """The user's y as the numbers t that the loss takes."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _learn_outputs(self, y: np.ndarray) -> None:
         """Set `n_outputs_`, and whatever else `_targets` needs."""
-        raise NotImplementedError
+
+    def _check_y(self, y: ArrayLike) -> None:
+        refuse_masked(y=y)
 
     # --- How it tunes itself, on standardised data ---
 
+    @abstractmethod
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
         """Train until done. Returns a warning for the user, if there is one."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def _error(self, output: np.ndarray, t: np.ndarray) -> float:
+        """How wrong these outputs are, by a measure that a few outliers do not decide."""
+
+    def _is_exact(self) -> bool:
+        """Whether `fit` promises the minimum of a stated loss, in which outliers count in full."""
+        return False
 
     def _default_l2(self, samples: int, total_variance: float) -> float:
         """The total variance of standardised features is about their number."""
         return 0.0
 
+    @abstractmethod
     def _step_size(self) -> float:
         """Adam's first step size. Each input adds to a neuron's move, so many need small steps."""
-        raise NotImplementedError
 
     # --- Fitting ---
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from scratch. If this raises, the model is as it was."""
         with self._all_or_nothing():
             X, t = self._training_set(X, y, first=True)
-            self._start(X, t)
             if self.learning_rate is not None:
+                self._start(X, t)
                 self._descend(X, t, _TEXTBOOK_EPOCHS if self._epochs is None else self._epochs)
-                return self
-            with self._standardised(X, t) as problem, closing(LossCurve()) as curve:
-                complaint = self._tune(problem, curve)
-                self._record(curve.losses, problem)
-            self._steps = max(self._steps, _SETTLED_STEPS)  # a later partial_fit treads lightly
-            if complaint:
-                warnings.warn(f"{type(self).__name__} {complaint}", ConvergenceWarning, 2)
+            elif warning := self._fit_tuned(X, t):
+                warnings.warn(f"{type(self).__name__} {warning}", ConvergenceWarning, 2)
         return self
 
-    def _partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def _partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         with self._all_or_nothing():
             first = not hasattr(self, "network_")
             X, t = self._training_set(X, y, first, classes)
@@ -136,7 +125,7 @@ class Model(BaseEstimator):
             if self.learning_rate is not None:
                 self._descend(X, t, epochs=1, partial=True)
                 return self
-            with self._standardised(X, t) as problem:
+            with self._standardised(X, t, damp=True) as problem:
                 self._record(self._one_pass(problem), problem)
         return self
 
@@ -155,41 +144,44 @@ class Model(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _training_set(self, X: Any, y: Any, first: bool, classes: Any = None) -> tuple[Any, Any]:
+    def _training_set(
+        self, X: ArrayLike, y: ArrayLike, first: bool, classes: ArrayLike | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         check_settings(self.__dict__)
-        options = _FEATURES if first else _FEATURES | {"dtype": self.network_[0].weight.dtype}
-        X, y = validate_data(
-            self, X, y, reset=first, order="C", multi_output=is_regressor(self), **options
-        )
-        if issparse(X) and math.prod(X.shape) > _MOST_SPARSE_CELLS:
+        refuse_masked(X=X, classes=classes)
+        self._check_y(y)
+        dtype = _FLOATS if first else self.network_[0].weight.dtype
+        options = {"accept_sparse": "csr", "order": "C", "multi_output": is_regressor(self)}
+        data, labels = validate_data(self, X, y, reset=first, dtype=dtype, **options)
+        if issparse(data) and math.prod(data.shape) > _MOST_SPARSE_CELLS:
             raise ValueError(
-                f"Training makes sparse data dense, and {X.shape[0]:,} × {X.shape[1]:,} is over "
-                f"the limit of {_MOST_SPARSE_CELLS:,} numbers. Keep fewer features, or give "
+                f"Training makes sparse data dense, and {data.shape[0]:,} x {data.shape[1]:,} is "
+                f"over the limit of {_MOST_SPARSE_CELLS:,} numbers. Keep fewer features, or give "
                 "partial_fit a part of the rows at a time."
             )
         if first:
-            self._learn_outputs(y if classes is None else np.asarray(classes))
-        return X.toarray() if issparse(X) else X, self._targets(y)
+            self._learn_outputs(labels if classes is None else np.asarray(classes))
+        return data.toarray() if issparse(data) else data, self._targets(labels)
 
-    def _start(self, X: np.ndarray, t: np.ndarray) -> None:
+    def _start(self, X: np.ndarray, t: np.ndarray, robust: bool = True) -> None:
         seed = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)  # obeys np.random.seed
         self._rng = np.random.default_rng(seed)
         self.loss_curve_: list[float] = []
         self._steps = self._samples = 0
-        self._adam_state = None
+        self._adam_state = []
         self._untrained_loss: float | None = None
         self._scaling: Scaling | None = None
         if self.learning_rate is None:
-            self._scaling = self._scaling_for(X, t)
+            self._scaling = self._scaling_for(X, t, robust)
             self.network_ = self._scaling.untrained(lambda n: self._hypothesis(n, X.dtype))
         else:
             self.network_ = self._hypothesis(X.shape[1], X.dtype)
 
-    def _problem(self, X: np.ndarray, t: np.ndarray, l2: list[Any], reduction: str) -> Problem:
+    def _problem(self, X: np.ndarray, t: np.ndarray, reduction: str) -> Problem:
         options = (self._batch(len(X)), reduction, self.shuffle, self._rng, self.compile)
-        return Problem(self.network_, self._loss, X, t.astype(X.dtype, copy=False), l2, *options)
+        return Problem(self.network_, self._loss, X, t.astype(X.dtype, copy=False), *options, l2=[])
 
     def _record(self, losses: list[float], problem: Problem) -> None:
         self.loss_curve_ = self.loss_curve_ + losses
@@ -200,8 +192,9 @@ class Model(BaseEstimator):
     # --- With a learning_rate: the textbook's steps, on the data as it is ---
 
     def _descend(self, X: np.ndarray, t: np.ndarray, epochs: int, partial: bool = False) -> None:
-        l2 = [float(self.l2)] * len(linear_layers(self.network_)) if self.l2 else []
-        problem = self._problem(X, t, l2, self.reduction)
+        problem = self._problem(X, t, self.reduction)
+        if self.l2:
+            problem.l2 = [float(self.l2)] * len(problem.layers)
         if self._can_diverge and self._untrained_loss is None:
             self._untrained_loss = problem.objective()
         sgd = SGD(self.network_.parameters(), lr=self.learning_rate or 0.0)
@@ -212,45 +205,72 @@ class Model(BaseEstimator):
     def _check_descent(self, problem: Problem, start: float, partial: bool) -> None:
         end = problem.objective()
         if partial:  # these samples may be harder than the first ones were
-            nothing = np.zeros((len(problem.t), self.n_outputs_))
-            start = self._untrained_loss = max(start, self._loss(nothing, problem.t, "mean").item())
-        story = (
+            zeros = Tensor(np.zeros((len(problem.t), self.n_outputs_)))
+            start = self._untrained_loss = max(start, self._loss(zeros, problem.t, "mean").item())
+        details = (
             f"the loss went from {start:.4g} to {end:.4g} with learning_rate="
             f"{self.learning_rate:g}. Try a smaller learning_rate, standardise the features, or "
             "leave learning_rate out, and the model tunes itself."
         )
         if not math.isfinite(end) or end > 100 * start:
-            raise ValueError(f"{type(self).__name__} diverged: {story}")
+            raise ValueError(f"{type(self).__name__} diverged: {details}")
         if end > start * (1 + 1e-6) and not partial:
-            warnings.warn(f"{type(self).__name__} got worse: {story}", ConvergenceWarning, 4)
+            warnings.warn(f"{type(self).__name__} got worse: {details}", ConvergenceWarning, 4)
 
     # --- Without one ---
 
-    def _scaling_for(self, X: np.ndarray, t: np.ndarray) -> Scaling:
+    def _fit_tuned(self, X: np.ndarray, t: np.ndarray) -> str | None:
+        """Extreme values may be errors or the very thing to learn, and only a fit can tell. So data
+        with heavy tails is fitted with standard and with robust scaling, and the better is kept."""
+        warning, heavy_tails = self._fit_scaled(X, t, robust=False)
+        if heavy_tails and not self._is_exact():
+            standard, error = dict(vars(self)), self._error(outputs(self.network_, X), t)
+            robust_warning, _ = self._fit_scaled(X, t, robust=True)
+            if self._error(outputs(self.network_, X), t) < error:
+                return robust_warning
+            self.__dict__ = standard
+        return warning
+
+    def _fit_scaled(self, X: np.ndarray, t: np.ndarray, robust: bool) -> tuple[str | None, bool]:
+        self._start(X, t, robust)
+        with self._standardised(X, t, robust) as problem, closing(Progress("epoch")) as progress:
+            curve = LossCurve(progress)
+            warning = self._tune(problem, curve)
+            self._record(curve, problem)
+        self._steps = max(self._steps, _SETTLED_STEPS)  # a later partial_fit takes small steps
+        return warning, self._scaling is not None and self._scaling.heavy_tails
+
+    def _scaling_for(self, X: np.ndarray, t: np.ndarray, robust: bool = True) -> Scaling:
         targets = t if is_regressor(self) else None
         l2 = (self.l2 or 0) / self._summed(len(X))
-        return Scaling(X, targets, self.fit_intercept, l2, self._depth())
+        layers = np.size(getattr(self, "hidden_layer_sizes", ())) + 1
+        return Scaling(X, targets, self.fit_intercept, robust, l2, layers)
 
     def _summed(self, samples: int) -> int:
         """How many times the mean loss a batch's loss is."""
         return self._batch(samples) if self.reduction == "sum" else 1
 
     @contextmanager
-    def _standardised(self, X: np.ndarray, t: np.ndarray) -> Iterator[Problem]:
+    def _standardised(self, X: np.ndarray, t: np.ndarray, damp: bool) -> Iterator[Problem]:
         """The same problem in standard units. Afterwards, all is in the user's units again."""
         scaling = self._scaling = self._scaling or self._scaling_for(X, t)
-        layers, done = len(linear_layers(self.network_)), len(self.loss_curve_)
-        summed = self._summed(len(X))
-        chosen = self._default_l2(self._samples + len(X), scaling.x.total_variance)
-        l2: list[Any] = []
-        if self.l2:
-            l2 = [np.asarray(s, X.dtype) for s in scaling.penalties(self.l2 / summed, layers)]
-        elif self.l2 is None and chosen:
-            l2 = [chosen] * layers
-
+        summed, done = self._summed(len(X)), len(self.loss_curve_)
         scaling.to_standard_units(self.network_)
-        problem = self._problem(*scaling.standardised(X, t), l2, "mean")
+        problem = self._problem(*scaling.standardised(X, t), "mean")
         problem.rounding = scaling.x.rounding / scaling.x.scale
+        if damp:
+            problem.damping = scaling.damping
+            problem.damp_targets = is_regressor(self) or self._sigmoid_outputs
+            # If most samples are extreme, they are no outliers: the data has changed.
+            if not 0 < np.count_nonzero(problem.factors() < 1) <= max(1, len(X) / 2):
+                problem.damping = None
+
+        default = self._default_l2(self._samples + len(X), scaling.x.total_variance)
+        if self.l2:
+            strengths = scaling.penalties(self.l2 / summed, len(problem.layers))
+            problem.l2 = [np.asarray(strength, X.dtype) for strength in strengths]
+        elif self.l2 is None and default:
+            problem.l2 = [default] * len(problem.layers)
         yield problem
         scaling.to_user_units(self.network_)
         unit = scaling.loss_unit * summed
@@ -268,11 +288,13 @@ class Model(BaseEstimator):
 
     # --- Once fitted ---
 
-    def _outputs(self, X: Any, layers: slice = slice(None)) -> np.ndarray:
+    def _outputs(self, X: ArrayLike, layers: slice = slice(None)) -> np.ndarray:
         check_is_fitted(self)
-        return outputs(self.network_[layers], validate_data(self, X, reset=False, **_FEATURES))
+        refuse_masked(X=X)
+        data = validate_data(self, X, reset=False, dtype=_FLOATS, accept_sparse="csr")
+        return outputs(self.network_[layers], data)
 
-    def loss_of(self, output: Any, y: Any) -> Tensor:
+    def loss_of(self, output: Tensor, y: ArrayLike) -> Tensor:
         """The model's loss, with no penalty, for `output = network_(X)` and targets like `fit`'s.
 
         X may be one sample or a batch. The result is a Tensor, ready for `backward()`.
@@ -284,13 +306,14 @@ class Model(BaseEstimator):
                 f"network_ gives {self.n_outputs_} numbers for each sample, but the output has "
                 f"shape {output.shape}. Pass network_(X)."
             )
+        refuse_masked(y=y)
         y = np.asarray(y)
         t = self._targets(y.reshape(1, -1) if output.ndim == 1 else np.atleast_1d(y))
         if output.ndim == 1:  # the outputs of one sample are added, never averaged
             return self._loss(output, t[0], "sum")
         return self._loss(output, t, self.reduction)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

@@ -1,24 +1,25 @@
 """The four models of one layer. They share net = w·x + b, and differ in their loss."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logit
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
+from ..engine import Tensor
 from ..optim import SGD
 from .base import Model
-from .lbfgs import fit_convex
-from .pocket import fit_pocket
-from .problem import LossCurve, Problem
 from .settings import check_settings
+from .solvers import LossCurve, Problem, fit_convex, fit_pocket, outputs
 from .tasks import Classifier, ProbabilisticClassifier, Regressor
 
 
 class LinearModel(Model):
-    def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
+    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
         layer = nn.Linear(features, self.n_outputs_, self.fit_intercept, dtype, rng=0)
         for parameter in layer.parameters():
             parameter.data = 0
@@ -38,30 +39,48 @@ class LinearModel(Model):
         return w[0] if isinstance(self, Regressor) and len(w) == 1 else w
 
     @coef_.setter
-    def coef_(self, w: Any) -> None:
+    def coef_(self, w: ArrayLike) -> None:
         self._layer().weight.data = np.atleast_2d(w)
 
     @property
-    def intercept_(self) -> Any:
+    def intercept_(self) -> np.ndarray | float:
         """The bias of each output."""
         layer = self._layer()
         b = np.zeros(self.n_outputs_, layer.weight.dtype) if layer.bias is None else layer.bias.data
         return b[0] if isinstance(self, Regressor) and len(b) == 1 else b
 
     @intercept_.setter
-    def intercept_(self, b: Any) -> None:
+    def intercept_(self, b: ArrayLike) -> None:
         if (bias := self._layer().bias) is None:
             raise AttributeError("This model has no bias to set. Fit with fit_intercept=True.")
         bias.data = b
 
 
 class LinearClassifier(Classifier, LinearModel):
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         """w·x + b: for two classes one number, which is high for `classes_[1]`, else one each."""
         return self._scores(X)
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        return fit_convex(problem, curve, self._epochs, curvature=0.05, tolerance=1e-6)
+        for _ in range(4):
+            warning = fit_convex(problem, curve, self._epochs, curvature=0.05, tolerance=1e-6)
+            if warning or self.l2 is not None or not self._weaken_penalty(problem):
+                break
+        return warning
+
+    def _weaken_penalty(self, problem: Problem) -> bool:
+        """The penalty is a prior that expects each n·l2·w² to be about 1. If the weights are far
+        larger, and it causes errors, use the l2 that expects such weights (empirical Bayes)."""
+        w = problem.layers[0].weight
+        penalty = problem.penalty([w]).item()
+        surprise = 2 * len(problem.X) * penalty / w.size
+        if surprise < 3 or penalty < 0.02 * problem.objective():
+            return False
+        problem.l2 = [problem.l2[0] / surprise]
+        return self._error(outputs(problem.network, problem.X), problem.t) > 0.01
+
+    def _is_exact(self) -> bool:
+        return self.l2 is not None
 
     def _default_l2(self, samples: int, total_variance: float) -> float:
         # scikit-learn's C = 1 is 1 / samples. On a truth table that outweighs the data, and it is
@@ -69,6 +88,7 @@ class LinearClassifier(Classifier, LinearModel):
         return max(1, total_variance / 50) / (samples + 100)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Perceptron(LinearClassifier):
     """y = step(w·x + b), trained by the rule Δw = η(t − y)x. Many classes get a neuron each.
 
@@ -81,23 +101,9 @@ class Perceptron(LinearClassifier):
     """
 
     _can_diverge = False  # its loss is 0 at the start, and need not fall
+    batch_size: int | None = 1
 
-    def __init__(
-        self,
-        learning_rate: float | None = None,
-        *,
-        epochs: int | None = None,
-        batch_size: int | None = 1,
-        reduction: str = "mean",
-        l2: float | None = None,
-        shuffle: bool = True,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-        compile: bool | str = "auto",
-    ) -> None:
-        self._keep(locals())
-
-    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.perceptron_loss(output, t, reduction)
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
@@ -105,6 +111,9 @@ class Perceptron(LinearClassifier):
 
     def _default_l2(self, samples: int, total_variance: float) -> float:
         return 0.0
+
+    def _is_exact(self) -> bool:
+        return False
 
     def _one_pass(self, problem: Problem) -> list[float]:
         return problem.descend(SGD(self.network_.parameters(), lr=1.0), epochs=1)
@@ -118,13 +127,14 @@ class LinearUnit(Regressor, LinearModel):
     [2.] 3.0
     """
 
-    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
-        return nn.squared_error(output, t, reduction)
+    def _is_exact(self) -> bool:
+        return True
 
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
         return fit_convex(problem, curve, self._epochs, curvature=1.0, tolerance=1e-12)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
     """y = σ(w·x + b) for two classes, with the loss −[t log y + (1 − t) log(1 − y)].
 
@@ -135,23 +145,9 @@ class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
     ['fail', 'pass']
     """
 
-    def __init__(
-        self,
-        learning_rate: float | None = None,
-        *,
-        epochs: int | None = None,
-        batch_size: int | None = 32,
-        reduction: str = "mean",
-        l2: float | None = None,
-        shuffle: bool = True,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-        compile: bool | str = "auto",
-        threshold: float = 0.5,
-    ) -> None:
-        self._keep(locals())
+    threshold: float = 0.5
 
-    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.binary_cross_entropy_with_logits(output, t, reduction)
 
     def _learn_outputs(self, y: np.ndarray) -> None:
@@ -162,13 +158,13 @@ class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
                 "use SoftmaxRegression, which is logistic regression for any number of them."
             )
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The class of each row of X, in the labels that `fit` was given."""
         check_settings({"threshold": self.threshold})  # it may have been set since the fit
         above = self._scores(X) > logit(self.threshold)  # σ(net) > threshold, without rounding
         return self.classes_[above.astype(int)]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
@@ -184,12 +180,12 @@ class SoftmaxRegression(ProbabilisticClassifier, LinearClassifier):
     ['a', 'b', 'c']
     """
 
-    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.cross_entropy(output, t, reduction)
 
     def _learn_outputs(self, y: np.ndarray) -> None:
         super()._learn_outputs(y)
         self.n_outputs_ = len(self.classes_)
 
-    def _targets(self, y: Any) -> np.ndarray:
+    def _targets(self, y: np.ndarray) -> np.ndarray:
         return self._labels(y)

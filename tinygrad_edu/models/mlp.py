@@ -1,18 +1,20 @@
 """The two multilayer perceptrons."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_expit
 from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
+from ..engine import Tensor
 from ..optim import Adam
 from .base import Model
-from .cooling import fit_network
-from .problem import LossCurve, Problem, linear_layers
+from .solvers import LossCurve, Problem, fit_network, linear_layers
 from .tasks import ProbabilisticClassifier, Regressor
 
 # "logistic" is scikit-learn's name for the sigmoid.
@@ -20,10 +22,10 @@ _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "logist
 
 
 class MultilayerModel(Model):
-    hidden_layer_sizes: Any
+    hidden_layer_sizes: int | Sequence[int]
     activation: str
 
-    def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
+    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
         sizes = [features, *np.ravel(self.hidden_layer_sizes).tolist(), self.n_outputs_]
         layers: list[nn.Module] = []
         for inputs, neurons in pairwise(sizes):
@@ -32,13 +34,10 @@ class MultilayerModel(Model):
             layers.append(nn.Linear(inputs, neurons, self.fit_intercept, dtype, self._rng))
         return nn.Sequential(*layers)
 
-    def _depth(self) -> int:
-        return int(np.size(self.hidden_layer_sizes)) + 1
-
     def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        # Gradients that pass through sigmoids are so faint that even this decay would drown them.
-        faint = any(isinstance(layer, nn.Sigmoid) for layer in self.network_)
-        decay = 0.0 if faint or self.l2 is not None else 0.03 / (len(problem.X) + 100)
+        # Gradients through sigmoids are so small that even this decay would outweigh them.
+        sigmoid = any(isinstance(layer, nn.Sigmoid) for layer in self.network_)
+        decay = 0.0 if sigmoid or self.l2 is not None else 0.03 / (len(problem.X) + 100)
         adam = Adam(self.network_.parameters(), self._step_size(), weight_decay=decay)
         return fit_network(problem, adam, curve, self._epochs)
 
@@ -58,7 +57,7 @@ class MultilayerModel(Model):
         return [layer.weight.data.T for layer in self._layers()]
 
     @coefs_.setter
-    def coefs_(self, weights: list[Any]) -> None:
+    def coefs_(self, weights: Sequence[ArrayLike]) -> None:
         self._set("weight", [np.transpose(w) for w in weights])
 
     @property
@@ -70,10 +69,10 @@ class MultilayerModel(Model):
         ]
 
     @intercepts_.setter
-    def intercepts_(self, biases: list[Any]) -> None:
+    def intercepts_(self, biases: Sequence[ArrayLike]) -> None:
         self._set("bias", biases)
 
-    def _set(self, kind: str, arrays: list[Any]) -> None:
+    def _set(self, kind: str, arrays: Sequence[ArrayLike]) -> None:
         check_is_fitted(self)
         state = self.network_.state_dict()
         names = [name for name in state if name.endswith(kind)]
@@ -82,6 +81,7 @@ class MultilayerModel(Model):
         self.network_.load_state_dict(state | dict(zip(names, arrays, strict=True)))
 
 
+@dataclass(eq=False, repr=False)
 class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
     """Hidden layers under a logistic or softmax output, with the cross-entropy loss.
 
@@ -93,44 +93,32 @@ class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
     array([0, 1, 1, 0])
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        loss: str = "cross_entropy",
-        learning_rate: float | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = 32,
-        reduction: str = "mean",
-        l2: float | None = None,
-        shuffle: bool = True,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-        compile: bool | str = "auto",
-    ) -> None:
-        self._keep(locals())
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    learning_rate: float | None = None
+    loss: str = "cross_entropy"
 
     def _learn_outputs(self, y: np.ndarray) -> None:
         super()._learn_outputs(y)
         self._sigmoid_outputs = self.loss == "squared_error"  # fixed until the next fit
 
-    def _hypothesis(self, features: int, dtype: Any) -> nn.Sequential:
+    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
         network = super()._hypothesis(features, dtype)
         return nn.Sequential(*network, nn.Sigmoid()) if self._sigmoid_outputs else network
 
-    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
+    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         if self._sigmoid_outputs:
             return nn.squared_error(output, t, reduction)
         if self.n_outputs_ == 1:
             return nn.binary_cross_entropy_with_logits(output, t, reduction)
         return nn.cross_entropy(output, t, reduction)
 
-    def _targets(self, y: Any) -> np.ndarray:
+    def _targets(self, y: np.ndarray) -> np.ndarray:
         softmax = self.n_outputs_ > 1 and not self._sigmoid_outputs
         return self._labels(y) if softmax else super()._targets(y)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         if not self._sigmoid_outputs:
             return super()._scores(X)
@@ -139,6 +127,7 @@ class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
         return net[:, 0] if self.n_outputs_ == 1 else log_expit(net)
 
 
+@dataclass(eq=False, repr=False)
 class MLPRegressor(Regressor, MultilayerModel):
     """Hidden layers under a linear output, with the loss E = ½ Σ (t − y)².
 
@@ -147,22 +136,7 @@ class MLPRegressor(Regressor, MultilayerModel):
     True
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        learning_rate: float | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = 32,
-        reduction: str = "mean",
-        l2: float | None = None,
-        shuffle: bool = True,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-        compile: bool | str = "auto",
-    ) -> None:
-        self._keep(locals())
-
-    def _loss(self, output: Any, t: Any, reduction: str) -> Any:
-        return nn.squared_error(output, t, reduction)
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    learning_rate: float | None = None

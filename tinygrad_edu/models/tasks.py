@@ -1,20 +1,25 @@
 """The two tasks, classification and regression: from the user's y to targets t, and back."""
 
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .base import Model
+from .. import nn
+from ..engine import Tensor
+from .base import Model, refuse_masked
+from .scaling import median_and_deviation
 
 
-def _unboxed(y: Any) -> Any:
+def _unboxed(y: ArrayLike) -> np.ndarray:
     """Numbers in an array of dtype object, as a DataFrame may have, as an array of numbers."""
-    if getattr(y, "dtype", None) != np.dtype(object):
+    y = np.asarray(y)
+    if y.dtype != object:
         return y
     labels = np.ravel(y).tolist()
     if all(isinstance(label, Real | np.bool_) for label in labels):
@@ -31,6 +36,16 @@ def _unboxed(y: Any) -> Any:
 class Classifier(ClassifierMixin, Model):
     """Two classes share one output, which is high for `classes_[1]`. More have one each."""
 
+    def _check_y(self, y: ArrayLike) -> None:
+        super()._check_y(y)
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+        if len(shape) == 2 and shape[1] > 1:
+            raise ValueError(
+                f"y should be a 1d array, with one label for each sample, but has shape {shape}. "
+                "If its rows are one-hot, pass np.argmax(y, axis=1). If a sample can have several "
+                f"labels, use sklearn.multioutput.MultiOutputClassifier({type(self).__name__}())."
+            )
+
     def _learn_outputs(self, y: np.ndarray) -> None:
         y = _unboxed(y)
         check_classification_targets(y)
@@ -42,8 +57,9 @@ class Classifier(ClassifierMixin, Model):
             )
         self.n_outputs_ = 1 if len(self.classes_) == 2 else len(self.classes_)
 
-    def _labels(self, y: Any) -> np.ndarray:
+    def _labels(self, y: np.ndarray) -> np.ndarray:
         """The position of each label in `classes_`."""
+        self._check_y(y)
         y = column_or_1d(y)
         known = np.isin(y, self.classes_)
         if not known.all():
@@ -54,11 +70,17 @@ class Classifier(ClassifierMixin, Model):
             )
         return np.searchsorted(self.classes_, y)
 
-    def _targets(self, y: Any) -> np.ndarray:
+    def _targets(self, y: np.ndarray) -> np.ndarray:
         """A 0 or a 1 for each output."""
         return self._labels(y)[:, None] == np.arange(len(self.classes_))[-self.n_outputs_ :]
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def _error(self, output: np.ndarray, t: np.ndarray) -> float:
+        """The share of wrong classes."""
+        if self.n_outputs_ == 1:
+            return float(np.mean((output > 0.5 * self._sigmoid_outputs) != t))
+        return float(np.mean(output.argmax(axis=1) != (t if t.ndim == 1 else t.argmax(axis=1))))
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """One more pass, over these samples. If the first call's y lacks a class, name them all."""
         fitted = hasattr(self, "classes_")
         if fitted and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
@@ -68,32 +90,34 @@ class Classifier(ClassifierMixin, Model):
             )
         return self._partial_fit(X, y, classes)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the samples whose class is predicted rightly."""
+        refuse_masked(sample_weight=sample_weight)
+        self._check_y(y)
         return super().score(X, _unboxed(y), sample_weight)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: ArrayLike) -> np.ndarray:
         """The net input of the output neurons: a vector for two classes, else a column each."""
         net = self._outputs(X)
         if net.shape[1] > 2:
             return net
         return net[:, 0] if net.shape[1] == 1 else net[:, 1] - net[:, 0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The class of each row of X, in the labels that `fit` was given."""
         net = self._scores(X)
         return self.classes_[(net > 0).astype(int) if net.ndim == 1 else net.argmax(axis=1)]
 
 
 class ProbabilisticClassifier(Classifier):
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of `predict_proba`, which stays finite where that rounds to 0."""
         h = self._scores(X)
         if h.ndim == 1:  # σ(net) is the softmax of [0, net]
             h = np.column_stack([np.zeros_like(h), h])
         return log_softmax(h, axis=1)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """For each row of X, the probability of each class, in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
@@ -104,7 +128,7 @@ class Regressor(RegressorMixin, Model):
     def _learn_outputs(self, y: np.ndarray) -> None:
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
 
-    def _targets(self, y: Any) -> np.ndarray:
+    def _targets(self, y: np.ndarray) -> np.ndarray:
         t = check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(y), -1)
         if t.shape[1] != self.n_outputs_:
             raise ValueError(
@@ -113,16 +137,34 @@ class Regressor(RegressorMixin, Model):
             )
         return t
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
+        return nn.squared_error(output, t, reduction)
+
+    def _error(self, output: np.ndarray, t: np.ndarray) -> float:
+        """The error on typical samples, times 1 − R², which the extreme ones decide.
+
+        Both are bounded, so that neither outliers nor a fit to them can settle the matter alone.
+        """
+        errors = abs(np.clip(output, t.min(axis=0), t.max(axis=0)) - t)
+        typical = np.fmin(errors / median_and_deviation(t)[1], 10).mean(axis=0)
+        unexplained = np.fmin(np.square(errors).mean(axis=0) / t.var(axis=0), 1)
+        return float(np.mean(typical * np.fmax(unexplained, 0.1)))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², the share of the variance of y that the predictions explain."""
+        refuse_masked(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """One more pass, over these samples."""
         return self._partial_fit(X, y)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The output for each row of X."""
         y = self._outputs(X)
         return y[:, 0] if self.n_outputs_ == 1 else y
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import optimize
 from threadpoolctl import ThreadpoolController
 
-from ..engine import Tensor
-from ..nn.layers import linear
+from ...engine import Tensor
+from ...nn.layers import linear
 from .problem import LossCurve, Problem, chunks
 
 _MOST_ITERATIONS = 1000
@@ -18,8 +17,8 @@ _MOST_FEATURES_TO_DECORRELATE = 2000
 
 @cache
 def _scipys_blas() -> ThreadpoolController:
-    """SciPy's wheel has a BLAS of its own. Taking turns with NumPy's, the idle threads of each
-    spin in the other's way, and a fit takes many times as long."""
+    """SciPy's wheel has a BLAS of its own. Its idle threads and NumPy's compete for the cores,
+    and a fit then takes many times as long."""
     pools = ThreadpoolController()
     paths = [pool["filepath"] for pool in pools.info()]
     return pools.select(filepath=[path for path in paths if "scipy.libs" in path])
@@ -30,9 +29,9 @@ def minimise(
     parameters: list[Tensor],
     iterations: int,
     tolerance: float,
-    after_step: Callable[[float], Any],
+    after_step: Callable[[float], bool | None],
 ) -> bool:
-    """Move the parameters downhill until no slope is over `tolerance`. True if that ended well.
+    """Minimise the loss until no gradient is over `tolerance`. True if that converged.
 
     `after_step(loss)` ends the search by returning True.
     """
@@ -50,25 +49,20 @@ def minimise(
         loss.backward()
         return loss.item(), np.concatenate([p.grad.ravel() for p in parameters], dtype=float)
 
-    def callback(intermediate_result: Any) -> None:
+    def callback(intermediate_result: optimize.OptimizeResult) -> None:
         if after_step(float(intermediate_result.fun)):
             raise StopIteration
 
     start = np.concatenate([p.snapshot().ravel() for p in parameters], dtype=float)
-    options = {"maxiter": iterations, "gtol": tolerance, "ftol": rounding}
+    limits = {"maxiter": iterations, "gtol": tolerance, "ftol": rounding}
     with _scipys_blas().limit(limits=1):
         result = optimize.minimize(
-            loss_and_gradient,
-            start,
-            method="L-BFGS-B",
-            jac=True,
-            callback=callback,
-            options=options,
+            loss_and_gradient, start, method="L-BFGS-B", jac=True, callback=callback, options=limits
         )
     place(result.x)
     if not result.nit:
         after_step(float(result.fun))
-    # Near the bottom, rounding hides any further gain from the line search, which then gives up.
+    # Near the minimum, rounding hides any further gain from the line search, which then gives up.
     return bool(result.success or abs(result.jac).max() < 10 * np.sqrt(rounding))
 
 
@@ -76,11 +70,13 @@ def fit_convex(
     problem: Problem, curve: LossCurve, epochs: int | None, curvature: float, tolerance: float
 ) -> str | None:
     """Minimise the loss of one layer. `curvature` is roughly its second derivative in net."""
-    if epochs == 0:
-        return None
+    iterations = (_MOST_ITERATIONS if epochs is None else epochs) - len(curve)
+    if iterations <= 0:
+        return curve.unfinished() if curve else None
     (layer,) = problem.layers
     X, t = Tensor.constant(problem.X), Tensor.constant(problem.t)
-    basis = _even_basis(problem, curvature)
+    factors = None if problem.damping is None else Tensor.constant(problem.factors())
+    basis = _whitening(problem, curvature)
     stretch = curvature**-0.5  # a curvature of 1 is what L-BFGS assumes at first
     directions = layer.in_features if basis is None else basis.shape[0]
     v = Tensor(np.zeros((layer.out_features, directions)), True, dtype=X.dtype)
@@ -91,24 +87,25 @@ def fit_convex(
 
     def objective() -> Tensor:
         w, *b = weight_and_bias()
-        return problem.loss(linear(X, w, *b), t, "mean") + problem.penalty([w])
+        net = linear(X, w, *b) if factors is None else linear(X, w, *b) * factors
+        return problem.loss(net, t, "mean") + problem.penalty([w])
 
-    iterations = epochs or _MOST_ITERATIONS
-    converged = minimise(objective, [v, *c], iterations, tolerance, lambda x: curve.extend([x]))
+    converged = minimise(objective, [v, *c], iterations, tolerance, lambda x: curve.record([x]))
     for parameter, found in zip(layer.parameters(), weight_and_bias(), strict=True):
         parameter.data = found.snapshot()
     return None if converged else curve.unfinished()
 
 
-def _even_basis(problem: Problem, curvature: float) -> Tensor | None:
-    """Directions for w along which the loss curves about equally, and independently.
+def _whitening(problem: Problem, curvature: float) -> Tensor | None:
+    """A preconditioner: directions for w along which the loss curves equally and independently.
 
-    Correlated features make the loss a long, narrow valley, in which descent crawls. Writing
-    w = v @ basis makes it a round bowl in v, and does not move its lowest point.
+    Correlated features make the loss ill-conditioned in w, and descent slow. With w = v @ basis it
+    is well-conditioned in v, and has the same minimum.
     """
-    X, (samples, features) = problem.X, problem.X.shape
+    X = problem.X if problem.damping is None else problem.X * problem.factors()
+    samples, features = X.shape
     if not problem.l2:
-        # XᵀX would lose half the digits, and with no penalty the faintest directions count.
+        # XᵀX would lose half the digits, and with no penalty even tiny variances count.
         R = np.linalg.qr(X, mode="r") if samples > features else X
         _, spread, directions = np.linalg.svd(R / np.sqrt(samples), full_matrices=False)
         # Between a column in °C and the same in K, all that differs is rounding. Leave that out.
@@ -120,8 +117,7 @@ def _even_basis(problem: Problem, curvature: float) -> Tensor | None:
         parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
         hessian = sum(part.T @ part for part in parts) / samples
         hessian[np.diag_indices(features)] += np.maximum(problem.l2[0] / curvature, 1e-10)
-        lower = np.linalg.cholesky(hessian)
-        basis = np.linalg.inv(lower)
+        basis = np.linalg.inv(np.linalg.cholesky(hessian))
     else:
         return None
     return Tensor.constant(basis.astype(X.dtype))

@@ -1,31 +1,30 @@
-"""How the perceptron tunes itself: it keeps the best weights so far "in its pocket" (Gallant)."""
+"""How the perceptron tunes itself: Gallant's pocket algorithm, which keeps the best weights."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from ..engine import Tensor
-from ..optim import SGD
+from ...engine import Tensor
+from ...optim import SGD
 from .lbfgs import minimise
 from .problem import LossCurve, Problem, outputs
 
 _MOST_EPOCHS = 1000
 _STEPS_PER_ROUND = 500
 _MOST_ROUNDS_PER_EPOCH = 30
-_PATIENCE_IN_SAMPLES = 500  # a tiny set gets many looks, for they cost little
-_TRUTH_TABLE = 16  # samples; on so few, the pocket sees every step
-_GAP_ITERATIONS = 100
+_PATIENCE_IN_SAMPLES = 500  # a tiny set gets many rounds, which cost little
+_TRUTH_TABLE = 16  # samples; on so few, each step is a round
+_HINGE_ITERATIONS = 100
 
 
 def _errors(problem: Problem) -> int:
     net, t = outputs(problem.network, problem.X), problem.t
     if net.shape[1] == 1:
-        lead = (2 * t - 1) * net
+        margin = (2 * t - 1) * net
     else:  # by how much the right class beats the best of the others
-        lead = net[t == 1] - np.where(t == 1, -np.inf, net).max(axis=1)
+        margin = net[t == 1] - np.where(t == 1, -np.inf, net).max(axis=1)
     # A sample on the line counts as wrong: in the user's units, rounding would decide it.
-    return int(np.count_nonzero(~(lead > 1e-4)))
+    return int(np.count_nonzero(~(margin > 1e-4)))
 
 
 class Pocket:
@@ -36,7 +35,7 @@ class Pocket:
         self.weights = problem.network.state_dict()
         self.errors = len(problem.X) + 1
 
-    def look(self) -> None:
+    def update(self) -> None:
         if (errors := _errors(self.problem)) < self.errors:
             self.errors, self.weights = errors, self.problem.network.state_dict()
 
@@ -54,22 +53,22 @@ def fit_pocket(problem: Problem, curve: LossCurve, epochs: int | None) -> str | 
         for part in _parts(problem):
             losses += part.descend(sgd, epochs=1, of_about=3 * patience)
             rounds, errors_before = rounds + 1, pocket.errors
-            pocket.look()
+            pocket.update()
 
-            # On noisy data the rule never rests, and the mean of its weights beats any of them.
+            # On noisy data the rule never converges, and the averaged weights do better.
             now = network.state_dict()
             mean = {name: w + (now[name] - w) / rounds for name, w in mean.items()}
             network.load_state_dict(mean)
-            pocket.look()
+            pocket.update()
             network.load_state_dict(now)
 
             if pocket.errors < 0.99 * errors_before:
                 last_gain = rounds
             if not pocket.errors or rounds - last_gain >= patience:
                 break
-        curve.extend([float(np.mean(losses))])
+        curve.record([float(np.mean(losses))])
 
-    if not limit or (pocket.errors and _found_narrow_gap(problem)):
+    if not limit or (pocket.errors and _separated_by_hinge_loss(problem)):
         return None
     network.load_state_dict(pocket.weights)
     if not pocket.errors:
@@ -82,7 +81,7 @@ def fit_pocket(problem: Problem, curve: LossCurve, epochs: int | None) -> str | 
 
 
 def _parts(problem: Problem) -> Iterator[Problem]:
-    """One epoch, cut into rounds. After each of them, the pocket gets a look."""
+    """One epoch, cut into rounds. After each of them, the errors are counted."""
     samples = len(problem.X)
     count = min(problem.steps_per_epoch // _STEPS_PER_ROUND, _MOST_ROUNDS_PER_EPOCH)
     if samples <= _TRUTH_TABLE:
@@ -92,23 +91,23 @@ def _parts(problem: Problem) -> Iterator[Problem]:
         return
     order = problem.rng.permutation(samples) if problem.shuffle else np.arange(samples)
     for rows in np.array_split(order, count):
-        yield replace(problem, X=problem.X[rows], t=problem.t[rows])
+        yield problem.subset(rows)
 
 
-def _found_narrow_gap(problem: Problem) -> bool:
+def _separated_by_hinge_loss(problem: Problem) -> bool:
     """The rule needs up to (radius / margin)² updates, so it may just have been too slow.
 
     Σ max(0, 1 − side·net)² can reach 0 exactly when a separating line exists, and is smooth
     enough for L-BFGS.
     """
-    X, side = Tensor.constant(problem.X), Tensor.constant(2 * problem.t - 1)
+    X, side = Tensor.constant(problem.X), Tensor.constant((2 * problem.t - 1) * problem.factors())
 
-    def shortfall() -> Tensor:
+    def hinge() -> Tensor:
         loss = ((1 - side * problem.network(X)).relu() ** 2).sum() / len(X)
         return loss + problem.penalty([problem.layers[0].weight])
 
     parameters = problem.network.parameters()
     for parameter in parameters:
         parameter.data = 0
-    minimise(shortfall, parameters, _GAP_ITERATIONS, 1e-10, lambda loss: not _errors(problem))
+    minimise(hinge, parameters, _HINGE_ITERATIONS, 1e-10, lambda loss: not _errors(problem))
     return not _errors(problem)

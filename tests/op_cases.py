@@ -9,7 +9,8 @@ A row is a `Case`:
   gradient is wanted for every one of them;
 - `id`, a name for the test.
 
-Between them, the rows of an op run each of its rules. `engine/test_rules.py` fails if they do not.
+The first row of an elementwise op also gives its `formula` in x, y and z, for sympy to
+differentiate. Between them, the rows of an op run each of its rules.
 """
 
 from collections import Counter
@@ -34,12 +35,15 @@ class Case(NamedTuple):
 
 
 CASES: list[Case] = []
+FORMULAS: dict[str, str] = {}
 _rng = np.random.default_rng(0)
 _rows = Counter()
 
 
-def row(op, *inputs, f=None, **params):
+def row(op, *inputs, f=None, formula=None, **params):
     """Add a case. Without `f`, it is the op itself, called with `params`."""
+    if formula:
+        FORMULAS[op] = formula
     _rows[op] += 1
     inputs = tuple(np.array(x, dtype=float) for x in inputs)
     for x in inputs:
@@ -73,24 +77,36 @@ MASK = np.array([[True, False, True], [False, False, True]])
 
 # --- Elementwise ---
 
-for op in ["add", "sub", "mul", "div"]:
-    row(op, real(2, 3), real(2, 3))
+for op, sign in {"add": "+", "sub": "-", "mul": "*", "div": "/"}.items():
+    row(op, real(2, 3), real(2, 3), formula=f"x {sign} y")
     row(op, real(3, 1), real(4))
     row(op, real(), real(2))
-row("pow", positive(2, 3), real(2, 3))
+row("pow", positive(2, 3), real(2, 3), formula="x**y")
 row("pow", positive(3, 1), real(2))
 row("pow", real(2, 3), f=lambda x: x**3)
 row("pow", real(2, 3), f=lambda x: x**2)
 row("pow", real(2, 3), f=lambda x: 3**x)
-for op in ["neg", "exp", "expm1", "sin", "cos", "arctan", "tanh", "sigmoid", "softplus"]:
-    row(op, real(2, 3))
-for op in ["relu", "abs", "sign", "step", "identity"]:
-    row(op, real(2, 3))
-for op in ["log", "log1p", "sqrt"]:
-    row(op, positive(2, 3))
-for op in ["maximum", "minimum"]:
-    row(op, [[0.3, -1.2, 1.7], [-0.6, 0.9, 0.1]], [0.8, -0.4, 1.1])
-row("clip", [-1.7, -0.3, 0.4, 1.9], [-1.1, -0.9, -0.5, -0.8], 1.2)
+row("neg", real(2, 3), formula="-x")
+for op in ["exp", "sin", "cos", "sinh", "cosh", "tanh", "abs", "sign"]:
+    row(op, real(2, 3), formula=f"{op}(x)")
+row("expm1", real(2, 3), formula="exp(x) - 1")
+row("tan", spread(-1, 1, (2, 3)), formula="tan(x)")
+row("arctan", real(2, 3), formula="atan(x)")
+row("sigmoid", real(2, 3), formula="1 / (1 + exp(-x))")
+row("softplus", real(2, 3), formula="log(1 + exp(x))")
+row("relu", real(2, 3), formula="Max(x, 0)")
+row("step", real(2, 3), formula="Heaviside(x)")
+row("identity", real(2, 3), formula="x")
+row("log", positive(2, 3), formula="log(x)")
+row("log1p", positive(2, 3), formula="log(1 + x)")
+row("log2", positive(2, 3), formula="log(x, 2)")
+row("log10", positive(2, 3), formula="log(x, 10)")
+row("sqrt", positive(2, 3), formula="sqrt(x)")
+row("root", positive(2, 3), degree=3, formula="cbrt(x)")
+row("root_slope", positive(2, 3), degree=3, formula="diff(cbrt(x), x)")
+for op, name in {"maximum": "Max", "minimum": "Min"}.items():
+    row(op, [[0.3, -1.2, 1.7], [-0.6, 0.9, 0.1]], [0.8, -0.4, 1.1], formula=f"{name}(x, y)")
+row("clip", [-1.7, -0.3, 0.4, 1.9], [-1.1, -0.9, -0.5, -0.8], 1.2, formula="Min(Max(x, y), z)")
 row("where", real(2, 3), real(3), f=lambda x, y: BUILTINS["where"](MASK, x, y))
 row("astype", real(2, 3), dtype=np.dtype(float))
 row("zero_wins", real(2, 3), f=lambda product: BUILTINS["zero_wins"](MASK, product))
@@ -139,8 +155,18 @@ row("concatenate", real(2, 1), real(2, 3), f=lambda x, y: concatenate([x, y], ax
 
 # --- Losses ---
 
-row("binary_cross_entropy", probability(2, 3), probability(2, 3))
-row("binary_cross_entropy_with_logits", real(2, 3), probability(2, 3))
+row(
+    "binary_cross_entropy",
+    probability(2, 3),
+    probability(2, 3),
+    formula="-y * log(x) - (1 - y) * log(1 - x)",
+)
+row(
+    "binary_cross_entropy_with_logits",
+    real(2, 3),
+    probability(2, 3),
+    formula="y * log(1 + exp(-x)) + (1 - y) * log(1 + exp(x))",
+)
 row("nll", -positive(2, 3), probability(2, 3), axis=None, scale=0.5)
 row("nll", -positive(2, 3), probability(2, 3), axis=-1, scale=1.0)
 row("cross_entropy", real(2, 3), f=lambda h: nn.cross_entropy(h, [2, 0]))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tinygrad_edu import Tensor, Value, grad, nn, optim, textbook, train, training
+from tinygrad_edu import Tensor, Value, grad, nn, no_grad, optim, textbook, train, training
 
 X = np.random.default_rng(0).normal(size=(10, 2))
 T = X @ [2, -1] + 0.5
@@ -150,7 +150,7 @@ def test_a_derivative_at_plain_numbers_is_trained_through(kind, compile):
     slope = grad(lambda z: w * z**2)
     train(lambda x, t: w + slope(3.0), optim.SGD([w], lr=1), X, T, compile=compile)
     assert w.item() == 1 - (1 + 6)
-    assert type(slope(3.0)) is float
+    assert isinstance(slope(3.0), type(w)) and type(no_grad(slope)(3.0)) is float
 
 
 def test_what_the_loss_sees_does_not_depend_on_the_clock(monkeypatch):

@@ -79,7 +79,8 @@ def test_a_deep_chain_needs_no_recursion():
 
 @pytest.mark.parametrize("x", [Value(0.0), Tensor(0.0, requires_grad=True)])
 def test_zero_times_infinity(x):
-    for loss, op in [(x.sqrt() ** 2, "sqrt"), (x.relu().sqrt(), "relu")]:
+    assert diagnose(x.sqrt() ** 2).status == "broken"  # its gradient is NaN
+    for loss, op in [(0 * x.sqrt(), "sqrt"), (x.relu().sqrt(), "relu")]:
         report = diagnose(loss)
         assert (report.status, report.kind, report.op) == ("warning", "zero times infinity", op)
 

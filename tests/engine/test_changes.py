@@ -142,11 +142,11 @@ def test_an_inner_tensor_is_read_only():
         y.data = [1.0]
 
 
-def test_views_and_detached_tensors_do_not_write_back():
+def test_nothing_that_is_made_from_a_parameter_writes_back():
     x = leaf([1.0, 2.0])
     view = x.reshape(2, 1)
     x.detach().data[0] = 7
-    with no_grad():
+    with no_grad(), pytest.raises(ValueError, match="read-only"):
         x[:1].data[0] = 7
     x.data[1] = 7
     assert (x.tolist(), view.tolist()) == ([1, 7], [[1], [2]])

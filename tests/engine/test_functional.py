@@ -119,7 +119,7 @@ def test_it_works_on_networks_of_values():
     net = nn.MLP(2, [3, 1], activation="tanh", rng=0)
     x = [Value(0.5), Value(-1.0)]
     net(x).backward()
-    assert_allclose(grad(net)([0.5, -1.0]), [v.grad for v in x], rtol=1e-14)
+    assert_allclose(grad(net)([0.5, -1.0]).data, [v.grad for v in x], rtol=1e-14)
 
 
 def test_it_works_under_no_grad_and_restores_the_mode():
@@ -160,3 +160,26 @@ def test_scipy_minimises_the_rosenbrock_function(method):
     )
     assert result.success
     assert_allclose(result.x, 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "slope",
+    [
+        lambda W: grad(lambda x, w: w * x**2)(3.0, W),
+        lambda W: grad(lambda x, w: w * x**2)(3.0, w=W),
+        lambda W: grad(lambda x: W * x**2)(3.0),
+        lambda W: grad(lambda x, h=W * 1: h * x**2)(3.0),
+        lambda W: jacobian(lambda x: W * x**2)(3.0),
+        lambda W: hessian(lambda x: W * x**3 / 3)(3.0),
+        lambda W: value_and_grad(lambda x: W * x)(6.0)[0],
+    ],
+)
+def test_a_parameter_gets_its_gradient_however_it_reaches_the_function(node, slope):
+    W = node(2.0)
+    (W + slope(W)).backward()
+    assert W.grad == 1 + 6
+
+
+def test_under_no_grad_a_captured_parameter_gives_plain_numbers(node):
+    W = node(2.0)
+    assert type(no_grad(grad(lambda x: W * x**2))(3.0)) is float

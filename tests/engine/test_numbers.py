@@ -52,7 +52,7 @@ def run(node, f, *numbers):
         (tg.step, [nan], [nan, 0]),
         (abs, [0], [0, 0]),
         (lambda x: x.relu().sqrt(), [-1], [0, 0]),
-        (lambda x: x.sqrt() ** 2, [0], [0, 0]),
+        (lambda x: x.sqrt() ** 2, [0], [0, nan]),  # the slope is 1, and 0 would be wrong
         (lambda x: 0 * x.sqrt(), [0], [0, 0]),
         (lambda x: (x * 0).sqrt(), [1], [0, nan]),  # ∞ × 0: only a zero *upstream* wins
         (lambda x: maximum(x, x), [2], [2, 1]),

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 from tests.reference import check_against_numpy
 from tinygrad_edu import Tensor, Value, grad
-from tinygrad_edu.engine.numpy_functions import DIFFERENTIABLE, OF_DATA, OF_SHAPE
+from tinygrad_edu.engine.interop.numpy_functions import DIFFERENTIABLE, OF_DATA, OF_SHAPE
 
 UNARY = "negative positive square reciprocal exp expm1 sin cos tan arctan sinh cosh tanh abs sign"
 ON_POSITIVES = "sqrt log log1p log2 log10"
@@ -50,6 +51,9 @@ CALLS = [
     *("np.take_along_axis(x, np.argsort(x), 1)", "np.append(v, 1)", "np.append(x, [v], axis=0)"),
     *("np.stack([v, [1, 2, 3]], axis=-1)", "np.concatenate([x, v], axis=None)"),
     *("np.hstack([v, 1.0, v[0]])", "np.column_stack([x, v[:2]])"),
+    *("np.column_stack([v[0], 2.0, v[1]])", "np.column_stack([x[..., None], x[..., None] * 2])"),
+    *("np.ravel(x, order='C')", "np.reshape(x, 6, order='C')", "np.trace(x, axis1=0, axis2=1)"),
+    *("np.flip(x)", "np.moveaxis(x[None], (0, 1), (2, 0))"),
 ]
 
 
@@ -127,13 +131,19 @@ def test_functions_of_indices_booleans_and_shapes_work_on_the_data():
         ("np.ones((1, 1)).__iadd__(t)", r"a = a \+ x"),
         ("np.full_like(t, t)", "numpy.full_like"),
         ("np.reshape(t, 1, order='F')", "order"),
+        ("np.ravel(t, order='F')", "numpy.ravel with order="),
+        ("np.sum(t, 0, float)", "numpy.sum with these arguments"),
+        ("np.mean(t, dtype=float)", "numpy.mean with dtype="),
+        ("np.exp(t, np.ones((1, 1)))", "cannot write a node into an array"),
+        ("special.erf(t)", r"differentiate (?!numpy)\S*erf"),
+        ("special.expit(t)", r"differentiate (?!numpy)\S*expit"),
         ("np.ones((1, 1)).dot(t)", "lose its gradient"),
         ("np.ones((1, 1)).__setitem__(..., t)", "lose its gradient"),
     ],
 )
 def test_what_cannot_be_differentiated_is_an_error_that_names_it(call, message):
     with pytest.raises(TypeError, match=message):
-        eval(call, {"np": np, "Value": Value, "t": Tensor([[0.5]], requires_grad=True)})
+        eval(call, {"np": np, "special": special, "Value": Value, "t": Tensor([[0.5]], True)})
 
 
 def test_any_function_reads_a_tensor_that_needs_no_gradient_and_none_writes_to_it():
@@ -141,6 +151,13 @@ def test_any_function_reads_a_tensor_that_needs_no_gradient_and_none_writes_to_i
     assert_array_equal(np.cumsum(t), [1, 3])
     with pytest.raises(ValueError, match="read-only"):
         np.copyto(t, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "x"), [("log10", 1000.0), ("log2", 2.0**29), ("cosh", 710.0), ("tan", 0.7)]
+)
+def test_a_function_gives_numpys_own_digits(name, x):
+    assert function(name)(Value(x)).data == function(name)(Tensor(x)).item() == function(name)(x)
 
 
 def test_take_refuses_a_fractional_index():

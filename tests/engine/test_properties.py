@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
 from tinygrad_edu import Op, Tensor, Value, grad, hessian
-from tinygrad_edu.engine import graph
+from tinygrad_edu.engine import gradients, order
 
 mp = mpmath.mp.clone()
 mp.dps = 60
@@ -109,7 +109,8 @@ def test_broadcast_tensors_agree_with_one_value_for_each_element(seed):
         elements = np.broadcast(direction, *arrays)
         return sum(run(steps, THEIRS, [x + h * d, mp.mpf(y), mp.mpf(z)]) for d, x, y, z in elements)
 
-    found = grad(grad(lambda h: total(arrays[0] + h * direction, *tensors[1:])))(0.0)
+    with tg.no_grad():
+        found = grad(grad(lambda h: total(arrays[0] + h * direction, *tensors[1:])))(0.0)
     assert_allclose(found, float(mp.diff(exact, 0, 2)), rtol=1e-10, atol=1e-13)
 
 
@@ -129,11 +130,11 @@ def test_value_and_tensor_agree_on_extreme_values(seed):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(10))
-def test_the_sweep_gives_the_general_walks_numbers_exactly(seed):
+def test_the_scalar_pass_gives_the_numbers_of_the_general_pass_exactly(seed):
     rng = random.Random(seed)
     for trial in range(60):
         point = rng.choices(EXTREMES, k=3) if trial % 2 else [rng.uniform(0, 2) for _ in range(3)]
         out = run(program(rng, len(WILD), 20), WILD, map(Value, point))
-        expected = graph.gradients(graph.order(out), 1.0)
+        expected = gradients(order(out), 1.0)
         out.backward()
         assert_array_equal([node.grad for node in expected], list(expected.values()))

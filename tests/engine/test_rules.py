@@ -5,7 +5,7 @@ import pytest
 import sympy
 from numpy.testing import assert_allclose
 
-from tests.op_cases import CASES
+from tests.op_cases import CASES, FORMULAS
 from tests.reference import differences
 from tinygrad_edu import Value, grad, jacobian
 from tinygrad_edu.engine.graph import order
@@ -15,36 +15,6 @@ each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
 RULES = [(name, i) for name, op in BUILTINS.items() for i, rule in enumerate(op.rules) if rule]
 
 x, y, z = sympy.symbols("x y z", real=True)
-SIGMOID = 1 / (1 + sympy.exp(-x))
-FORMULAS = {
-    "add": x + y,
-    "sub": x - y,
-    "mul": x * y,
-    "div": x / y,
-    "pow": x**y,
-    "neg": -x,
-    "exp": sympy.exp(x),
-    "expm1": sympy.exp(x) - 1,
-    "log": sympy.log(x),
-    "log1p": sympy.log(1 + x),
-    "sqrt": sympy.sqrt(x),
-    "sin": sympy.sin(x),
-    "cos": sympy.cos(x),
-    "arctan": sympy.atan(x),
-    "tanh": sympy.tanh(x),
-    "sigmoid": SIGMOID,
-    "softplus": sympy.log(1 + sympy.exp(x)),
-    "relu": sympy.Max(x, 0),
-    "abs": abs(x),
-    "sign": sympy.sign(x),
-    "step": sympy.Heaviside(x),
-    "maximum": sympy.Max(x, y),
-    "minimum": sympy.Min(x, y),
-    "clip": sympy.Min(sympy.Max(x, y), z),
-    "identity": x,
-    "binary_cross_entropy": -y * sympy.log(x) - (1 - y) * sympy.log(1 - x),
-    "binary_cross_entropy_with_logits": -y * sympy.log(SIGMOID) - (1 - y) * sympy.log(1 - SIGMOID),
-}
 
 
 def weights(case):
@@ -105,7 +75,8 @@ def test_every_elementwise_op_has_a_formula():
 @pytest.mark.parametrize("name", FORMULAS)
 def test_elementwise_rule_matches_sympy(name):
     case = next(case for case in CASES if case.op == name)
-    formula, symbols = FORMULAS[name], (x, y, z)[: len(case.inputs)]
+    formula = sympy.sympify(FORMULAS[name], {"x": x, "y": y, "z": z})
+    symbols = (x, y, z)[: len(case.inputs)]
     derivatives = [formula.diff(symbol) for symbol in symbols]
     for point in np.broadcast(*case.inputs) if case.inputs[1:] else zip(case.inputs[0].flat):
         at = dict(zip(symbols, point, strict=True))

@@ -1,18 +1,34 @@
-"""Reverse-mode differentiation. Read `op`, `ops` and `value` first, in that order."""
+"""Reverse-mode differentiation. Read `op`, `ops` and `value` first, in that order.
+
+What this file imports is all that the rest of the library uses.
+"""
 
 from . import arrays, ops
-from .data import nested
-from .data.conversion import as_array, shape_of, takes_axis
+from .arrays import broadcasts
+from .batch_values import DataValue, as_value
+from .data import (
+    CHEAP_TO_COPY,
+    Operand,
+    as_array,
+    as_data,
+    data_of,
+    nested,
+    prepare,
+    shape_of,
+    takes_axis,
+)
+from .domain_edges import Edge, backward_edges, gradients
 from .functional import grad, hessian, jacobian, value_and_grad
-from .graph import Totals, broadcasts, contribution, gradients, order
-from .methods import ArrayMethods
-from .node import Node
-from .numpy_functions import OF_SHAPE
-from .op import ACTIVATIONS, Builtin, Function, Numeric, Op, Params
-from .operands import Operand, as_data
+from .graph import Totals, along_edge, contribution, order
+from .interop import OF_SHAPE, ArrayMethods, Node, register_old_paths
+from .op import ACTIVATIONS, BUILTINS, Builtin, Function, Numeric, Op, Params
 from .recording import mode, no_grad, recording
+from .replay import leaf_values, replay
 from .tensor import Tensor, as_tensor
-from .value import Value, as_value
+from .value import Value
+from .zeros import require, times, zero_wins
+
+register_old_paths()
 
 __all__ = [
     "Node",

@@ -1,7 +1,8 @@
 """Derivatives of functions: `grad`, `value_and_grad`, `jacobian` and `hessian`.
 
-Numbers and arrays go in and come out. Given a node, or called inside one another, they run the
-rules on nodes, so that the gradient is itself a graph and can be differentiated again.
+Numbers and arrays go in and come out. If the function depends on a node that needs a gradient, as
+an argument or otherwise, the rules run on nodes. The gradient is then a graph, and can itself be
+differentiated.
 """
 
 from collections.abc import Sequence
@@ -9,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .arrays.shapes import gathered, stack
-from .data.conversion import as_array
-from .graph import Totals, order, pass_back
-from .node import Node
-from .op import Function
+from .arrays import gathered, stack
+from .data import as_array, nested
+from .domain_edges import gradients
+from .graph import Totals, along_edge, contribution, order
+from .interop import Node
+from .mixing import moved_into
+from .op import Function, Numeric
 from .ops import identity
 from .recording import mode, switched
 from .tensor import Tensor
-from .value import Value, as_value
+from .value import Value
 
 Argnums = int | Sequence[int]
 
@@ -97,100 +100,107 @@ class _Call:
 
     def __init__(self, f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any) -> None:
         self.variables: list[Tensor] = []
-        self.returns_nodes = mode.differentiating or _holds(args, Node)
-        self.returns_values = _holds(args, Value) and not _holds(args, Tensor)
+        given = [leaf for _, leaf in nested.leaves((args, kwargs)) if isinstance(leaf, Node)]
         args = list(args)
         positions = [argnums] if isinstance(argnums, int) else list(argnums)
         if not all(-len(args) <= position < len(args) for position in positions):
             raise TypeError(f"argnums is {argnums}, but the call has {len(args)} argument(s).")
-        with switched("recording", True), switched("differentiating", True):
+        with switched(recording=True, updating=False, differentiating=True):
             for position in {position % len(args) for position in positions}:
-                args[position] = _map(self._variable, args[position])
-            out = f(*args, **kwargs)
-            if out is None or isinstance(out, dict):
-                raise TypeError(
-                    f"The function must return a number or an array, not {type(out).__name__}. "
-                    "For hessian, its argument too must be a number or an array."
-                )
-            out = gathered(out)
-            self.out = out if isinstance(out, Tensor) else Tensor.apply(identity, [out], {})
+                args[position] = nested.map_leaves(self._variable, args[position], _parts)
+            self.out = _as_result(f(*args, **kwargs))
         chosen = tuple(args[position] for position in positions)
         self.chosen = chosen[0] if isinstance(argnums, int) else chosen
 
         # Walk only the nodes between the variables and the result.
         self.wanted = set(self.variables)
-        self.nodes = []
+        self.nodes, captured = [], []
         for node in order(self.out, lambda node: () if node in self.wanted else node.sources):
             if node not in self.wanted and any(s in self.wanted for s in node.sources):
                 self.wanted.add(node)
                 self.nodes.append(node)
+            elif node.op is None and node.requires_grad and mode.recording:
+                captured.append(node)  # a parameter, which plain numbers would cut off
+        self.returns_nodes = mode.differentiating or bool(given or captured)
+        self.returns_values = {isinstance(node, Value) for node in given or captured} == {True}
 
-    def _variable(self, arg: Any) -> Tensor:
+    def _variable(self, path: nested.Path, arg: Any) -> Tensor:
         if not (isinstance(arg, Node) and arg.requires_grad):
-            leaf = arg.detach() if isinstance(arg, Tensor) else Tensor(arg)
+            leaf = arg.detach() if isinstance(arg, Tensor) else Tensor(as_array(arg))
             arg = leaf.astype(float) if leaf.dtype == bool else leaf
             arg.requires_grad = True
         # A node of its own keeps this variable apart from other uses of the same argument.
         self.variables.append(Tensor.apply(identity, [arg], {}))
         return self.variables[-1]
 
-    @np.errstate(all="ignore")
-    def gradients(self, seed: Any) -> Totals:
-        totals: Totals = {self.out: Tensor.constant(seed) if self.returns_nodes else seed}
-        sums: set[Any] = set()
-        for node in reversed(self.nodes):
-            out, operands = node.result, node.operands
-            if self.returns_nodes:
-                out, operands = _as_node(node, out), list(map(_as_node, node.sources, operands))
-                totals[node] = _as_tensor(totals[node])
-            sources = [source if source in self.wanted else None for source in node.sources]
-            pass_back(node, sources, out, operands, totals, sums)
+    def gradients(self, seed: Numeric) -> Totals:
+        seed = Tensor.constant(seed) if self.returns_nodes else seed
+        totals = gradients(self.nodes, seed, self._edge) if self.nodes else {self.out: seed}
         return {x: totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.variables}
 
+    def _edge(self, node: Node, position: int, upstream: Numeric) -> Numeric:
+        if node.sources[position] not in self.wanted:
+            return None
+        if not self.returns_nodes:
+            return along_edge(node, position, upstream)
+        operands: Any = _OperandNodes(node)
+        out = _as_node(node, node.result)
+        return contribution(node.op, position, _as_tensor(upstream), out, operands, node.params)
+
     def each_variable(self, derivative: Function) -> Any:
-        def result(x: Tensor) -> Any:
+        def result(path: nested.Path, x: Tensor) -> Any:
             found = _as_tensor(derivative(x))
             return self.leave(found if found.dtype == x.dtype else found.astype(x.dtype))
 
-        return _map(result, self.chosen)
+        return nested.map_leaves(result, self.chosen)
 
     def leave(self, tensor: Tensor) -> Any:
         """A result in the form that the caller expects."""
         if not self.returns_nodes:
-            return np.array(tensor.snapshot()) if tensor.shape else tensor.item()
+            return np.array(tensor.snapshot()) if tensor.shape else float(tensor.snapshot())
         if self.returns_values and not tensor.shape:
-            return as_value(identity(tensor))
+            return moved_into(Value, identity(tensor))
         return tensor
 
 
-def _as_tensor(data: Any) -> Tensor:
+def _parts(item: Any) -> Any:
+    """A list of plain numbers is one array. Any other container is taken apart."""
+    if isinstance(item, list | tuple):
+        is_structure = any(
+            isinstance(part, np.ndarray | Node | dict) or _parts(part) is not None for part in item
+        )
+        return nested.children(item) if is_structure else None
+    return nested.children(item)
+
+
+def _as_result(out: Any) -> Tensor:
+    if out is None or isinstance(out, dict):
+        raise TypeError(
+            f"The function must return a number or an array, not {type(out).__name__}. "
+            "For hessian, its argument too must be a number or an array."
+        )
+    out = gathered(out)
+    return out if isinstance(out, Tensor) else Tensor.apply(identity, [out], {})
+
+
+def _as_tensor(data: Numeric) -> Tensor:
     return data if isinstance(data, Tensor) else Tensor.constant(data)
 
 
-def _as_node(source: Any, data: Any) -> Any:
+class _OperandNodes:
+    """The operands of a node, as nodes. Each is made when it is read: a join has thousands."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __getitem__(self, position: int) -> Numeric:
+        return _as_node(self.node.sources[position], self.node.operands[position])
+
+
+def _as_node(source: Any, data: Numeric) -> Numeric:
     """A Tensor that holds `data` as an op saw it, and passes its gradient on to `source`."""
     if source is None:
         return data
     if isinstance(source, Tensor) and source.op is not None:
         return source
-    stand_in = Tensor.apply(identity, [source], {})
-    stand_in.assign(np.float64(data) if type(data) is float else data)  # a leaf may have moved
-    return stand_in
-
-
-def _holds(structure: Any, kind: type) -> bool:
-    if isinstance(structure, dict):
-        return _holds(list(structure.values()), kind)
-    if isinstance(structure, list | tuple):
-        return any(_holds(item, kind) for item in structure)
-    return isinstance(structure, kind)
-
-
-def _map(function: Function, structure: Any) -> Any:
-    """Apply `function` to each array in a structure. Lists of plain numbers count as arrays."""
-    if isinstance(structure, dict):
-        return {key: _map(function, item) for key, item in structure.items()}
-    if isinstance(structure, list | tuple) and _holds(structure, np.ndarray | Node | dict):  # type: ignore[arg-type]
-        items = [_map(function, item) for item in structure]
-        return getattr(structure, "_make", type(structure))(items)  # _make: a named tuple
-    return function(structure if isinstance(structure, Node) else as_array(structure))
+    return Tensor.record(identity, [source], [data], {})  # a leaf may have moved since

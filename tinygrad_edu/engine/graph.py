@@ -1,101 +1,88 @@
-"""Backpropagation: order the graph, then walk it backwards and apply the chain rule."""
+"""The backward pass of value.py, for arrays: any number of inputs, and broadcasting."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .arrays.shapes import broadcast_to, unbroadcast
-from .data.conversion import shape_of
-from .op import Op, Params
-from .ops import zero_wins
+from .arrays import RowSums, fit_to_input
+from .data import shape_of
+from .op import Numeric, Op, Params
+from .zeros import zero_wins
 
-# A node is a Value or a Tensor (see node.py). All that the walk needs of one is its `op`, the
-# `operands`, `params` and `result` that the op saw, and the `sources` that the operands came from.
-Totals = dict[Any, Any]
+# All that the pass needs of a node is its `op`, the `operands`, `params` and `result` that the op
+# saw, and the `sources` that the operands came from.
+AnyNode = Any
+Totals = dict[AnyNode, Numeric]
+EdgeFunction = Callable[[AnyNode, int, Numeric], Numeric]
+T = TypeVar("T")
+_SOURCES = attrgetter("sources")
 
 
-def order(root: Any, parents: Callable[[Any], Sequence[Any]] | None = None) -> list[Any]:
-    """Every node that `root` has a gradient for, each after its inputs, and `root` last.
-
-    It uses a stack and no recursion, so a graph may be as deep as memory allows.
-    """
+def order(root: T, inputs_of: Callable[[T], Sequence[Any]] = _SOURCES) -> list[T]:
+    """A topological order: every node that `root` has a gradient for, each after its inputs."""
     nodes, seen = [], {None, root}
-    path = [(root, iter(parents(root) if parents else root.sources))]
-    while path:
-        for node in path[-1][1]:  # goes on where it left off
+    stack = [(root, iter(inputs_of(root)))]
+    while stack:
+        for node in stack[-1][1]:  # goes on where it left off
             if node not in seen:
                 seen.add(node)
-                if inputs := parents(node) if parents else node.sources:
-                    path.append((node, iter(inputs)))
+                if inputs := inputs_of(node):
+                    stack.append((node, iter(inputs)))
                     break
                 nodes.append(node)
         else:  # all its inputs are in the list
-            nodes.append(path.pop()[0])
+            nodes.append(stack.pop()[0])
     return nodes
 
 
 def contribution(
-    op: Op, position: int, upstream: Any, out: Any, operands: Sequence[Any], params: Params
-) -> Any:
-    """The chain rule on one edge: upstream × local derivative, in the shape of that input."""
-    grad = op.backward(position, upstream, out, operands, params)
-    shape, found = shape_of(operands[position]), shape_of(grad)
-    if op.elementwise and not op.selects and shape_of(upstream) in (found, ()):
-        grad = zero_wins(upstream, grad)
-    if found == shape:
-        return grad
-    if isinstance(grad, float) and grad == 0:
-        return broadcast_to(np.zeros((), operands[position].dtype), shape=shape)
-    if found == shape_of(out) and broadcasts(shape, found):
-        return unbroadcast(grad, shape)
-    raise ValueError(
-        f"The rule of {op.name!r} for input {position} returned shape {found}, but that input "
-        f"has shape {shape}. A gradient has the shape of its input."
-    )
-
-
-def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
-    trailing = zip(shape[::-1], to[::-1], strict=False)
-    return len(shape) <= len(to) and all(size in (1, wanted) for size, wanted in trailing)
-
-
-def pass_back(
-    node: Any,
-    sources: Sequence[Any],
-    out: Any,
-    operands: Sequence[Any],
-    totals: Totals,
-    sums: set[Any],
-) -> None:
-    """Add the contributions of one node to the totals of its `sources`.
-
-    `sums` holds the nodes whose total is an array of their own, which is safe to add into.
-    """
-    op, params, upstream = node.op, node.params, totals[node]
+    op: Op,
+    position: int,
+    upstream: Numeric,
+    out: Numeric,
+    operands: Sequence[Numeric],
+    params: Params,
+) -> Numeric:
+    """The chain rule for one input: upstream × local derivative, in the shape of that input."""
     if type(upstream) is float:
-        upstream = np.float64(upstream)
-    for position, source in enumerate(sources):
-        if source is None:
-            continue
-        if op.complete and source not in totals:  # the usual case, spared two calls
-            totals[source] = op.rules[position](upstream, out, *operands, **params)
-        elif source not in totals:
-            totals[source] = contribution(op, position, upstream, out, operands, params)
-        elif op.add_into and source in sums and isinstance(upstream, np.ndarray | np.generic):
-            op.add_into(totals[source], upstream, *operands, **params)
-        else:  # paths meet, so their gradients add
-            total = totals[source] + contribution(op, position, upstream, out, operands, params)
-            totals[source] = total
-            (sums.add if type(total) is np.ndarray else sums.discard)(source)
+        upstream = np.float64(upstream)  # NumPy's floats can be divided by 0
+    grad = op.backward(position, upstream, out, operands, params)
+    if not op.elementwise:  # such a rule takes care of its own shapes and zeros
+        return grad
+    shape = shape_of(grad)
+    if not op.bounded_slope and shape_of(upstream) in (shape, ()):
+        grad = zero_wins(upstream, grad)
+    if shape == shape_of(operands[position]):
+        return grad
+    return fit_to_input(grad, op, position, out, operands)  # sums over the broadcast axes
 
 
-@np.errstate(all="ignore")  # an infinite gradient is an answer, and 0 × ∞ is dealt with
-def gradients(nodes: Sequence[Any], seed: Any) -> Totals:
-    """The gradient of the last of `nodes` with respect to each of them. Changes no `.grad`."""
+def along_edge(node: AnyNode, position: int, upstream: Numeric) -> Numeric:
+    """The contribution of a node to one of its inputs, from the numbers that it recorded."""
+    return contribution(node.op, position, upstream, node.result, node.operands, node.params)
+
+
+@np.errstate(all="ignore")  # an infinite gradient is a result, and needs no warning
+def backward_pass(
+    nodes: Sequence[AnyNode], seed: Numeric, edge: EdgeFunction = along_edge
+) -> Totals:
+    """The gradient of the last node with respect to each of `nodes`. It changes no `.grad`.
+
+    Another `edge` can run the rules on other things than the recorded numbers, as `grad` does for
+    higher derivatives. It may return None for an input that is of no interest.
+    """
     totals: Totals = {nodes[-1]: seed}
-    sums: set[Any] = set()
+    row_sums = RowSums(totals)
     for node in reversed(nodes):
-        if node.op is not None:
-            pass_back(node, node.sources, node.result, node.operands, totals, sums)
+        upstream = totals[node]
+        for position, source in enumerate(node.sources):
+            if source is None:
+                continue
+            if source not in totals:
+                if (grad := edge(node, position, upstream)) is not None:
+                    totals[source] = grad
+            elif not row_sums.add(node, source):
+                totals[source] = totals[source] + edge(node, position, upstream)  # paths add up
     return totals

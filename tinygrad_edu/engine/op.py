@@ -1,23 +1,19 @@
-"""An `Op` is a forward function, and one rule of differentiation for each of its inputs.
+"""An op is a forward function, and one rule of differentiation for each of its inputs.
 
-A rule is `(grad, out, *inputs) -> gradient of one input`. Written with operators and other ops,
-the same rule runs on floats, on arrays, on nodes (higher derivatives) and on symbols (formulas
-in pictures, and the compiler).
+A rule is `(grad, out, *inputs) -> gradient of one input`. `grad` is the upstream gradient, which
+arrives at the op's result `out`, and the rule multiplies it by the local derivative.
 """
 
 from collections.abc import Callable, Sequence
-from math import isfinite
 from typing import Any
 
-from .operands import OnCopies, Operand, copies, prepare
+from .data import checked_keywords, compute, guarded, recorder_among
 
-Function = Callable[..., Any]
-Params = dict[str, Any]
-
-Numeric = Any  # a float, an array, a node or a symbol
-
-BUILTINS: dict[str, "Builtin"] = {}
-ACTIVATIONS: dict[str, "Builtin"] = {}
+# A rule never asks what it is given, so it runs on floats, on arrays, on nodes (for higher
+# derivatives) and on symbols (for formulas and the compiler).
+Numeric = Any
+Function = Callable[..., Numeric]
+Params = dict[str, Any]  # the keyword arguments of a call, such as `axis`
 
 
 class Op:
@@ -30,115 +26,74 @@ class Op:
     >>> x.grad
     12.0
 
-    The functions are handed NumPy numbers or arrays, which they are free to change. Keyword
-    arguments of a call go to all of them. `None` in place of a rule marks an input that has no
-    gradient, such as a label.
+    The functions get copies of the numbers, and the keyword arguments of the call. `None` in
+    place of a rule marks an input that has no gradient, such as a label.
     """
 
-    # What the library's own ops can declare, mostly so that the engine can skip work.
-    elementwise = True  # it broadcasts, and each output depends on the inputs in its own place
-    selects = False  # its rules only pass the gradient on, or not, so they cannot make a NaN
-    complete = False  # its rules need no help: they undo broadcasting, and let a zero upstream win
-    takes_booleans = False  # else they become 0.0 and 1.0 first
-    activation = ""  # "saturates", "dies", "flat" or "unbounded", if it is an activation
-    arity = 0  # its number of inputs, if `forward` would not check that
-    on_floats: Function | None = None  # a quicker forward, for finite Python floats
-    add_into: Function | None = None  # adds the rule's result to a total, in place
+    # What a row of the table in ops.py may state about its op.
+    on_floats: Any = None  # a faster forward function, for Python floats
+    notation = ""  # its operator or symbol in a formula, such as + or σ
+    activation = ""  # for an activation: "saturates", "dies", "flat" or "unbounded"
+    elementwise = True  # each output depends only on the inputs at its own position
+    takes_booleans = False  # if not, booleans become 0.0 and 1.0 first
+    bounded_slope = False  # its slope is never infinite
+    domain_edge = True  # its slope can be infinite where its value is finite, as √x at 0
+    is_product = False  # a 0 in one of its first two inputs cancels the other
 
     def __init__(self, name: str, forward: Function, *rules: Function | None) -> None:
-        if not (isinstance(name, str) and callable(forward) and rules) or not all(
-            rule is None or callable(rule) for rule in rules
-        ):
-            raise TypeError("Write Op(name, forward, *rules), with one rule for each input.")
         self.name = name
-        self.forward: Function = OnCopies(forward, f"The forward function of {name!r}")
-        self.rules: tuple[Function | None, ...] = tuple(
-            rule and OnCopies(rule, f"A rule of {name!r}") for rule in rules
-        )
+        self.forward, self.rules = guarded(name, forward, rules)
 
-    def __call__(self, *args: Any, **params: Any) -> Any:
-        if self.arity and (len(args) != self.arity or params):  # NumPy would write into an extra
-            raise TypeError(f"{self.name} takes {self.arity} input(s), and no other argument.")
-        if self.on_floats and args and type(args[0]) is float and type(args[-1]) is float:
-            try:
-                if isfinite(result := self.on_floats(*args)):
-                    return result
-            except (ArithmeticError, ValueError):
-                pass  # Python raises where IEEE has an answer: NumPy gives it, and warns
-            return float(self.forward(*args))
-        decider = None
-        for arg in args:
-            if isinstance(arg, Operand) and (
-                decider is None or arg.precedence > decider.precedence
-            ):
-                decider = arg
-        if decider is None:  # plain data, so there is nothing to record
-            return self.forward(*self.prepare(args), **params)
-        return decider.apply(self, args, params and self.kept(params))
-
-    prepare = prepare
-
-    def kept(self, params: Params) -> Params:
-        """The keyword arguments of a call, in a form that later changes do not reach."""
-        for name, value in params.items():
-            if getattr(value, "requires_grad", False):
-                raise TypeError(
-                    f"No gradient reaches the keyword argument {name!r} of {self.name!r}. "
-                    "Pass it by position, and give the Op a rule for it."
-                )
-        return copies(params)
+    def __call__(self, *args: Numeric, **params: Any) -> Numeric:
+        """On numbers and arrays, only compute. On nodes, also record the call in a new node."""
+        if params or len(args) != len(self.rules):
+            params = checked_keywords(self, args, params)
+        recorder = recorder_among(args)
+        if recorder is None:
+            return compute(self, args, params)
+        return recorder.apply(self, args, params)
 
     def rule(self, position: int) -> Function | None:
         """The rule for one input, or None if that input has no gradient."""
-        if position >= len(self.rules):
-            raise TypeError(
-                f"Op {self.name!r} has {len(self.rules)} rule(s), but was given more inputs. "
-                "Give it one rule for each input, or None for an input with no gradient."
-            )
-        return self.rules[position]
+        return self.rules[position] if position < len(self.rules) else None
 
     def backward(
-        self, position: int, grad: Any, out: Any, operands: Sequence[Any], params: Params
-    ) -> Any:
+        self,
+        position: int,
+        grad: Numeric,
+        out: Numeric,
+        operands: Sequence[Numeric],
+        params: Params,
+    ) -> Numeric:
         """Run the rule for one input."""
-        return self.rules[position](grad, out, *operands, **params)  # type: ignore[misc]
+        return self.rules[position](grad, out, *operands, **params)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Op, (self.name, *(f and f.function for f in (self.forward, *self.rules)))
 
     def __repr__(self) -> str:
         return self.name
 
 
-class Builtin(Op):
-    """An op of the library. Its functions never change their arguments, so need no copies."""
+BUILTINS: dict[str, "Builtin"] = {}
+ACTIVATIONS: dict[str, "Builtin"] = {}
 
-    def __init__(
-        self,
-        name: str,
-        forward: Function,
-        *rules: Function | None,
-        on_floats: Function | None = None,
-        elementwise: bool = True,
-        selects: bool = False,
-        takes_booleans: bool = False,
-        activation: str = "",
-    ) -> None:
+
+class Builtin(Op):
+    """An op of the library. Its functions never change their arguments, so they get no copies."""
+
+    domain_edge = False
+
+    def __init__(self, name: str, forward: Function, *rules: Function | None, **facts: Any) -> None:
         self.name, self.forward, self.rules = name, forward, rules
-        self.on_floats, self.arity = on_floats, getattr(forward, "nin", 0)
-        self.elementwise, self.selects, self.takes_booleans = elementwise, selects, takes_booleans
-        self.complete = not elementwise or (selects and len(rules) == 1)
-        self.activation = activation
+        vars(self).update(facts)
         BUILTINS[name] = self
-        if activation:
+        if self.activation:
             ACTIVATIONS[name] = self
 
-    def kept(self, params: Params) -> Params:
-        return params
-
-    def rule(self, position: int) -> Function | None:
-        return self.rules[position] if position < len(self.rules) else None
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _builtin, (self.name,)
+        return builtin, (self.name,)
 
 
-def _builtin(name: str) -> Builtin:
+def builtin(name: str) -> Builtin:
     return BUILTINS[name]

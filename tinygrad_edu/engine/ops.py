@@ -1,14 +1,16 @@
-"""The elementwise ops: each forward function stands beside its derivative."""
+"""The table of elementwise ops: a name, the forward function, and a rule for each input.
+
+To add an op, add a row. A function of one input also becomes a method, as in `x.exp()`.
+In a rule, `times(a, b)` is a × b, but 0 wherever a is 0, even if b is infinite.
+"""
 
 import math
 import operator
-from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
-from .data.conversion import has_nan
-from .op import Builtin, Function, Operand
+from .op import Builtin, Function, Numeric
+from .zeros import times
 
 # --- Arithmetic ---
 
@@ -18,7 +20,8 @@ add = Builtin(
     lambda grad, out, x, y: grad,
     lambda grad, out, x, y: grad,
     on_floats=operator.add,
-    selects=True,
+    notation="+",
+    bounded_slope=True,
 )
 sub = Builtin(
     "sub",
@@ -26,7 +29,8 @@ sub = Builtin(
     lambda grad, out, x, y: grad,
     lambda grad, out, x, y: -grad,
     on_floats=operator.sub,
-    selects=True,
+    notation="-",
+    bounded_slope=True,
 )
 mul = Builtin(
     "mul",
@@ -34,6 +38,8 @@ mul = Builtin(
     lambda grad, out, x, y: grad * y,
     lambda grad, out, x, y: grad * x,
     on_floats=operator.mul,
+    notation="*",
+    is_product=True,
 )
 div: Builtin = Builtin(
     "div",
@@ -41,6 +47,8 @@ div: Builtin = Builtin(
     lambda grad, out, x, y: grad / y,
     lambda grad, out, x, y: -grad * div(out, y),  # x / y² would overflow sooner
     on_floats=operator.truediv,
+    notation="/",
+    is_product=True,
 )
 power: Builtin = Builtin(
     "pow",
@@ -48,8 +56,17 @@ power: Builtin = Builtin(
     lambda grad, out, x, y: grad * times(y, power(x, y - 1)),
     lambda grad, out, x, y: grad * times(out, log(x)),
     on_floats=math.pow,
+    notation="**",
+    domain_edge=True,
 )
-neg = Builtin("neg", np.negative, lambda grad, out, x: -grad, on_floats=operator.neg, selects=True)
+neg = Builtin(
+    "neg",
+    np.negative,
+    lambda grad, out, x: -grad,
+    on_floats=operator.neg,
+    notation="-",
+    bounded_slope=True,
+)
 
 # --- Functions ---
 
@@ -57,31 +74,46 @@ exp = Builtin("exp", np.exp, lambda grad, out, x: grad * out, on_floats=math.exp
 expm1 = Builtin("expm1", np.expm1, lambda grad, out, x: grad * exp(x), on_floats=math.expm1)
 log: Builtin = Builtin("log", np.log, lambda grad, out, x: grad / x, on_floats=math.log)
 log1p = Builtin("log1p", np.log1p, lambda grad, out, x: grad / (1 + x), on_floats=math.log1p)
-sqrt = Builtin("sqrt", np.sqrt, lambda grad, out, x: grad / (2 * out), on_floats=math.sqrt)
+log2 = Builtin("log2", np.log2, lambda grad, out, x: grad / (x * math.log(2)))
+log10 = Builtin("log10", np.log10, lambda grad, out, x: grad / (x * math.log(10)))
+sqrt = Builtin(
+    "sqrt",
+    np.sqrt,
+    lambda grad, out, x: grad / (2 * out),
+    on_floats=math.sqrt,
+    notation="√",
+    domain_edge=True,
+)
 sin = Builtin("sin", np.sin, lambda grad, out, x: grad * cos(x), on_floats=math.sin)
 cos: Builtin = Builtin("cos", np.cos, lambda grad, out, x: -grad * sin(x), on_floats=math.cos)
+tan = Builtin("tan", np.tan, lambda grad, out, x: grad * (1 + out * out))
 arctan = Builtin("arctan", np.arctan, lambda grad, out, x: grad / (1 + x * x), on_floats=math.atan)
+sinh = Builtin("sinh", np.sinh, lambda grad, out, x: grad * cosh(x))
+cosh: Builtin = Builtin("cosh", np.cosh, lambda grad, out, x: grad * sinh(x))
+
+# --- Activations ---
 
 
-def _sigmoid(x: Any, minimum: Any = np.minimum) -> Any:
+def _sigmoid(x: Numeric, minimum: Function = np.minimum) -> Numeric:
     e = np.exp(minimum(x, 40.0))  # σ(40) already rounds to 1, and exp cannot overflow
     e /= 1 + e
     return e
 
 
-# Near 1, `1 - out` magnifies the last bit of `out`. So floats take NumPy's too, and not `math`'s.
+# Floats use NumPy's exp and tanh too: near 1, `1 - out` would magnify a different last bit.
 sigmoid = Builtin(
     "sigmoid",
     _sigmoid,
     lambda grad, out, x: grad * (out * (1 - out)),
     on_floats=lambda x: float(_sigmoid(x, min)),
+    notation="σ",
     activation="saturates",
 )
 tanh = Builtin(
     "tanh",
     np.tanh,
     lambda grad, out, x: grad * (1 - out * out),
-    on_floats=lambda x: float(np.tanh(float(x))),
+    on_floats=lambda x: float(np.tanh(x)),
     activation="saturates",
 )
 softplus = Builtin(
@@ -91,23 +123,13 @@ softplus = Builtin(
     on_floats=lambda x: max(x, 0.0) + math.log1p(math.exp(-abs(x))),
     activation="unbounded",
 )
-
-# --- Kinks and jumps ---
-
 relu = Builtin(
     "relu",
     lambda x: np.maximum(x, 0.0),
     lambda grad, out, x: times(x > 0, grad),
     on_floats=lambda x: 0.0 if x <= 0 else x,
-    selects=True,
     activation="dies",
-)
-absolute = Builtin("abs", np.abs, lambda grad, out, x: grad * sign(x), on_floats=abs)
-sign: Builtin = Builtin(
-    "sign",
-    np.sign,
-    lambda grad, out, x: 0.0,
-    on_floats=lambda x: x if x == 0 or x != x else math.copysign(1.0, x),
+    bounded_slope=True,
 )
 step = Builtin(
     "step",
@@ -117,8 +139,18 @@ step = Builtin(
     activation="flat",
 )
 
+# --- Kinks, jumps and choices ---
 
-def _share_of_larger(grad: Any, x: Any, y: Any) -> Any:
+absolute = Builtin("abs", np.abs, lambda grad, out, x: grad * sign(x), on_floats=abs, notation="|")
+sign: Builtin = Builtin(
+    "sign",
+    np.sign,
+    lambda grad, out, x: 0.0,
+    on_floats=lambda x: x if x == 0 or x != x else math.copysign(1.0, x),
+)
+
+
+def _share_of_larger(grad: Numeric, x: Numeric, y: Numeric) -> Numeric:
     return times(x > y, grad) + times(x == y, grad / 2)  # a tie splits the gradient
 
 
@@ -152,19 +184,7 @@ where: Builtin = Builtin(
     takes_booleans=True,
 )
 
-# --- Comparisons and logic have no rules: no gradient passes through them ---
-
-less = Builtin("less", np.less, takes_booleans=True)
-less_equal = Builtin("less_equal", np.less_equal, takes_booleans=True)
-greater = Builtin("greater", np.greater, takes_booleans=True)
-greater_equal = Builtin("greater_equal", np.greater_equal, takes_booleans=True)
-equal = Builtin("equal", np.equal, takes_booleans=True)
-not_equal = Builtin("not_equal", np.not_equal, takes_booleans=True)
-logical_and = Builtin("logical_and", np.logical_and, takes_booleans=True)
-logical_or = Builtin("logical_or", np.logical_or, takes_booleans=True)
-logical_not = Builtin("logical_not", np.logical_not, takes_booleans=True)
-
-# --- Ops that the engine itself needs ---
+# --- Copies ---
 
 identity = Builtin("identity", lambda x: x, lambda grad, out, x: grad, takes_booleans=True)
 astype = Builtin(
@@ -174,52 +194,14 @@ astype = Builtin(
     takes_booleans=True,
 )
 
+# --- Comparisons and logic have no rules: no gradient passes through them ---
 
-def _poisoned(factor: Any, product: Any) -> Any:
-    return (factor == 0) & (product != product)
-
-
-_zero_wins = Builtin(
-    "zero_wins",
-    lambda factor, product: np.where(_poisoned(factor, product), 0.0, product),
-    None,
-    lambda grad, out, factor, product: where(_poisoned(factor, product), 0.0, grad),
-    takes_booleans=True,
-)
-
-
-def zero_wins(factor: Any, product: Any) -> Any:
-    """`product`, but 0 where it is NaN and its `factor` is 0.
-
-    IEEE says 0 × ∞ = NaN. By that rule, a branch that was not taken would spoil the gradient of
-    the branch that was.
-    """
-    if type(product) is ndarray:
-        return _zero_wins(factor, product) if has_nan(product) else product
-    if isinstance(product, _NUMBERS) and product == product:
-        return product
-    if type(product) is float:
-        return 0.0 if factor == 0 else product
-    return _zero_wins(factor, product)
-
-
-_NUMBERS = (float, np.generic)
-
-
-def times(factor: Any, other: Any) -> Any:
-    """factor × other, where a `factor` of 0 gives 0 even against ∞ or NaN."""
-    product = factor * other
-    if type(product) is ndarray and not has_nan(product):
-        return product
-    return zero_wins(factor, product)
-
-
-_require = Builtin("require", np.all, takes_booleans=True)
-
-
-def require(holds: Any, otherwise: Function) -> None:
-    """Call `otherwise` unless all of `holds` is true. Unlike an `if`, this can be compiled."""
-    if isinstance(holds, Operand):
-        _require(holds)
-    elif not (holds if type(holds) is bool else np.count_nonzero(holds) == holds.size):
-        otherwise()
+less = Builtin("less", np.less, notation="<", takes_booleans=True)
+less_equal = Builtin("less_equal", np.less_equal, notation="<=", takes_booleans=True)
+greater = Builtin("greater", np.greater, notation=">", takes_booleans=True)
+greater_equal = Builtin("greater_equal", np.greater_equal, notation=">=", takes_booleans=True)
+equal = Builtin("equal", np.equal, notation="==", takes_booleans=True)
+not_equal = Builtin("not_equal", np.not_equal, notation="!=", takes_booleans=True)
+logical_and = Builtin("logical_and", np.logical_and, notation="&", takes_booleans=True)
+logical_or = Builtin("logical_or", np.logical_or, notation="|", takes_booleans=True)
+logical_not = Builtin("logical_not", np.logical_not, takes_booleans=True)

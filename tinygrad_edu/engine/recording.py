@@ -1,4 +1,4 @@
-"""Whether ops are recorded in a graph. Each thread has its own switch."""
+"""Whether ops are recorded in a graph. Each thread has its own switches."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -9,20 +9,26 @@ from typing import Any
 class _Mode(threading.local):
     def __init__(self) -> None:
         self.recording = True
-        self.differentiating = False  # inside a function that `grad`, its kin or `train` runs
+        self.updating = False  # `p -= step` moves a parameter
+        self.differentiating = False  # inside a function that `grad` or `train` runs
 
 
 mode = _Mode()
 
 
 @contextmanager
-def switched(name: str, on: bool) -> Iterator[None]:
-    before = getattr(mode, name)
-    setattr(mode, name, on)
+def switched(**switches: bool) -> Iterator[None]:
+    before = {name: getattr(mode, name) for name in switches}
+    vars(mode).update(switches)
     try:
         yield
     finally:
-        setattr(mode, name, before)
+        vars(mode).update(before)
+
+
+def recording(on: bool) -> Any:
+    """Switch recording on or off in a `with` block. Either way, no parameter moves in place."""
+    return switched(recording=on, updating=False)
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
@@ -38,10 +44,5 @@ def no_grad(function: Callable[..., Any] | None = None) -> Any:
     >>> w.data
     1.5
     """
-    switch = switched("recording", False)
+    switch = switched(recording=False, updating=True)
     return switch if function is None else switch(function)
-
-
-def recording(on: bool) -> Any:
-    """Switch recording on or off for the length of a `with` block."""
-    return switched("recording", on)

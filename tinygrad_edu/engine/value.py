@@ -1,103 +1,24 @@
-"""`Value`: one number, and how it was made."""
+"""`Value`: one number, and how it was made. With op.py and ops.py, this is all of backpropagation.
+
+Each op that runs on Values records its inputs in its result, and so builds a graph. `backward`
+walks that graph from the result to the leaves, and applies the chain rule on each edge.
+"""
 
 from collections.abc import Sequence
-from functools import cache
 from math import isfinite
-from operator import ge, gt, le, lt
-from threading import Lock
-from typing import Any
 
 import numpy as np
 
 from . import ops
-from .data.conversion import NUMBERS, as_array, as_float, shape_of
-from .graph import gradients, order
-from .methods import instead
-from .node import Node, in_place
-from .op import Function, Op, Params
+from .mixing import general_backward, general_record, needs_general_pass
+from .op import Numeric, Op, Params
 from .recording import mode
-from .sweep import sweep
-from .tensor import Tensor
+from .scalar_node import ScalarNode, as_constant, as_number
 
-_new = object.__new__
-_sweeping = Lock()
-_OWN_OP = "For an op of your own, write Op(name, forward, rule)."
+NO_INPUT = object()  # in place of the second input of an op that has only one
 
 
-@cache
-def _binary(op: Op, reflected: bool = False) -> Function:
-    """The method for an op of two floats. Networks of Values spend their time here."""
-    on_floats: Any = op.on_floats
-
-    def method(a: Any, b: Any) -> Any:
-        x = a._data
-        if type(b) is Value:
-            y = b._data
-        elif type(b) is float:
-            b, y = None, b
-        elif isinstance(b, NUMBERS):
-            b, y = None, as_float(b)
-        elif isinstance(b, Value):
-            y = b._data
-        else:
-            return op(b, a) if reflected else op(a, b)
-        if reflected:
-            a, b, x, y = b, a, y, x
-        try:
-            data = on_floats(x, y)
-            if type(data) is float and not isfinite(data):
-                data = op(x, y)
-        except (ArithmeticError, ValueError, TypeError):
-            data = op(x, y)  # the op knows IEEE's answer
-        if not mode.recording:
-            return Value.constant(data)
-        out = _new(Value)
-        out._data = out.result = data
-        out.grad = 0.0
-        out.label = ""
-        out.op = op
-        out._a = a
-        out._b = b
-        out._x = x
-        out._y = y
-        out._seen = None
-        return out
-
-    return method
-
-
-@cache
-def _unary(op: Op) -> Function:
-    """The method for an op of one float."""
-    on_floats: Any = op.on_floats
-
-    def method(a: Any) -> Any:
-        x = a._data
-        try:
-            data = on_floats(x)
-        except (ArithmeticError, ValueError, TypeError):
-            data = op(x)
-        if not mode.recording:
-            return Value.constant(data)
-        out = _new(Value)
-        out._data = out.result = data
-        out.grad, out.label, out.op = 0.0, "", op
-        out._a, out._x = a, x
-        out._b = out._y = out._seen = None
-        return out
-
-    return method
-
-
-def _comparison(op: Op, on_floats: Function) -> Function:
-    def method(a: Any, b: Any) -> Any:
-        x, y = a._data, b._data if type(b) is Value else b
-        return on_floats(x, y) if type(x) is float and type(y) in (float, int) else op(a, b)
-
-    return method
-
-
-class Value(Node):
+class Value(ScalarNode):
     """A number that records the ops applied to it.
 
     >>> from tinygrad_edu import Value
@@ -108,186 +29,115 @@ class Value(Node):
     12.0
     """
 
-    # Up to two inputs, `_a` and `_b` (None for a plain number), and their data, `_x` and `_y`.
-    # Slots in place of tuples halve a graph's memory and the garbage collector's work.
-    # `_seen` and `_total` are scratch space for sweep.py.
-    __slots__ = ("_a", "_b", "_seen", "_total", "_x", "_y", "grad", "result")
-    _a: Any
-    _b: Any
-    _x: Any
-    _y: Any
-    precedence = 1
-    requires_grad = True
-    shape = ()
-    ndim = 0
-    params: Params = {}  # noqa: RUF012
-    _contents = ("_data", "grad")
+    # Slots in place of a dict keep a large graph small and fast. The base class adds only what
+    # Python and NumPy expect of a number, such as comparisons and printing.
+    __slots__ = ("grad", "left", "number", "right", "x", "y")
 
-    def __init__(self, data: Any, label: str = "", *others: Any) -> None:
-        if others or not isinstance(label, str):
-            raise TypeError(f"A Value takes one number and a text label. {_OWN_OP}")
-        self._data = data if type(data) is float else _as_float(data)
+    def __init__(self, data: Numeric, label: str = "", *others: object) -> None:
+        if type(data) is not float or type(label) is not str or others:
+            data = as_number(data, label, others)
+        self.number = data  # users read and write it as `.data`
         self.grad = 0.0
         self.label = label
-        self.op = self._seen = None
+        # A leaf was not made by an op. For any other node, `record` fills these in.
+        self.op = self.left = self.right = self.result = None
 
-    __add__, __radd__ = _binary(ops.add), _binary(ops.add, reflected=True)
-    __sub__, __rsub__ = _binary(ops.sub), _binary(ops.sub, reflected=True)
-    __mul__, __rmul__ = _binary(ops.mul), _binary(ops.mul, reflected=True)
-    __truediv__, __rtruediv__ = _binary(ops.div), _binary(ops.div, reflected=True)
-    __pow__, __rpow__ = _binary(ops.power), _binary(ops.power, reflected=True)
-    __iadd__, __isub__ = in_place(ops.add, __add__), in_place(ops.sub, __sub__)
-    __imul__, __itruediv__ = in_place(ops.mul, __mul__), in_place(ops.div, __truediv__)
-    __ipow__ = in_place(ops.power, __pow__)
-    __lt__, __le__ = _comparison(ops.less, lt), _comparison(ops.less_equal, le)
-    __gt__, __ge__ = _comparison(ops.greater, gt), _comparison(ops.greater_equal, ge)
-    __neg__, __abs__ = _unary(ops.neg), _unary(ops.absolute)
-    exp, log, log1p = _unary(ops.exp), _unary(ops.log), _unary(ops.log1p)
-    sqrt, sin, cos = _unary(ops.sqrt), _unary(ops.sin), _unary(ops.cos)
-    tanh, sigmoid, softplus = _unary(ops.tanh), _unary(ops.sigmoid), _unary(ops.softplus)
-    relu, abs, step = _unary(ops.relu), _unary(ops.absolute), _unary(ops.step)
+    def __add__(self, other: Numeric) -> "Value":
+        return record(ops.add, self, other)
 
+    def __sub__(self, other: Numeric) -> "Value":
+        return record(ops.sub, self, other)
+
+    def __mul__(self, other: Numeric) -> "Value":
+        return record(ops.mul, self, other)
+
+    def __truediv__(self, other: Numeric) -> "Value":
+        return record(ops.div, self, other)
+
+    def __pow__(self, other: Numeric) -> "Value":
+        return record(ops.power, self, other)
+
+    @classmethod
+    def apply(cls, op: Op, args: Sequence[Numeric], params: Params) -> Numeric:
+        """Every other op arrives here, as in `x.exp()`, `2 * x` or `maximum(x, y)`."""
+        if op.on_floats is not None:
+            return record(op, *args)
+        return general_record(Value, op, args, params)
+
+    @np.errstate(all="ignore")
     def backward(self) -> None:
         """Add this value's gradient to the `.grad` of every leaf that it was made from."""
-        if not _sweeping.acquire(False):  # another pass is running, and `sweep` has room for one
-            for node, grad in gradients(order(self), 1.0).items():
-                node.receive(grad)
-            return
+        nodes = topological_order(self)
+        total = dict.fromkeys(nodes, 0.0)  # ∂self/∂node, summed over the paths found so far
+        total[self] = 1.0
         try:
-            sweep(self, Value)  # the same as that loop, but quicker
-        finally:
-            _sweeping.release()
-
-    def assign(self, data: Any) -> None:
-        self._data = data if type(data) is float else _number(data)
-
-    def peek_grad(self) -> Any:
-        return self.grad
-
-    def zero_grad(self) -> None:
-        self.grad = 0.0
-
-    def receive(self, grad: Any) -> None:
-        self.grad = float(grad) + ((self.grad or 0.0) if self.op is None else 0.0)
-
-    @classmethod
-    def apply(cls, op: Op, args: Sequence[Any], params: Params) -> Any:
-        if op.on_floats and all(isinstance(arg, (Value, *NUMBERS)) for arg in args):
-            if len(op.rules) == 1:
-                return _unary(op)(*args)
-            reflected = not isinstance(args[0], Value)
-            return _binary(op, reflected)(*(args[::-1] if reflected else args))
-        tensor = Tensor.apply(op, args, params)
-        if tensor.shape:
-            return tensor
-        if tensor.dtype == bool:  # a comparison
-            return bool(tensor) if isinstance(tensor.result, np.bool_) else tensor.result
-        return as_value(tensor)
-
-    @classmethod
-    def constant(cls, data: Any, label: str = "") -> Any:
-        if shape_of(data):
-            return Tensor.constant(data)
-        out = _new(_Constant)
-        out._data, out.grad, out.label, out.op = _number(data), 0.0, label, None
-        out._seen = None
-        return out
-
-    @property
-    def data(self) -> float:
-        """The number. Changing it has no effect on graphs that are already built."""
-        return float(self._data)
-
-    @data.setter
-    def data(self, data: Any) -> None:
-        self._data = data if type(data) is float else _as_float(data)
-
-    @property
-    def sources(self) -> Sequence[Any]:  # type: ignore[override]
-        return (self._a, self._b)[: len(self.op.rules)] if self.op else ()
-
-    @property
-    def operands(self) -> Sequence[Any]:  # type: ignore[override]
-        return (self._x, self._y)[: len(self.op.rules)] if self.op else ()
+            # In reverse order, a node comes after all its uses, so its total is complete.
+            for node in reversed(nodes):
+                if node.op is None:
+                    continue
+                upstream, rules = total[node], node.op.rules
+                # A node that is used twice affects the result along two paths, which add up.
+                if node.y is not None:
+                    if node.left is not None:
+                        total[node.left] += rules[0](upstream, node.result, node.x, node.y)
+                    if node.right is not None:
+                        total[node.right] += rules[1](upstream, node.result, node.x, node.y)
+                elif node.x is not None:
+                    total[node.left] += rules[0](upstream, node.result, node.x)
+                else:  # this op had an array as an input, or more than two inputs
+                    return general_backward(self)
+        except ArithmeticError:  # a slope is infinite, and Python refuses to divide by 0
+            return general_backward(self)
+        if needs_general_pass(self, total):  # there is a NaN, as from 0 × ∞
+            return general_backward(self)
+        for node, grad in total.items():
+            if node.op is None:
+                node.grad = (node.grad or 0.0) + grad  # a leaf adds up all passes, until zero_grad
+            else:
+                node.grad = grad
 
     def detach(self) -> "Value":
         """The same number in a new leaf. No gradient passes from it to this value."""
-        leaf = Value(0.0, self.label)
-        leaf.assign(self._data)
-        return leaf
-
-    def conjugate(self) -> "Value":
-        return self  # np.var asks for it, on a list of Values
-
-    _prev, _op, _backward = instead("Use .inputs."), instead("Use .op."), instead(_OWN_OP)
-
-    def __eq__(self, other: object) -> Any:
-        # Identity between Values, so that `v in nodes` finds the node and not its number.
-        return self is other if isinstance(other, Value) else super().__eq__(other)
-
-    def __ne__(self, other: object) -> Any:
-        return self is not other if isinstance(other, Value) else super().__ne__(other)
-
-    __hash__ = object.__hash__
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if any(type(arg) is np.ndarray and arg.dtype == object for arg in args):
-            # An array of Values stays one: NumPy calls each element's own operator.
-            boxed = [np.array(arg, object) if isinstance(arg, Value) else arg for arg in args]
-            return getattr(ufunc, method)(*boxed, **kwargs)
-        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
-
-    def __repr__(self) -> str:
-        label = f", label={self.label!r}" if self.label else ""
-        return f"Value(data={self.data}, grad={self.grad}{label})"
+        return Value.constant(self.number, self.label)
 
 
-class _Constant(Value):
-    """A plain number in a graph, or a result that was not recorded."""
-
-    __slots__ = ()
-
-    def backward(self) -> None:
-        raise RuntimeError(
-            "This Value has no graph, so backward() has nothing to do. "
-            "Compute it from Values, outside no_grad()."
-        )
-
-
-class _General(Value):
-    """A Value that keeps its record as a Tensor does: for any op, on inputs of any kind."""
-
-    __slots__ = ("operands", "params", "sources")
-
-
-def as_value(tensor: Tensor) -> Value:
-    """Move a freshly computed Tensor of shape () into a Value, with its record."""
-    if tensor.op is None:
-        return Value.constant(tensor.result)
-    out: Any = _new(_General)
-    out._data = out.result = _number(tensor.result)
-    out.grad, out.label, out.op, out._inputs = 0.0, "", tensor.op, tensor._inputs
-    out.sources, out.operands, out.params = tensor.sources, tensor.operands, tensor.params
-    out._seen = None
-    return out
+def record(op: Op, left: Numeric, right: Numeric = NO_INPUT) -> Value:
+    """Run an op on one or two inputs, Values or plain numbers. The result records the call."""
+    x = left.number if isinstance(left, Value) else as_constant(left)
+    y = right.number if isinstance(right, Value) else as_constant(right)
+    try:
+        result = op.on_floats(x) if right is NO_INPUT else op.on_floats(x, y)
+    except (ArithmeticError, TypeError, ValueError):
+        result = None
+    if type(result) is not float or not isfinite(result):  # an array, or ∞ or NaN, as from 1 / 0
+        return general_record(Value, op, (left,) if right is NO_INPUT else (left, right), {})
+    node = object.__new__(Value)
+    node.number = node.result = result
+    node.grad, node.label = 0.0, ""
+    if mode.recording:
+        node.op = op
+        node.left = left if isinstance(left, Value) else None  # a plain number gets no gradient
+        node.right = right if isinstance(right, Value) else None
+        node.x, node.y = x, y  # the rules read these, so a later change of `.data` does no harm
+    else:  # under `no_grad`
+        node.op = node.left = node.right = None
+    return node
 
 
-def _number(data: Any) -> Any:
-    return float(data) if isinstance(data, np.generic | np.ndarray) else data
+def topological_order(root: Value) -> list[Value]:
+    """Every node that `root` was made from, each after its inputs, and `root` last.
 
-
-def _as_float(data: Any) -> float:
-    if isinstance(data, NUMBERS):
-        return as_float(data)
-    if isinstance(data, Node) and data.requires_grad:
-        raise TypeError(
-            f"A Value cannot hold a {type(data).__name__}: its gradient would be lost. "
-            "Use the node itself, or its .item() for the plain number."
-        )
-    array = as_array(data)
-    if array.shape:
-        raise TypeError(
-            f"A Value holds one number, but got shape {array.shape}. "
-            "Use a Tensor, or one Value for each number."
-        )
-    return float(array)
+    It is a depth-first search with its own stack, because recursion would fail on a deep graph.
+    """
+    nodes, seen, stack = [], {None, root}, [root]
+    while stack:
+        node = stack[-1]
+        if node.left not in seen:
+            seen.add(node.left)
+            stack.append(node.left)
+        elif node.right not in seen:
+            seen.add(node.right)
+            stack.append(node.right)
+        else:  # both inputs are in the list, so this node may follow
+            nodes.append(stack.pop())
+    return nodes

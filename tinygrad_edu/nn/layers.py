@@ -37,6 +37,7 @@ linear = Builtin(
     _weight_rule,
     lambda grad, out, x, w, b: unbroadcast(grad, b.shape),
     elementwise=False,
+    is_product=True,
 )
 
 

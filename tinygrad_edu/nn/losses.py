@@ -7,8 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Builtin, Function, Tensor, Value, arrays, as_tensor, as_value, takes_axis
-from ..engine.ops import log, log1p, require, sigmoid, step, times, zero_wins
+from ..engine import (
+    Builtin,
+    Function,
+    Tensor,
+    Value,
+    arrays,
+    as_tensor,
+    as_value,
+    nested,
+    require,
+    takes_axis,
+    times,
+    zero_wins,
+)
+from ..engine.ops import log, log1p, sigmoid, step
 from .targets import (
     logits_shape,
     matched,
@@ -17,12 +30,6 @@ from .targets import (
     require_probabilities,
     require_zero_or_one,
 )
-
-
-def _holds_values(data: Any) -> bool:
-    if isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.dtype == object):
-        return any(map(_holds_values, data))
-    return isinstance(data, Value)
 
 
 def _as_values(tensor: Tensor) -> Any:
@@ -35,7 +42,9 @@ def _values_in_values_out(function: Function) -> Function:
         result = function(*args, **kwargs)
         output = args[0] if args else kwargs[function.__code__.co_varnames[0]]
         return (
-            _as_values(result) if type(output) is not Tensor and _holds_values(output) else result
+            _as_values(result)
+            if type(output) is not Tensor and nested.contains(output, Value)
+            else result
         )
 
     return call
@@ -67,7 +76,7 @@ def softmax(h: Any, axis: int = -1) -> Any:
     array([0.0057, 0.839 , 0.0418, 0.1135])
     """
     z = as_tensor(h).softmax(axis)
-    return z if isinstance(h, Tensor) or z.requires_grad or _holds_values(h) else z.data
+    return z if isinstance(h, Tensor) or z.requires_grad or nested.contains(h, Value) else z.data
 
 
 @_values_in_values_out
@@ -159,6 +168,7 @@ nll = Builtin(
     lambda grad, out, log_z, t, axis, scale: _scaled(grad, t, axis, -scale),
     lambda grad, out, log_z, t, axis, scale: _scaled(grad, log_z, axis, -scale),
     elementwise=False,
+    is_product=True,
 )
 # For a label, the gradients of log_softmax and nll multiply out to z − e_y.
 softmax_loss = Builtin(

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, as_tensor
+from ..engine import Tensor, as_tensor, require
 from ..engine.arrays import fast_numpy
-from ..engine.ops import require
 
 
 def matched(output: Any, target: Any) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Tensor, Value, mode, order
+from ..engine import DataValue, Node, Tensor, Value, mode, order
 from ..nn.module import ParameterName
 from ..optim import Optimizer
 from .batches import Batches
@@ -79,4 +79,4 @@ class EagerStep:
 def _as_values(array: np.ndarray, label: str) -> Any:
     if array.ndim > 1:
         return [_as_values(row, label) for row in array]
-    return [Value(number, label) for number in array.astype(float).tolist()]
+    return [DataValue(number, label) for number in array.astype(float).tolist()]

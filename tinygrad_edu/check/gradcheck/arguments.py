@@ -29,7 +29,7 @@ class Variable:
     def as_given(self) -> Any:
         """What `f` gets if this is not moved: integers stay integers, and nothing is shared."""
         if isinstance(self.original, Node):
-            return self.original.detach()  # type: ignore[attr-defined]
+            return self.original.detach()
         if self.is_integer and isinstance(self.original, int | tuple):  # an axis, or a shape
             return self.original
         return np.array(self.original if self.is_integer else self.x)[()]

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ...engine import require
 from ...engine.arrays import ARRAY, axes_of, concatenate, count, full_key
-from ...engine.ops import require, sqrt, where
+from ...engine.ops import sqrt, where
 from .symbols import BOOL, FLOAT32, FLOAT64, REDUCTIONS, Symbol, elementwise, symbol
 
 _LONG_SUM = 4096  # beyond this many terms, a running float32 total loses digits that NumPy keeps

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import order
-from ...engine.data.conversion import CHEAP_TO_COPY
+from ...engine import CHEAP_TO_COPY, order
 from .lowering import lower
 from .symbols import Symbol
 

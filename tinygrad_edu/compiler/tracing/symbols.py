@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...engine import OF_SHAPE, ArrayMethods, Builtin, Op, Params, as_data
+from ...engine import OF_SHAPE, ArrayMethods, Builtin, Op, Params, as_data, ops, prepare
 from ...engine.arrays import ARRAY
 
 BOOL, FLOAT32, FLOAT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)
@@ -23,6 +23,14 @@ VIEWS = {"reshape", "transpose", "broadcast_to", "index"}
 REDUCTIONS = {"sum", "max", "min", "prod"}
 _STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "stack", "concatenate"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "zero_wins"}
+# Ops whose forward function is NumPy's own, in terms of the primitives.
+_REWRITTEN = {
+    "log2": lambda x: ops.log(x) / math.log(2),
+    "log10": lambda x: ops.log(x) / math.log(10),
+    "tan": lambda x: ops.sin(x) / ops.cos(x),
+    "sinh": lambda x: (ops.expm1(x) - ops.expm1(-x)) / 2,
+    "cosh": lambda x: (ops.exp(x) + ops.exp(-x)) / 2,
+}
 _OWN_TYPE = {"where", "zero_wins"}  # their first input only selects, and sets no precision
 
 requirements: ContextVar[list["Symbol"]] = ContextVar("requirements")
@@ -78,10 +86,10 @@ class Symbol(ArrayMethods):
         if name == "require":
             return requirements.get([]).append(args[0])
         try:
-            out = symbol(op.forward(*op.prepare(args), **params))
+            out = symbol(_REWRITTEN.get(name, op.forward)(*prepare(op, args), **params))
         except CompileError as error:
             raise CompileError(f"The op {op.name!r} cannot be compiled. {error}") from error
-        if name and op.on_floats and len(args) == 1:
+        if op.activation and name:
             out.call = op, args[0]
         return out
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...engine import Builtin, Node, Tensor, Value, gradients, order
+from ...engine import Builtin, DataValue, Node, Tensor, Value, gradients, order
 from ...optim import SGD, Adam, Optimizer, State
 from .live_state import HiddenState, hiding_gradient, hiding_state
 from .program import Instruction, Listing, Program
@@ -164,7 +164,7 @@ def _input(name: int | str, data: object) -> Symbol:
 def _values(batch: Symbol, key: tuple[int, ...] = ()) -> Value | list:
     if len(key) < batch.ndim:
         return [_values(batch, (*key, i)) for i in range(batch.shape[len(key)])]
-    value = Value(0.0)
+    value = DataValue(0.0)
     value.assign(Symbol("index", (batch,), (), FLOAT64, {"key": key}, weak=True))
     return value
 

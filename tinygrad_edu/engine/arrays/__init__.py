@@ -2,5 +2,35 @@
 
 from . import fast_numpy
 from .matmul import matmul, upstream_matmul
-from .reductions import axes_of, count, log_softmax, softmax
-from .shapes import ARRAY, Join, concatenate, full_key, gathered, stack, unbroadcast
+from .reductions import (
+    Axis,
+    axes_of,
+    count,
+    log_softmax,
+    logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+    root,
+    softmax,
+)
+from .shapes import (
+    ARRAY,
+    Join,
+    RowSums,
+    broadcast_to,
+    broadcasts,
+    concatenate,
+    fit_to_input,
+    full_key,
+    gathered,
+    getitem,
+    index,
+    reshape,
+    split_key,
+    stack,
+    transpose,
+    unbroadcast,
+)

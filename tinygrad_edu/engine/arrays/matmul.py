@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.conversion import has_nan
+from ..data import has_nan
 from ..op import Builtin
-from ..ops import times
+from ..zeros import times
 from . import fast_numpy
 from .shapes import unbroadcast
 
@@ -56,4 +56,6 @@ def _right_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = Non
     return unbroadcast(matmul(a.mT, grad, zero_wins=1), b.shape)
 
 
-matmul = Builtin("matmul", _matmul, _left_rule, _right_rule, elementwise=False)
+matmul = Builtin(
+    "matmul", _matmul, _left_rule, _right_rule, notation="@", elementwise=False, is_product=True
+)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..op import Builtin, Function
-from ..ops import astype, times
+from ..op import Builtin, Function, Numeric
+from ..ops import astype, power, sqrt, where
+from ..zeros import times
 from . import fast_numpy
 from .shapes import broadcast_to, concatenate, inverse_order
 
@@ -85,6 +86,24 @@ reduce_prod = _reduction(
 logsumexp = _reduction(
     "logsumexp", _logsumexp, lambda grad, out, x, axes: times(grad, softmax(x, axis=axes))
 )
+
+
+# --- The root in a norm ---
+# A norm has a kink at 0, as abs has, and takes the same gradient there: 0. The slope is an op of
+# its own, so that its derivative at 0 is infinite, and no second derivative is a wrong 0.
+
+
+def _root(x: Numeric, degree: float) -> Numeric:
+    return sqrt(x) if degree == 2 else power(x, 1 / degree)
+
+
+root_slope: Builtin = Builtin(
+    "root_slope",
+    lambda x, degree: where(x == 0, 0.0, _root(x, degree) / where(x == 0, 1.0, degree * x)),
+    lambda grad, out, x, degree: grad * (1 - degree) / degree**2 * power(x, 1 / degree - 2),
+    domain_edge=True,
+)
+root = Builtin("root", _root, lambda grad, out, x, degree: grad * root_slope(x, degree=degree))
 
 
 # --- Softmax ---

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..data.conversion import shape_of, takes_axis, whole_numbers
-from ..op import Builtin, Function, Operand, Params
+from ..data import Operand, nested, shape_of, takes_axis, whole_numbers
+from ..op import Builtin, Function, Numeric, Op, Params
 from . import fast_numpy
 
 
@@ -53,6 +53,26 @@ def unbroadcast(grad: Any, shape: tuple[int, ...]) -> Any:
     return grad
 
 
+def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+    trailing = zip(shape[::-1], to[::-1], strict=False)
+    return len(shape) <= len(to) and all(size in (1, wanted) for size, wanted in trailing)
+
+
+def fit_to_input(
+    grad: Numeric, op: Op, position: int, out: Numeric, operands: Sequence[Numeric]
+) -> Numeric:
+    """What a rule returned, in the shape of its input."""
+    shape, found = shape_of(operands[position]), shape_of(grad)
+    if isinstance(grad, float) and grad == 0:
+        return broadcast_to(np.zeros((), operands[position].dtype), shape=shape)
+    if found == shape_of(out) and broadcasts(shape, found):
+        return unbroadcast(grad, shape)
+    raise ValueError(
+        f"The rule of {op.name!r} for input {position} returned shape {found}, but that input "
+        f"has shape {shape}. A gradient has the shape of its input."
+    )
+
+
 # --- Indexing ---
 # The arrays in a key are inputs of the op, like any others. ARRAY marks their places in the key.
 
@@ -82,22 +102,49 @@ scatter: Builtin = _moving_op(
     lambda x, *arrays, key, shape: _add_at(np.zeros(shape, x.dtype), x, *arrays, key=key),
     lambda grad, out, x, *arrays, key, shape: index(grad, *arrays, key=key),
 )
-# Without this, a loop over n rows would scatter into n arrays of n rows each.
-index.add_into = lambda total, grad, x, *arrays, key: _add_at(total, grad, *arrays, key=key)
 
 
-def getitem(x: Any, key: Any) -> Any:
-    """`x[key]`, with NumPy's meaning."""
+class RowSums:
+    """Adds the gradient of `x[key]` into the total of x in place.
+
+    Without this, a loop over n rows would scatter into n arrays of n rows each.
+    """
+
+    def __init__(self, totals: dict[Any, Numeric]) -> None:
+        self.totals = totals
+        self.own: dict[Any, np.ndarray] = {}  # totals that no other node shares
+
+    def add(self, node: Any, source: Any) -> bool:
+        """Returns False, and does nothing, unless `node` indexes an array of numbers."""
+        if node.op is not index:
+            return False
+        total, upstream = self.totals[source], self.totals[node]
+        if type(total) is not np.ndarray or isinstance(upstream, Operand):
+            return False
+        if self.own.get(source) is not total:
+            total = self.totals[source] = self.own[source] = total.copy()
+        _add_at(total, np.asarray(upstream), *node.operands[1:], **node.params)
+        return True
+
+
+def split_key(key: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """The key with ARRAY in place of each array, and those arrays."""
     parts, arrays = [], []
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, Operand | np.ndarray | Sequence | bool | np.bool_) or shape_of(part):
-            arrays.append(part)
+            arrays.append(part.as_index() if isinstance(part, Operand) else part)
             part = ARRAY
         elif isinstance(part, slice):  # a bound may be a 0-d array, which could change later
             bounds = (part.start, part.stop, part.step)
             part = slice(*(None if b is None else b.__index__() for b in bounds))
         parts.append(part)
-    return index(x, *arrays, key=tuple(parts))
+    return tuple(parts), arrays
+
+
+def getitem(x: Numeric, key: Any) -> Numeric:
+    """`x[key]`, with NumPy's meaning."""
+    parts, arrays = split_key(key)
+    return index(x, *arrays, key=parts)
 
 
 # --- Joining ---
@@ -108,7 +155,6 @@ class Join(Builtin):
 
     def __init__(self, name: str, forward: Function, rule: Function) -> None:
         super().__init__(name, forward, rule, elementwise=False, takes_booleans=True)
-        self.complete = False  # only `backward` knows how to call the rule
 
     def rule(self, position: int) -> Function | None:
         return self.rules[0]
@@ -137,10 +183,8 @@ _concatenate = Join(
 
 def gathered(data: Any) -> Any:
     """Nested lists of nodes as one node. Lists of plain numbers become an array."""
-    nested = isinstance(data, list | tuple) or (
-        isinstance(data, np.ndarray) and data.dtype == object and data.ndim
-    )
-    return stack(data) if nested and len(data) else data
+    is_sequence = nested.children(data) is not None and not isinstance(data, dict)
+    return stack(data) if is_sequence and len(data) else data
 
 
 def _parts(arrays: Any, name: str) -> list[Any]:

@@ -1,1 +1,18 @@
-"""Numbers and arrays as users bring them."""
+"""What ops are given: users' data as floats, in arrays that are safe to keep in a graph."""
+
+from . import nested
+from .conversion import (
+    CHEAP_TO_COPY,
+    FLOATS,
+    NUMBERS,
+    as_array,
+    as_float,
+    has_nan,
+    read_only,
+    shape_of,
+    snapshot,
+    takes_axis,
+    whole_numbers,
+)
+from .operands import Operand, as_data, compute, data_of, prepare, recorder_among, run
+from .user_functions import UserFunction, checked_keywords, guarded

@@ -34,6 +34,8 @@ def as_array(data: Any) -> np.ndarray:
         for item in array.flat if array.dtype == object else array.ravel()[:1].tolist():
             if array.dtype != object or not _is_real(item):
                 raise TypeError(_not_a_number(item))
+        if array.size and all(isinstance(item, bool | np.bool_) for item in array.flat):
+            return array.astype(bool)
         return np.array([as_float(item) for item in array.flat]).reshape(array.shape)
     return array.astype(np.float32 if array.dtype.str[1:] == "f4" else np.float64)
 
@@ -103,7 +105,14 @@ def shape_of(data: Any) -> tuple[int, ...]:
     return getattr(data, "shape", ())
 
 
-def has_nan(array: Any) -> bool:
-    """`np.isnan(array).any()`, for NumPy's own arrays only."""
-    largest = array.size and array.item(array.argmax())  # a NaN counts as the largest
-    return largest != largest
+def has_nan(data: Any) -> bool:
+    """`np.isnan(data).any()`, but faster."""
+    if type(data) is np.ndarray:
+        data = data.size and data.item(data.argmax())  # a NaN counts as the largest
+    return data != data
+
+
+def read_only(data: Any) -> np.ndarray:
+    view = np.asarray(data).view()
+    view.flags.writeable = False
+    return view

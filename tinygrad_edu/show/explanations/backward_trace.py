@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import order
+from ...engine import Node, Numeric, backward_edges, order
 from ...symbolic import edges
 
 
@@ -41,23 +41,16 @@ class Step:
 
 
 def backward_steps(root: Any, seed: Any) -> Iterator[Step]:
-    """The walk of `backward()`, in the same order, but it tells each step and changes nothing."""
-    nodes, totals = order(root), {root: seed}
-    paths, arrived = Counter(source for node in nodes for source in node.sources), Counter[Any]()
-    for node in reversed(nodes):
-        upstream = totals.pop(node)
-        for position, source in enumerate(node.sources):
-            if source is not None:
-                sent, previous = edges.contribution(node, position, upstream), totals.get(source)
-                with np.errstate(all="ignore"):
-                    totals[source] = sent if previous is None else previous + sent
-                    if node.op.add_into and arrived[source] > 1 and source.shape:
-                        # The engine adds these in place, which may round the last bit otherwise.
-                        totals[source] = np.array(previous)
-                        node.op.add_into(totals[source], upstream, *node.operands, **node.params)
-                arrived[source] += 1
-                numbers = map(_own, (upstream, sent, previous, totals[source]))
-                yield Step(node, source, position, arrived[source], paths[source], *numbers)
+    """Each step of the engine's backward pass. It changes no `.grad`."""
+    steps = backward_edges(order(root), seed)
+    paths = Counter(step.node.sources[step.position] for step in steps)
+    arrived, totals = Counter[Node](), dict[Node, Numeric]()
+    for node, position, upstream, sent, total in steps:
+        source = node.sources[position]
+        previous, totals[source] = totals.get(source), total
+        arrived[source] += 1
+        numbers = map(_own, (upstream, sent, previous, totals[source]))
+        yield Step(node, source, position, arrived[source], paths[source], *numbers)
 
 
 def _own(data: Any) -> Any:

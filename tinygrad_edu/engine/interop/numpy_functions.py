@@ -1,22 +1,52 @@
 """What NumPy's functions mean on nodes, in terms of our ops."""
 
+import inspect
 import math
 from typing import Any
 
 import numpy as np
 
-from . import ops
-from .arrays import reductions
-from .arrays.matmul import matmul
-from .arrays.reductions import Axis
-from .arrays.shapes import broadcast_to, concatenate, getitem, reshape, stack, transpose
-from .data.conversion import whole_numbers
-from .op import Function, Operand
-from .operands import as_data
+from .. import arrays, ops
+from ..arrays import Axis, broadcast_to, concatenate, getitem, matmul, reshape, stack, transpose
+from ..data import Operand, as_data, data_of, whole_numbers
+from ..op import BUILTINS, Function, Params
+from ..zeros import require
 
 
-def reducer(op: Function, default_axis: Axis = None) -> Function:
-    def reduce(a: Any, axis: Axis = default_axis, keepdims: bool = False, **others: Any) -> Any:
+def dispatch(operand: Any, function: Any, args: Any, kwargs: Params) -> Any:
+    """Answer `function(*args, **kwargs)`, which NumPy has passed on to one of the arguments."""
+    if function is np.where and len(args) == 1:
+        function = np.nonzero
+    options = {name: v for name, v in kwargs.items() if not _is_default(name, v)}
+    ours = DIFFERENTIABLE.get(function)
+    if ours is None or options.keys() & {"out", "where", "dtype"}:
+        return operand.on_data(function, args, options)
+    if options and isinstance(function, np.ufunc):
+        return operand.on_data(function, args, options)
+    try:
+        return ours(*args, **options)
+    except TypeError:
+        if _accepts(ours, args, options):
+            raise
+    return operand.on_data(function, args, options)
+
+
+def _is_default(name: str, value: Any) -> bool:
+    return (name in ("out", "dtype", "copy") and value is None) or (
+        name == "order" and value == "C"
+    )
+
+
+def _accepts(function: Function, args: Any, kwargs: Params) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def reducer(op: Function) -> Function:
+    def reduce(a: Any, axis: Axis = None, keepdims: bool = False, **others: Any) -> Any:
         if others:
             raise TypeError(f"{op} takes axis= and keepdims=, but not {', '.join(others)}=.")
         return op(a, axis=axis, keepdims=keepdims)
@@ -24,30 +54,24 @@ def reducer(op: Function, default_axis: Axis = None) -> Function:
     return reduce
 
 
-total, mean = reducer(reductions.reduce_sum), reducer(reductions.reduce_mean)
-largest, smallest = reducer(reductions.reduce_max), reducer(reductions.reduce_min)
-product = reducer(reductions.reduce_prod)
+total, mean = reducer(arrays.reduce_sum), reducer(arrays.reduce_mean)
+largest, smallest = reducer(arrays.reduce_max), reducer(arrays.reduce_min)
+product = reducer(arrays.reduce_prod)
 
 
 def var(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     deviation = a - mean(a, axis, keepdims=True)
-    return total(deviation * deviation, axis, keepdims) / max(reductions.count(a, axis) - ddof, 0)
+    return total(deviation * deviation, axis, keepdims) / max(arrays.count(a, axis) - ddof, 0)
 
 
 def std(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return _root(var(a, axis, ddof=ddof, keepdims=keepdims))
-
-
-def _root(squares: Any, degree: float = 2) -> Any:
-    """A length has a kink at 0, as abs does, and takes the same gradient there: 0."""
-    root = ops.sqrt(squares) if degree == 2 else squares ** (1 / degree)
-    return ops.where(ops.equal(squares, 0), 0.0, root)
+    return arrays.root(var(a, axis, ddof=ddof, keepdims=keepdims), degree=2)
 
 
 def _norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Any:
-    of_vectors = len(reductions.axes_of(x, axis)) == 1
+    of_vectors = len(arrays.axes_of(x, axis)) == 1
     if ord in (None, "fro") or (of_vectors and ord == 2):
-        return _root(total(x * x, axis, keepdims))
+        return arrays.root(total(x * x, axis, keepdims), degree=2)
     if not of_vectors or not ord >= 1:
         raise TypeError(
             f"Cannot differentiate numpy.linalg.norm with ord={ord!r} here. "
@@ -55,7 +79,7 @@ def _norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
         )
     if ord == math.inf:
         return largest(abs(x), axis, keepdims)
-    return _root(total(abs(x) ** ord, axis, keepdims), ord)
+    return arrays.root(total(abs(x) ** ord, axis, keepdims), degree=ord)
 
 
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -65,7 +89,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 def permute(a: Any, axes: Any = None) -> Any:
-    order = range(a.ndim)[::-1] if axes is None else reductions.axes_of(a, axes)
+    order = range(a.ndim)[::-1] if axes is None else arrays.axes_of(a, axes)
     return transpose(a, axes=tuple(order))
 
 
@@ -92,7 +116,7 @@ def dot(a: Any, b: Any) -> Any:
 def _logaddexp(x: Any, y: Any) -> Any:
     first = np.ones(np.broadcast_shapes(np.shape(x), np.shape(y)), bool)
     both = stack([ops.where(first, x, y), ops.where(first, y, x)])  # in one shape and dtype
-    return reductions.logsumexp(both, axis=0, keepdims=False)
+    return arrays.logsumexp(both, axis=0, keepdims=False)
 
 
 def _reshaping(function: Function) -> Function:
@@ -118,9 +142,9 @@ def bitwise(op: Function) -> Function:
     def call(*args: Any) -> Any:
         result = op(*args)
         for arg in args:
-            data = arg.snapshot() if hasattr(arg, "snapshot") else as_data(arg)
+            data = as_data(data_of(arg))
             if getattr(data, "dtype", None) != np.bool_:
-                ops.require((data == 0) | (data == 1), refuse)
+                require((data == 0) | (data == 1), refuse)
         return result
 
     return call
@@ -145,74 +169,61 @@ def _diag(v: Any, k: int = 0) -> Any:
     return getitem(concatenate([[False], v]), np.diag(np.arange(1, len(v) + 1), k))  # 0 elsewhere
 
 
+def _flip(m: Any, axis: Axis = None) -> Any:
+    axes = arrays.axes_of(m, axis)
+    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
+
+
+def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    numbered = np.broadcast_to(False, range(a.ndim))  # the length of each axis is its number
+    return permute(a, np.moveaxis(numbered, source, destination).shape)
+
+
+def _column_stack(tup: Any) -> Any:
+    columns = [part if np.ndim(part) > 1 else np.reshape(part, (-1, 1)) for part in tup]
+    return concatenate(columns, axis=1)
+
+
+def _numpy_reducer(op: Function, default_axis: Axis = None) -> Function:
+    """NumPy's third argument is `dtype` or `out`, and must not be taken for `keepdims`."""
+    return lambda a, axis=default_axis, *, keepdims=False: op(a, axis=axis, keepdims=keepdims)
+
+
 def _hstack(tup: Any) -> Any:
     parts = [np.atleast_1d(part) for part in tup]
     return concatenate(parts, axis=0 if parts[0].ndim == 1 else 1)
 
 
 DIFFERENTIABLE: dict[Any, Function] = {
-    np.add: ops.add,
-    np.subtract: ops.sub,
-    np.multiply: ops.mul,
-    np.divide: ops.div,
-    np.power: ops.power,
-    np.negative: ops.neg,
+    # An op whose forward function is one of NumPy's is that function's meaning.
+    **{op.forward: op for op in BUILTINS.values() if isinstance(op.forward, np.ufunc)},
     np.positive: ops.identity,
     np.square: lambda x: x**2,
     np.reciprocal: lambda x: 1 / x,
-    np.sqrt: ops.sqrt,
-    np.exp: ops.exp,
-    np.expm1: ops.expm1,
-    np.log: ops.log,
-    np.log1p: ops.log1p,
-    np.log2: lambda x: ops.log(x) / math.log(2),
-    np.log10: lambda x: ops.log(x) / math.log(10),
     np.logaddexp: _logaddexp,
-    np.sin: ops.sin,
-    np.cos: ops.cos,
-    np.tan: lambda x: ops.sin(x) / ops.cos(x),
-    np.arctan: ops.arctan,
-    np.sinh: lambda x: (ops.expm1(x) - ops.expm1(-x)) / 2,
-    np.cosh: lambda x: (ops.exp(x) + ops.exp(-x)) / 2,
-    np.tanh: ops.tanh,
-    np.abs: ops.absolute,
-    np.sign: ops.sign,
-    np.maximum: ops.maximum,
-    np.minimum: ops.minimum,
     np.clip: clip,
     np.where: ops.where,
-    np.less: ops.less,
-    np.less_equal: ops.less_equal,
-    np.greater: ops.greater,
-    np.greater_equal: ops.greater_equal,
-    np.equal: ops.equal,
-    np.not_equal: ops.not_equal,
-    np.logical_and: ops.logical_and,
-    np.logical_or: ops.logical_or,
-    np.logical_not: ops.logical_not,
     np.bitwise_and: bitwise(ops.logical_and),
     np.bitwise_or: bitwise(ops.logical_or),
     np.invert: bitwise(ops.logical_not),
-    np.sum: total,
-    np.mean: mean,
-    np.max: largest,
-    np.amax: largest,
-    np.min: smallest,
-    np.amin: smallest,
-    np.prod: product,
-    np.add.reduce: reducer(reductions.reduce_sum, 0),
-    np.maximum.reduce: reducer(reductions.reduce_max, 0),
-    np.minimum.reduce: reducer(reductions.reduce_min, 0),
-    np.multiply.reduce: reducer(reductions.reduce_prod, 0),
+    np.sum: _numpy_reducer(arrays.reduce_sum),
+    np.mean: _numpy_reducer(arrays.reduce_mean),
+    np.prod: _numpy_reducer(arrays.reduce_prod),
+    **dict.fromkeys((np.max, np.amax), _numpy_reducer(arrays.reduce_max)),
+    **dict.fromkeys((np.min, np.amin), _numpy_reducer(arrays.reduce_min)),
+    np.add.reduce: _numpy_reducer(arrays.reduce_sum, 0),
+    np.maximum.reduce: _numpy_reducer(arrays.reduce_max, 0),
+    np.minimum.reduce: _numpy_reducer(arrays.reduce_min, 0),
+    np.multiply.reduce: _numpy_reducer(arrays.reduce_prod, 0),
     np.var: var,
     np.std: std,
     np.linalg.norm: _norm,
     np.matmul: matmul,
     np.dot: dot,
     np.outer: lambda a, b: reshape(a, shape=(-1, 1)) * reshape(b, shape=(1, -1)),
-    np.trace: lambda a, offset=0: total(np.diagonal(a, offset), axis=-1),
+    np.trace: lambda a, offset=0, axis1=0, axis2=1: total(np.diagonal(a, offset, axis1, axis2), -1),
     np.diag: _diag,
-    np.copy: ops.identity,
+    np.copy: lambda a: a.copy() if hasattr(a, "copy") else ops.identity(a),
     np.reshape: lambda a, shape: reshape(a, shape=as_shape(shape)),
     np.broadcast_to: lambda array, shape: broadcast_to(array, shape=as_shape(shape)),
     np.ravel: lambda a: reshape(a, shape=(-1,)),
@@ -223,10 +234,12 @@ DIFFERENTIABLE: dict[Any, Function] = {
     np.append: lambda arr, values, axis=None: concatenate([arr, values], axis),
     np.hstack: _hstack,
     np.vstack: lambda tup: concatenate([np.atleast_2d(part) for part in tup]),
-    np.column_stack: lambda tup: _hstack([np.reshape(part, (len(part), -1)) for part in tup]),
+    np.column_stack: _column_stack,
+    np.flip: _flip,
+    np.moveaxis: _moveaxis,
     **{f: _reshaping(f) for f in (np.squeeze, np.expand_dims)},
     **{f: _of_each(f) for f in (np.atleast_1d, np.atleast_2d)},
-    **{f: _picking(f) for f in (np.flip, np.roll, np.tile, np.repeat, np.diagonal, np.moveaxis)},
+    **{f: _picking(f) for f in (np.roll, np.tile, np.repeat, np.diagonal)},
     **{f: _picking(f) for f in (np.take, np.take_along_axis)},
 }
 

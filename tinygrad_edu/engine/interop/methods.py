@@ -3,22 +3,23 @@
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from numbers import Number
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import arrays, ops
+from ..arrays import Axis
+from ..data import Operand, takes_axis
+from ..op import Function, Op
 from . import numpy_functions as functions
-from . import ops
-from .arrays import reductions
-from .arrays.matmul import matmul
-from .arrays.reductions import Axis
-from .arrays.shapes import getitem, reshape
-from .data.conversion import takes_axis
-from .op import Function, Op, Operand
 
 
 def _method(op: Op) -> Function:
-    return lambda self, *other: op(self, *other)
+    def method(self: Operand, *others: Any) -> Any:
+        return op(self, *others) if others else self.apply(op, (self,), {})
+
+    return method
 
 
 def _reflected(op: Op) -> Function:
@@ -27,26 +28,17 @@ def _reflected(op: Op) -> Function:
 
 def _equality(op: Op) -> Function:
     def compare(self: Any, other: Any) -> Any:
-        numeric = isinstance(other, Operand | int | float | list | tuple | np.ndarray | np.generic)
-        return op(self, other) if numeric else NotImplemented
+        is_numeric = isinstance(other, Operand | Number | list | tuple | range)
+        return op(self, other) if is_numeric or hasattr(other, "__array__") else NotImplemented
 
     return compare
-
-
-def instead(remedy: str) -> Any:
-    """Stands for an attribute that another library has, and says what to write here."""
-
-    def refuse(self: Any, *value: Any) -> None:
-        raise AttributeError(f"A {type(self).__name__} has no such attribute. {remedy}")
-
-    return property(refuse, refuse)
 
 
 class NumberMethods(Operand):
     """Arithmetic, the elementwise functions, and NumPy's protocols."""
 
     __slots__ = ()
-    __pandas_priority__ = 5000  # `series * node` is ours to answer
+    __pandas_priority__ = __array_priority__ = 5000  # `series * node` calls the node's method
 
     __add__, __radd__ = _method(ops.add), _reflected(ops.add)
     __sub__, __rsub__ = _method(ops.sub), _reflected(ops.sub)
@@ -59,28 +51,25 @@ class NumberMethods(Operand):
     __eq__, __ne__ = _equality(ops.equal), _equality(ops.not_equal)
     __hash__ = object.__hash__
 
-    exp, log, log1p = _method(ops.exp), _method(ops.log), _method(ops.log1p)
-    sqrt, sin, cos = _method(ops.sqrt), _method(ops.sin), _method(ops.cos)
-    tanh, sigmoid, softplus = _method(ops.tanh), _method(ops.sigmoid), _method(ops.softplus)
-    relu, abs, step = _method(ops.relu), _method(ops.absolute), _method(ops.step)
+    if TYPE_CHECKING:  # the functions, such as `exp`, are added below
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
-        if "out" in kwargs or (kwargs and method == "__call__"):
-            return self.on_data(function, args, kwargs)
-        return self.__array_function__(function, (), args, kwargs)
+        return functions.dispatch(self, function, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        kwargs = {k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")}
-        if function is np.where and len(args) == 1:
-            function = np.nonzero
-        if function in functions.DIFFERENTIABLE and not kwargs.keys() & {"out", "where", "dtype"}:
-            return functions.DIFFERENTIABLE[function](*args, **kwargs)
-        return self.on_data(function, args, kwargs)
+        return functions.dispatch(self, function, args, kwargs)
 
     def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Answer a call of a NumPy function that is none of our ops."""
         raise NotImplementedError
+
+
+for _op in vars(ops).values():
+    if isinstance(_op, Op) and len(_op.rules) == 1 and not _op.takes_booleans:
+        setattr(NumberMethods, _op.name, _method(_op))
 
 
 class ArrayMethods(NumberMethods):
@@ -89,40 +78,45 @@ class ArrayMethods(NumberMethods):
     __slots__ = ()
     shape: tuple[int, ...]
 
-    __matmul__, __rmatmul__ = _method(matmul), _reflected(matmul)
+    __matmul__, __rmatmul__ = _method(arrays.matmul), _reflected(arrays.matmul)
     __and__ = __rand__ = functions.bitwise(ops.logical_and)
     __or__ = __ror__ = functions.bitwise(ops.logical_or)
     __invert__ = functions.bitwise(ops.logical_not)
-    __getitem__ = getitem
+    __getitem__ = arrays.getitem
 
     sum, mean, prod = functions.total, functions.mean, functions.product
     max, min = functions.largest, functions.smallest
     var, std = takes_axis(functions.var), takes_axis(functions.std)
-    logsumexp = functions.reducer(reductions.logsumexp)
+    logsumexp = functions.reducer(arrays.logsumexp)
     clip, dot, swapaxes = functions.clip, functions.dot, functions.swapaxes
     squeeze = takes_axis(functions.DIFFERENTIABLE[np.squeeze])
-    copy = _method(ops.identity)
+
+    def copy(self) -> Any:
+        return ops.identity(self)
 
     @takes_axis
     def softmax(self, axis: Axis = -1) -> Any:
-        return reductions.softmax(self, axis=axis)
+        return arrays.softmax(self, axis=axis)
 
     @takes_axis
     def log_softmax(self, axis: Axis = -1) -> Any:
-        return reductions.log_softmax(self, axis=axis)
+        return arrays.log_softmax(self, axis=axis)
 
     def reshape(self, *shape: Any) -> Any:
-        return reshape(self, shape=functions.as_shape(shape[0] if len(shape) == 1 else shape))
+        return arrays.reshape(
+            self, shape=functions.as_shape(shape[0] if len(shape) == 1 else shape)
+        )
 
     def flatten(self, *others: Any) -> Any:
         if others:
             raise TypeError("flatten() takes no argument. To keep rows, use reshape(len(t), -1).")
         return self.reshape(-1)
 
-    ravel = flatten
+    def ravel(self) -> Any:
+        return self.reshape(-1)
 
     def transpose(self, *axes: Any) -> Any:
-        if len(axes) == 2 and reductions.axes_of(self, axes) == (0, 1) and self.ndim == 2:
+        if len(axes) == 2 and arrays.axes_of(self, axes) == (0, 1) and self.ndim == 2:
             warnings.warn(
                 f"transpose{axes} lists the new order of the axes, as in NumPy, and so changes "
                 "nothing. To swap two axes, as PyTorch would, use .T or swapaxes.",

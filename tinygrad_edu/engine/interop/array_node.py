@@ -1,0 +1,331 @@
+"""What Python and NumPy expect of a `Tensor`: `.data`, `.grad`, views and assignment.
+
+A graph keeps the arrays that its ops saw, so those must never change. But users write into arrays.
+So a leaf hands out a copy, `_shared`, and each op takes a snapshot of that copy.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .. import arrays, ops
+from ..data import (
+    NUMBERS,
+    Operand,
+    as_array,
+    as_float,
+    data_of,
+    nested,
+    prepare,
+    read_only,
+    snapshot,
+)
+from ..op import Function, Numeric, Op, Params
+from ..recording import mode
+from .hints import instead
+from .methods import ArrayMethods
+from .node import Node
+from .origin import VIEWS, Origin, origin_of, stays_boolean
+from .whole_number import whole_or_float
+
+_COMPUTED = (Origin.PARAMETER, Origin.PARAMETER_VIEW, Origin.PARAMETER_ROW)
+
+
+def _in_place(op: Op) -> Function:
+    """`t += other` writes into a leaf. It makes a new node if either side was computed."""
+
+    def method(self: "ArrayNode", other: Any) -> Any:
+        if self.origin is Origin.PARAMETER_ROW and mode.updating:
+            raise RuntimeError(
+                "The rows of a parameter are copies, so this would not move it. Loop over W.data, "
+                f"or write W[i] {op.notation}= .... For a new Tensor, write row = row + ...."
+            )
+        if self.is_computed:
+            return op(self, other)
+        if self.requires_grad and not mode.updating:
+            raise RuntimeError(
+                "An in-place operator would replace this leaf with a new node, and the parameter "
+                "would not move. Update it under `with no_grad():`, or change its .data."
+            )
+        new = op(self, other)
+        if new.is_computed and not mode.updating:
+            return new
+        if new.shape != self.shape:
+            raise ValueError(
+                f"An in-place operator cannot turn shape {self.shape} into {new.shape}. "
+                "Write `x = x + y` to get a new node."
+            )
+        self.assign(new.snapshot())
+        self.origin = new.origin if new.origin is Origin.MASKS else None
+        return self
+
+    return method
+
+
+class ArrayNode(Node, ArrayMethods):
+    """The base class of `Tensor`."""
+
+    __slots__ = (
+        *("_grad", "_own_grad", "_shared", "origin"),
+        *("operands", "params", "requires_grad", "sources"),
+    )
+    _contents = ("result", "_shared", "_grad", "_own_grad")
+    precedence = 2
+
+    def become_leaf(self, data: Numeric, label: str) -> None:
+        self.result = np.float64(data) if type(data) is float else data
+        self.label, self.requires_grad = label, False
+        self.op = self._grad = self._own_grad = None
+        self._shared: Any = None
+        self.origin: Origin | None = None
+        self.sources = self.operands = ()
+        self.params = {}
+
+    def set_call(
+        self, op: Op, inputs: Sequence[Any], sources: Sequence[Any], operands: Any, params: Params
+    ) -> None:
+        self.op, self._inputs, self.sources = op, inputs, sources
+        self.operands, self.params, self.requires_grad = operands, params, True
+
+    @staticmethod
+    def record(op: Op, inputs: list[Node | None], operands: Any, params: Params) -> Any:
+        raise NotImplementedError
+
+    @classmethod
+    def apply(cls, op: Op, args: Sequence[Any], params: Params) -> Any:
+        """Take the data of the arguments, and have `record` run the op on it."""
+        is_part = op in VIEWS and isinstance(args[0], ArrayNode)
+        inputs: list[Any] = [args[0]] if is_part else []
+        operands: list[Numeric] = [args[0].result] if is_part else []
+        for arg in args[1:] if is_part else args:
+            if isinstance(arg, Node):
+                inputs.append(arg)
+                operands.append(arg.snapshot())
+            else:
+                inputs.append(None)
+                operands.append(_operand(arg))
+        if is_part:
+            node = args[0]._part(op, inputs, operands, params)
+        else:
+            node = cls.record(op, inputs, prepare(op, operands), params)
+        if node.op is not None:
+            node._inputs = inputs
+        elif stays_boolean(op, operands):
+            node.result = node.result != 0
+        else:
+            node.origin = origin_of(op, inputs, operands)
+        return node
+
+    def _part(self, op: Op, inputs: list[Any], operands: list[Any], params: Params) -> Any:
+        """Index, reshape or transpose, in a time that does not depend on the rest of the array."""
+        key = operands[1:]
+        if any(isinstance(operand, Operand) for operand in operands):
+            operands[0] = self.snapshot()
+        elif not (self.requires_grad or self.is_computed):
+            current = self.result if self._shared is None else self._shared
+            node = self.constant(op(current, *key, **params))
+            if np.may_share_memory(node.result, current):  # a view, as in NumPy
+                node.result = node._shared = op(self.data, *key, **params)
+            return node
+        elif self._shared is not None:
+            now, then = (op(array, *key, **params) for array in (self._shared, self.result))
+            if self.result is self._shared or now.tobytes() != then.tobytes():
+                operands[0] = self.snapshot()
+        return self.record(op, inputs, prepare(op, operands), params)
+
+    @property
+    def is_computed(self) -> bool:
+        return self.op is not None or (self.origin in _COMPUTED and not self.requires_grad)
+
+    # --- The data ---
+
+    def snapshot(self) -> Numeric:
+        if self._shared is not None:
+            self.result = snapshot(self._shared)
+        return self.result
+
+    @property
+    def data(self) -> Any:
+        """The numbers, as a NumPy array. A leaf's may be changed; a computed one is read-only."""
+        if self.is_computed:
+            return read_only(self.snapshot())
+        if self._shared is None:
+            self.result = self._shared = np.array(self.result)
+        return self._shared
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        if self.is_computed:
+            raise ValueError(
+                "This Tensor was computed from a parameter, and only a leaf's .data can change. "
+                "Make a leaf with t.detach(), or Tensor(t.data, requires_grad=True)."
+            )
+        if data is not self._shared:
+            array = self._fitted(data, "data").astype(self.dtype, order="C")
+            if not self._is_view:
+                self._shared = None  # an array that was taken earlier keeps the old numbers
+            self.assign(array)
+
+    @property
+    def _is_view(self) -> bool:
+        return self._shared is not None and self._shared.base is not None
+
+    def assign(self, data: Numeric) -> None:
+        dtype = self.result.dtype
+        if data.dtype is not dtype and dtype.kind == "f":
+            data = data.astype(dtype)
+        if self._shared is not None:
+            if data.dtype == dtype and not isinstance(data, Operand):
+                self._shared[...] = data
+            elif self._is_view:
+                raise TypeError("A part of a mask cannot hold numbers. Use mask.astype(float).")
+            else:  # a mask has become numbers
+                self._shared = None
+        self.result = data
+
+    def _fitted(self, data: Any, name: str) -> ndarray:
+        array = as_array(data)
+        if array.shape not in (self.shape, ()):
+            raise ValueError(
+                f"Cannot set .{name} of a Tensor of shape {self.shape} to shape {array.shape}. "
+                "Reshape the array, or make a new Tensor."
+            )
+        return np.broadcast_to(array, self.shape)
+
+    __iadd__, __isub__, __imul__ = _in_place(ops.add), _in_place(ops.sub), _in_place(ops.mul)
+    __itruediv__, __ipow__ = _in_place(ops.div), _in_place(ops.power)
+    __imatmul__ = _in_place(arrays.matmul)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        nodes = [self, *(leaf for _, leaf in nested.leaves(value) if isinstance(leaf, Node))]
+        needs_gradient = any(node.requires_grad or node.is_computed for node in nodes)
+        if self.is_computed or (needs_gradient and not mode.updating):
+            raise TypeError(
+                "t[i] = ... cannot be differentiated. To change a parameter, write t.data[i] = ... "
+                "or use no_grad; for plain numbers, t.detach() first. Inside a computation, build "
+                "a new tensor with where(mask, new, t) or stack([...])."
+            )
+        parts, indices = arrays.split_key(key)
+        indices = [as_array(data_of(index)) for index in indices]
+        numbers = as_array(nested.map_leaves(lambda _, leaf: data_of(leaf), value))
+        self.data[arrays.full_key(parts, indices)] = numbers
+
+    # --- The gradient. `_grad` may be another node's too, so it is copied on first use. ---
+
+    @property
+    def grad(self) -> Any:
+        """None before a backward pass, then an array of this tensor's shape."""
+        if self._grad is not None and self._grad is not self._own_grad:
+            dtype = self.dtype if self.dtype.kind == "f" else float
+            self._grad = self._own_grad = np.array(self._grad, dtype)
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Any) -> None:
+        if grad is not None and grad is not self._grad:
+            grad = self._fitted(grad, "grad").astype(
+                self.dtype if self.dtype.kind == "f" else float
+            )
+        self._grad = self._own_grad = grad
+
+    def receive(self, grad: Numeric) -> None:
+        if self.op is None:
+            if self._grad is not None:
+                grad = self._grad + grad
+            dtype = self.result.dtype
+            if type(grad) is float:
+                grad = np.float64(grad)
+            if grad.dtype is not dtype and dtype.kind == "f":
+                grad = grad.astype(dtype, copy=False)
+        self._grad = grad
+
+    def peek_grad(self) -> Numeric:
+        return self._grad
+
+    def zero_grad(self) -> None:
+        self._grad = self._own_grad = None
+
+    # --- As an array ---
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.result.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.result.dtype
+
+    def detach(self) -> Any:
+        """A copy of the numbers, in a new leaf that needs no gradient."""
+        leaf = self.constant(self.snapshot(), self.label)
+        leaf.origin = self.origin if self.origin is Origin.MASKS else None
+        return leaf
+
+    def copy(self) -> Any:
+        """A copy that passes gradients on. Under `no_grad` it is a new leaf, which may change."""
+        return self.detach().named("") if mode.updating else ops.identity(self)
+
+    def flatten(self, *others: Any) -> Any:
+        flat = super().flatten(*others)
+        return flat if flat._shared is None else flat.detach()  # never a view, as in NumPy
+
+    def as_index(self) -> Any:
+        return self != 0 if self.origin is Origin.MASKS else self
+
+    def item(self) -> Any:
+        number = super().item()
+        return number if self.requires_grad or self.is_computed else whole_or_float(number)
+
+    def tolist(self) -> Any:
+        array = np.asarray(self.snapshot())
+        if self.requires_grad or self.is_computed or (array != np.round(array)).any():
+            return array.tolist()
+        return nested.map_leaves(lambda _, number: whole_or_float(number), array.tolist())
+
+    def __iter__(self) -> Iterator[Any]:
+        for row in super().__iter__():
+            if row.origin is Origin.PARAMETER_VIEW:
+                row.origin = Origin.PARAMETER_ROW
+            yield row
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+        if self.requires_grad:
+            raise TypeError(
+                "Turning a Tensor into an array would lose its gradient. Join several with "
+                "stack([...]). Put plain arrays on its left: df.to_numpy() @ t, masked.filled(0) "
+                "- t. For the plain numbers, use .data or .detach()."
+            )
+        if copy is False:
+            return np.asarray(self.data, dtype, copy=False)
+        return np.array(self.snapshot(), dtype)
+
+    def __index__(self) -> int:
+        is_mask = self.dtype == bool or self.origin is Origin.MASKS
+        if self.shape or is_mask or not float(self).is_integer():
+            raise TypeError("Only a Tensor of one whole number, of shape (), is a Python index.")
+        return int(self)
+
+    def __contains__(self, number: Any) -> bool:
+        return bool((self == number).any())
+
+    def __repr__(self) -> str:
+        parts = [np.array2string(np.asarray(self.snapshot()), separator=", ", prefix="Tensor(")]
+        if self.dtype == np.float32:
+            parts.append("dtype=float32")
+        if self.requires_grad:
+            parts.append(f"op={self.op.name}" if self.op else "requires_grad=True")
+        if self.label:
+            parts.append(f"label={self.label!r}")
+        return f"Tensor({', '.join(parts)})"
+
+    view, clamp = instead("Use .reshape(...)."), instead("Use .clip(low, high).")
+    numpy, unsqueeze = instead("Use .data."), instead("Index with None, as in t[:, None].")
+
+
+def _operand(arg: Any) -> Numeric:
+    """Plain data in a form that later changes do not reach."""
+    if isinstance(arg, bool | np.bool_ | Operand):
+        return arg
+    return as_float(arg) if isinstance(arg, NUMBERS) else snapshot(arg)

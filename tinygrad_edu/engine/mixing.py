@@ -1,0 +1,73 @@
+"""The rare cases of value.py. They are computed as Tensors, and differentiated by graph.py."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .data import Operand
+from .domain_edges import gradients
+from .graph import Totals, along_edge, order
+from .op import Numeric, Op, Params
+from .ops import add, mul
+from .recording import mode
+from .scalar_node import ScalarNode, as_constant
+from .tensor import Tensor
+
+
+def general_record(
+    value_class: type[ScalarNode], op: Op, args: Sequence[Numeric], params: Params
+) -> Any:
+    """Run any op on Values and anything else. A result of one number is a Value."""
+    numbers = [arg.number if isinstance(arg, ScalarNode) else as_constant(arg) for arg in args]
+    if op.on_floats is not None and all(number is not None for number in numbers):
+        # The result is ∞ or NaN, or the compiler has put symbols in place of the numbers.
+        value = value_class.constant(op(*numbers))
+        value.result = value.number
+        if mode.recording:
+            value.op = op
+            value.left, value.right = (*[_as_source(arg) for arg in args], None)[:2]
+            value.x, value.y = (*numbers, None)[:2]
+        return value
+    tensor = Tensor.apply(op, args, params)
+    if tensor.shape:
+        return tensor
+    if tensor.dtype == bool:  # a comparison
+        return tensor.result if isinstance(tensor.result, Operand) else bool(tensor)
+    return moved_into(value_class, tensor)
+
+
+def _as_source(arg: Numeric) -> ScalarNode | None:
+    return arg if isinstance(arg, ScalarNode) else None
+
+
+def moved_into(value_class: type[ScalarNode], tensor: Tensor) -> Any:
+    """A Value in place of a Tensor of shape () that has just been computed."""
+    value = value_class.constant(tensor.snapshot())
+    value.result = value.number
+    if tensor.op is not None:
+        value.set_call(*tensor.call())
+    return value
+
+
+def needs_general_pass(root: ScalarNode, totals: Totals) -> bool:
+    """Whether the scalar pass has found anything but numbers."""
+    if root.op is None and root.result is not None:
+        raise RuntimeError(
+            "This Value has no graph, so backward() has nothing to do. "
+            "Compute it from Values, outside no_grad()."
+        )
+    everything = sum(totals.values())
+    return type(everything) is not float or everything != everything
+
+
+def general_backward(root: ScalarNode) -> None:
+    for node, grad in gradients(order(root), 1.0, _along_edge).items():
+        node.receive(grad)
+
+
+def _along_edge(node: Any, position: int, upstream: Numeric) -> Numeric:
+    """`along_edge`, but faster on sums and products of Values, which are most of a network."""
+    if node.op in (add, mul) and isinstance(node, ScalarNode) and node.y is not None:
+        grad = node.op.rules[position](float(upstream), node.result, node.x, node.y)
+        if grad == grad:
+            return grad
+    return along_edge(node, position, upstream)

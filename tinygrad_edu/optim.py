@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Node
+from .engine import Node, Numeric
 from .engine.ops import div, sqrt
 
-State = dict[str, Any]
+State = dict[str, Numeric]
 
 
 class Optimizer:
@@ -21,6 +21,8 @@ class Optimizer:
     def __init_subclass__(cls) -> None:
         if "update" in vars(cls) and cls.__module__ != __name__:
             cls.update = _on_copies(cls.update)  # type: ignore[method-assign]
+        if "initial_state" in vars(cls) and cls.__module__ != __name__:
+            cls.initial_state = _returning_a_dict(cls.initial_state)  # type: ignore[method-assign]
 
     def __init__(self, params: Iterable[Any], lr: float) -> None:
         if isinstance(params, Node) or not isinstance(params, Iterable):
@@ -43,11 +45,11 @@ class Optimizer:
         self.lr = _in_range("lr", lr)
         self.state: list[State] = [{} for _ in self.params]
 
-    def initial_state(self, theta: Any) -> State:
+    def initial_state(self, theta: Numeric) -> State:
         """What the optimiser remembers about one parameter before its first step."""
         return {}
 
-    def update(self, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+    def update(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
         """The parameter and its state after one step."""
         raise NotImplementedError
 
@@ -62,7 +64,7 @@ class Optimizer:
         self.commit(moves)
 
     def commit(self, moves: list[tuple[int, Any, State]]) -> None:
-        """Give parameters, by position, their new data and state: all of them, come what may."""
+        """Give parameters, by position, their new data and state: all, even after Ctrl-C."""
         try:
             for position, theta, state in moves:
                 self.params[position].assign(theta)
@@ -89,23 +91,33 @@ class SGD(Optimizer):
     """
 
     def __init__(
-        self, params: Iterable[Any], lr: float, momentum: float = 0, weight_decay: float = 0
+        self,
+        params: Iterable[Any],
+        lr: float,
+        momentum: float = 0,
+        *others: object,
+        weight_decay: float = 0,
     ) -> None:
+        if others:
+            raise TypeError(
+                "SGD takes weight_decay= only by keyword, because PyTorch's fourth argument is "
+                "dampening. Write SGD(params, lr, momentum, weight_decay=...)."
+            )
         super().__init__(params, lr)
         self.momentum = _in_range("momentum", momentum)
         self.weight_decay = _in_range("weight_decay", weight_decay)
 
-    def initial_state(self, theta: Any) -> State:
+    def initial_state(self, theta: Numeric) -> State:
         return {"velocity": _zeros_like(theta)} if self.momentum else {}
 
-    def update(self, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+    def update(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
         if self.weight_decay:
             grad = grad + self.weight_decay * theta
         if self.momentum:
             grad = self.momentum * state["velocity"] + grad
             state = {"velocity": grad}
         moved = -self.lr * grad
-        moved += theta  # in place, which spares an array
+        moved += theta  # in place, which saves a temporary array
         return moved, state
 
 
@@ -127,10 +139,10 @@ class Adam(Optimizer):
         self.eps = _in_range("eps", eps)
         self.weight_decay = _in_range("weight_decay", weight_decay)
 
-    def initial_state(self, theta: Any) -> State:
+    def initial_state(self, theta: Numeric) -> State:
         return {"t": 0.0, "m": _zeros_like(theta), "v": _zeros_like(theta)}
 
-    def update(self, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+    def update(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
         beta1, beta2 = self.betas
         if self.weight_decay:
             grad = grad + self.weight_decay * theta
@@ -150,7 +162,9 @@ def _on_copies(update: Callable[..., Any]) -> Callable[..., Any]:
         return copy(data) if isinstance(data, np.ndarray) else data
 
     @wraps(update)
-    def checked(self: Optimizer, theta: Any, grad: Any, state: State) -> tuple[Any, State]:
+    def checked(
+        self: Optimizer, theta: Numeric, grad: Numeric, state: State
+    ) -> tuple[Numeric, State]:
         result = update(self, own(theta), own(grad), {k: own(v) for k, v in state.items()})
         name = f"{type(self).__name__}.update"
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
@@ -165,7 +179,21 @@ def _on_copies(update: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-def _zeros_like(theta: Any) -> Any:
+def _returning_a_dict(initial_state: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(initial_state)
+    def checked(self: Optimizer, theta: Numeric) -> State:
+        state = initial_state(self, copy(theta))
+        if not isinstance(state, dict):
+            raise TypeError(
+                f"{type(self).__name__}.initial_state must return a dict, but returned a "
+                f'{type(state).__name__}. Name each entry: return {{"velocity": 0 * theta}}.'
+            )
+        return state
+
+    return checked
+
+
+def _zeros_like(theta: Numeric) -> Any:
     return 0.0 if type(theta) is float else np.zeros_like(theta)
 
 

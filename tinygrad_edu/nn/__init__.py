@@ -13,6 +13,7 @@ from .losses import (
 from .module import Module, ParameterName, positive_count
 from .neurons import MLP, Layer, Neuron
 from .saving import load, save
+from .side_effects import without_side_effects
 from .structure import find_layers, is_standard, layers_of
 
 __all__ = [

@@ -1,12 +1,15 @@
 """`Module`: a function with parameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Integral
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from ..engine import Node, as_array
+from ..engine import Node, data_of
+from .contents import Container, is_parameter, load_state, name_of, state_of, walk
+from .side_effects import watched
 
 
 class ParameterName(str):
@@ -15,7 +18,7 @@ class ParameterName(str):
     __slots__ = ()
 
 
-class Module:
+class Module(Container):
     """Base class of networks. Calling a module runs its `forward`.
 
     Its parameters are the leaves that need a gradient among its attributes, inside lists and
@@ -37,18 +40,27 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith(f"{__package__}."):
+            cls.has_own_forward = True
+            for name in {"forward", "__call__"} & vars(cls).keys():
+                if isinstance(vars(cls)[name], FunctionType):
+                    setattr(cls, name, watched(vars(cls)[name]))
+
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        for path, leaf in _leaves(value, name, (id(self),)):
-            if leaf.requires_grad and (not leaf.label or isinstance(leaf.label, ParameterName)):
-                leaf.label = ParameterName(path)
+        for path, item in walk(value, (name,), skip=[id(self)]):
+            is_new_leaf = isinstance(item, Node) and item.requires_grad and not item.is_computed
+            if is_new_leaf and (not item.label or isinstance(item.label, ParameterName)):
+                item.label = ParameterName(name_of(path))
 
     def named_parameters(self) -> list[tuple[str, Any]]:
         """Each parameter once, with its path, as in `("0.weight", tensor)`."""
         names: dict[Node, str] = {}
-        for name, leaf in _leaves(self):
-            if leaf.requires_grad:
-                names.setdefault(leaf, name)
+        for path, item in walk(self):
+            if is_parameter(self, path, item):
+                names.setdefault(item, name_of(path))
         return [(name, parameter) for parameter, name in names.items()]
 
     def parameters(self) -> list[Any]:
@@ -60,50 +72,12 @@ class Module:
             parameter.zero_grad()
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """A copy of every leaf's data by name, frozen ones included."""
-        return {name: np.array(leaf.snapshot()) for name, leaf in _leaves(self)}
+        """A copy of the parameters, the frozen Tensors and the NumPy arrays, by name."""
+        return {name: np.array(data_of(item)) for name, item in state_of(self).items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the data from a `state_dict`. If any of it does not fit, nothing changes."""
-        leaves = dict(_leaves(self))
-        missing = [name for name in leaves if name not in state]
-        extra = [name for name in state if name not in leaves]
-        problems = [f"they lack {_some(missing)}"] if missing else []
-        problems += [f"the module has no {_some(extra)}"] if extra else []
-        arrays = {name: as_array(state[name]) for name in leaves if name in state}
-        problems += [
-            f"{name!r} has shape {array.shape}, but the module's has {leaves[name].shape}"
-            for name, array in arrays.items()
-            if array.shape != leaves[name].shape
-        ]
-        if problems:
-            raise ValueError(
-                f"These weights are for another architecture: {'; '.join(problems[:4])}. "
-                "Build the module with the layers and sizes that they were saved from."
-            )
-        for name, array in arrays.items():
-            leaves[name].assign(array.copy())
-
-
-def _leaves(item: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
-    if isinstance(item, Node):
-        if item.op is None:
-            yield path, item
-        return
-    if id(item) in above:  # a module may refer back to its owner
-        return
-    if isinstance(item, Module | dict):
-        children: Any = (vars(item) if isinstance(item, Module) else item).items()
-    elif isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype == object):
-        children = enumerate(item)
-    else:
-        return
-    for name, child in children:
-        yield from _leaves(child, f"{path}.{name}" if path else str(name), (*above, id(item)))
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3} more" if names[3:] else "")
+        load_state(self, state)
 
 
 def positive_count(name: str, number: Any) -> int:

@@ -53,8 +53,8 @@ def answer(page, typed):
     return page.inner_text(".bp-verdict")
 
 
-def lit_box(page):
-    return page.locator(".node.bp-lit text").all_text_contents()
+def active_box(page):
+    return page.locator(".node.bp-active text").all_text_contents()
 
 
 def start_quiz(page):
@@ -67,13 +67,15 @@ def test_the_buttons_step_both_ways(visit):
     at_first = page.inner_html(".bp-stage")
     assert "0.7311" not in page.text_content("svg")
     page.click(".bp-next")
-    assert lit_box(page) == ["v1 = w0·x0", "−2", ""] and "= 2·(−1)" in page.inner_text(".bp-rows")
+    assert active_box(page) == ["v1 = w0·x0", "−2", ""] and "= 2·(−1)" in page.inner_text(
+        ".bp-rows"
+    )
     page.click(".bp-last")
-    assert lit_box(page) == ["x0", "−1", "grad 0.3932"]
-    assert page.locator(".edge.bp-lit text").all_text_contents() == ["2"]
+    assert active_box(page) == ["x0", "−1", "grad 0.3932"]
+    assert page.locator(".edge.bp-active text").all_text_contents() == ["2"]
     assert "= 0.1966 × 2" in page.inner_text(".bp-rows")
     page.click(".bp-back")
-    assert lit_box(page)[0] == "w0" and "grad 0.3932" not in page.text_content("svg")
+    assert active_box(page)[0] == "w0" and "grad 0.3932" not in page.text_content("svg")
     page.click(".bp-first")
     assert page.text_content("svg").count("grad") == at_first.count("grad ") == 0
 
@@ -105,11 +107,13 @@ def test_the_quiz_hides_a_gradient_until_it_is_typed(visit):
     start_quiz(page)
     assert answer(page, "-2") == "✓ Right."
     press(page, "ArrowRight", "ArrowRight")
-    assert lit_box(page) == ["x", "3", "grad ?"] and "0.6667" not in page.text_content(".bp-stage")
+    assert active_box(page) == ["x", "3", "grad ?"] and "0.6667" not in page.text_content(
+        ".bp-stage"
+    )
     assert answer(page, "-0.68").startswith("✗") and "sign" in answer(page, "0.6667")
     assert answer(page, "") == answer(page, "abc") == "Type one number."
-    assert lit_box(page)[2] == "grad ?"
-    assert answer(page, "−0,67") == "✓ Right." and lit_box(page)[2] == "grad −0.6667"
+    assert active_box(page)[2] == "grad ?"
+    assert answer(page, "−0,67") == "✓ Right." and active_box(page)[2] == "grad −0.6667"
 
 
 def test_the_quiz_cannot_be_skipped_and_wants_paths_added(visit):
@@ -141,7 +145,7 @@ def test_two_steppers_on_one_page_keep_to_themselves(visit):
     assert page.locator(".bp-count").all_inner_texts() == ["1 / 16", "3 / 16"]
     page.locator(".bp-next").first.click()
     assert page.locator(".bp-count").all_inner_texts() == ["2 / 16", "3 / 16"]
-    assert lit_box(page) == ["v1 = w0·x0", "−2", "", "v2 = w1·x1", "6", ""]
+    assert active_box(page) == ["v1 = w0·x0", "−2", "", "v2 = w1·x1", "6", ""]
 
 
 def test_an_untrusted_notebook_shows_the_steps_as_text_and_a_trusted_one_the_stepper(visit):
@@ -172,7 +176,7 @@ def test_labels_stay_text_and_a_large_graph_scrolls_to_the_work(visit):
     assert labels <= set(page.locator(".bp-equation > :first-child").all_text_contents())
     for key in ("End", "Home"):
         press(page, key)
-        box, view = (page.locator(s).first.bounding_box() for s in (".node.bp-lit", ".bp-graph"))
+        box, view = (page.locator(s).first.bounding_box() for s in (".node.bp-active", ".bp-graph"))
         assert 0 <= box["x"] < view["width"] and view["y"] <= box["y"] < view["y"] + view["height"]
 
 

@@ -15,11 +15,9 @@ def words(text: str) -> str:
 
 def box(kind: str) -> str:
     """A sample of one kind of box."""
-    attributes = style.BOXES[kind]
-    frame = f'border="{int(float(attributes.get("penwidth", 1)))}" color="{attributes["color"]}"'
-    frame += f' bgcolor="{attributes["fillcolor"]}"' + ' style="rounded"' * (
-        "rounded" in attributes["style"]
-    )
+    box = style.BOXES[kind]
+    frame = f'border="{int(float(box.get("penwidth", 1)))}" color="{box["color"]}"'
+    frame += f' bgcolor="{box["fillcolor"]}"' + ' style="rounded"' * ("rounded" in box["style"])
     return cell(table([cell(span(f" {kind} ", _SIZE))], padding=2, frame=frame))
 
 

@@ -5,7 +5,7 @@ Python works out every number and sentence. `stepper.js` only shows the frames o
 
 import html
 import json
-from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import graphviz
@@ -69,7 +69,7 @@ class _Stepper:
             if node.op is not None:
                 self.frames.append(self.forward(f"Compute {self.wording.name(node)}", [node]))
         start = [self.wording.result(root, seed)]
-        self.frames.append(self.frame("Backward", "Start at the result", [root], [], start))
+        self.frames.append(self.frame("Backward", "Start at the result", [root], start))
         self.frames[-1]["gradient"] = self.gradient(root, seed)
         self.frames += map(self.backward, self.steps)
 
@@ -90,54 +90,39 @@ class _Stepper:
         value = node.result if node.op else self.wording.values[node]
         return {"title": text.shortened(title), "value": self.brief(value)}
 
-    def frame(
-        self,
-        phase: str,
-        title: str,
-        nodes: list[Node],
-        highlighted: list[str],
-        rows: Sequence[Equation],
-    ) -> Json:
-        return {
-            "phase": phase,
-            "title": title,
-            "nodes": [self.numbering[node] for node in nodes],
-            "edges": highlighted,
-            "rows": [{"role": row.role, "sides": row.sides} for row in rows],
-        }
+    def frame(self, phase: str, title: str, nodes: list[Node], rows: list[Equation]) -> Json:
+        """`nodes` and `edges` are highlighted, and `rows` fill the panel."""
+        numbers = [self.numbering[node] for node in nodes]
+        return dict(phase=phase, title=title, nodes=numbers, edges=[], rows=list(map(asdict, rows)))
 
     def forward(self, title: str, nodes: list[Node]) -> Json:
-        incoming = [name for (user, _), name in self.edges.items() if user is nodes[0]]
-        return self.frame(
-            "Forward", title, nodes, incoming, [self.wording.forward(n) for n in nodes]
-        )
+        frame = self.frame("Forward", title, nodes, [self.wording.forward(n) for n in nodes])
+        frame["edges"] = [name for (user, _), name in self.edges.items() if user is nodes[0]]
+        return frame
 
     def gradient(self, node: Node, total: Numeric, final: bool = True) -> Json:
         written = f"grad {self.brief(total)}" + " + …" * (not final)
-        return {
-            "node": self.numbering[node],
-            "text": written,
-            "colour": style.text_colour(style.colour(total)),
-        }
+        colour = style.text_colour(style.colour(total))
+        return {"node": self.numbering[node], "text": written, "colour": colour}
 
     def backward(self, step: Step) -> Json:
         wording, final = self.wording, step.path == step.paths
         title = f"From {wording.name(step.node)} back to {wording.name(step.input)}"
-        edge = self.edges[step.node, step.position]
-        frame = self.frame("Backward", title, [step.input], [edge], wording.backward(step))
+        frame = self.frame("Backward", title, [step.input], wording.backward(step))
+        frame["edges"] = [self.edges[step.node, step.position]]
         frame["gradient"] = self.gradient(step.input, step.total, final)
         frame["stroke"] = style.stroke(step.contribution, self.scale)
         question = wording.gradient(step.input) + " so far" * (not final)
         if not 0 < np.size(step.total) <= _MAX_TYPED or np.ndim(step.total) > 2:
-            question, answer, slack = f"The shape of {question}", np.shape(step.total), 0.0
+            question, answer, tolerance = f"The shape of {question}", np.shape(step.total), 0.0
         else:  # the student works from rounded numbers, and two paths may nearly cancel
             answer = np.ravel(step.total)
-            slack = 10.0 ** (1 - self.digits) * style.largest([step.previous])
+            tolerance = 10.0 ** (1 - self.digits) * style.largest([step.previous])
         frame["quiz"] = {
             "question": question,
             "answer": [text.number(x, 17) for x in answer],
             "exact": question.startswith("The shape"),
-            "slack": slack,
+            "tolerance": tolerance,
             "previous": None if step.previous is None else text.numbers(step.previous, self.digits),
             "upstream": wording.result(step.node, step.upstream).sides,
         }
@@ -147,18 +132,16 @@ class _Stepper:
         graph, box_of = self.wording.graph, self.folded.box_of
         parameters = find_parameters(graph)
         layout = Layout()
-        for node, i in self.numbering.items():
-            grads = [
-                f["gradient"]["text"] for f in self.frames if f.get("gradient", {}).get("node") == i
-            ]
+        gradients = [frame["gradient"] for frame in self.frames if "gradient" in frame]
+        for node, i in self.numbering.items():  # a box has room for its longest text
+            grads = [gradient["text"] for gradient in gradients if gradient["node"] == i]
             lines = [*self.nodes[i].values(), max(grads, key=len, default="no gradient")]
             kind = "result" if node.op else "parameter" if node in parameters else "input"
             attributes = {"label": _plain(lines), "class": f"node-{i}", "margin": "0.18,0.08"}
             layout.boxes[box_of[node]] = style.BOXES[kind] | attributes
         for (node, position), name in self.edges.items():
-            local = (
-                None if node.sources[position] is None else edges.local_derivative(node, position)
-            )
+            constant = node.sources[position] is None
+            local = None if constant else edges.local_derivative(node, position)
             attributes = {"class": name, "label": " ", "penwidth": "1.5"}
             if local is not None and np.size(local) == 1:
                 attributes["label"] = style.on_arrow(text.number(np.ravel(local)[0], self.digits))

@@ -28,7 +28,7 @@ def draw(
     """A picture of how a Value or Tensor was made.
 
     Each box has a name, a value and, once `backward()` has run, its `.grad`. Each arrow has the
-    local derivative, and its colour and width show the gradient that contributions back along it.
+    local derivative, and its colour and width show the gradient that flows back along it.
 
     >>> from tinygrad_edu import Value
     >>> from tinygrad_edu.show import draw
@@ -55,9 +55,7 @@ class _Drawing:
         self.shows_rules = False
         # Leaves may hold gradients from an earlier graph, so only results tell if backward() ran.
         results = [node for node in graph.nodes if node.op is not None] or leaves
-        self.has_gradients = any(
-            grad is not None and np.any(grad) for grad in (n.peek_grad() for n in results[::-1])
-        )
+        self.has_gradients = any(style.magnitude(n.peek_grad()) != 0 for n in reversed(results))
 
     def picture(self, with_legend: bool) -> Picture:
         layout, contributions = Layout(), []
@@ -159,7 +157,7 @@ class _Drawing:
     # --- Arrows ---
 
     def arrows_into(self, box: Box) -> Iterable[tuple[Box, str, Numeric]]:
-        """Each arrow's source, its label, and the gradient that contributions back along it."""
+        """Each arrow's source, its label, and the gradient that flows back along it."""
         graph = self.graph
         unlabelled = dict(box.sources)
         if box.kind == "node" and not graph.bundled:

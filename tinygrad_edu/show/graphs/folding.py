@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, product
 
 from ...engine import Node, ops, order
 from ...symbolic import edges
@@ -54,7 +54,7 @@ class FoldedGraph:
         for box in self.boxes:
             if box.kind == _LEFT_OUT:
                 self.notes.append(f"Cut: {len(box.nodes):,} of {len(self.nodes):,} nodes left out.")
-        # Few boxes may still have countless arrows, as in sum([x] * 1000).
+        # Few boxes may still have very many arrows, as in sum([x] * 1000).
         sources = (s for b in self.boxes if b.kind == "node" for s in self._sources(b.nodes[0]))
         drawn = sum(s is not None and self.box_of[s].kind in ("node", "module") for s in sources)
         self.bundled = drawn > 2 * _ARROWS_PER_BOX * max_nodes
@@ -110,10 +110,7 @@ class FoldedGraph:
         if len(self.shown) + products <= self.max_nodes:
             return {node: id(node) for node in self.shown}
         nesting = max(map(len, self.groups.values()), default=0)
-        attempts = [
-            (depth, similar) for depth in range(nesting, 0, -1) for similar in (False, True)
-        ]
-        for depth, similar in attempts or [(0, True)]:
+        for depth, similar in list(product(range(nesting, 0, -1), (False, True))) or [(0, True)]:
             keys = self._keys(depth, similar)
             if len(set(keys.values())) <= self.max_nodes:
                 arrows = {(keys.get(s), key) for n, key in keys.items() for s in self._sources(n)}

@@ -15,7 +15,7 @@ from .groups import Group, module_title
 
 _MAX_ASPECT = 2.8  # width / height. A picture that is a little wider is stretched to this
 _WRAP_ASPECT, _WRAPPED_ASPECT = 3.9, 1.5  # past the first, it is wrapped to about the second
-_LEGIBLE_WIDTH = 1100  # points
+_LEGIBLE_WIDTH, _SHORTEST_LINE = 1100, 900  # points
 _POINT = {"shape": "point", "width": "0.02"}
 _INTO_POINT = {"label": "", "minlen": "2", "arrowhead": "none", "headport": "w", "headclip": "no"}
 _FROM_POINT = {"tailport": "e", "tailclip": "no"}
@@ -41,6 +41,7 @@ class Layout:
         picture = self.in_one_line()
         aspect = _aspect(picture)
         count = math.ceil(math.sqrt(aspect / _WRAPPED_ASPECT))
+        count = min(count, math.ceil(picture.size[0] / _SHORTEST_LINE))
         if aspect > _WRAP_ASPECT and (lines := self._wrap(count)):
             picture = self._picture(lines)
         if _MAX_ASPECT < _aspect(picture) < 2 * _MAX_ASPECT:

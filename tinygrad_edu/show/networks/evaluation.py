@@ -77,8 +77,8 @@ def forward(network: Model, X: np.ndarray) -> Data:
     return network(as_tensor(X))
 
 
-def safely(function: Function, *args: object) -> Data:
-    """Call a user's forward pass. Under `no_grad`, its `a = self.b; a += ...` would move b."""
+def call_recording(function: Function, *args: object) -> Data:
+    """Call a user's forward pass while recording. Under `no_grad`, its `+=` could move a leaf."""
     try:
         with recording(True):
             return function(*args)

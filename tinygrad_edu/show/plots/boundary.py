@@ -116,7 +116,9 @@ def _labels(y: Data, count: int) -> np.ndarray:
 def _outputs(model: Model, points: np.ndarray, method: str = "predict") -> np.ndarray:
     """The model's output at each point, in a row each. Batches keep the memory bounded."""
     batches = np.array_split(points, 1 + len(points) // _BATCH_SIZE)
-    return np.concatenate([evaluation.safely(_batch_outputs, model, X, method) for X in batches])
+    return np.concatenate(
+        [evaluation.call_recording(_batch_outputs, model, X, method) for X in batches]
+    )
 
 
 def _batch_outputs(model: Model, points: Data, method: str) -> np.ndarray:

@@ -98,7 +98,7 @@ def _surface_of(loss: Function) -> Surface:
 
     @np.errstate(all="ignore")  # the points may lie past the loss's domain
     def surface(points: Data) -> np.ndarray:
-        found = to_array([evaluation.safely(at, w) for w in points])
+        found = to_array([evaluation.call_recording(at, w) for w in points])
         if found.size != len(points):
             raise ValueError(f"loss must return one number, not shape {found.shape[1:]}. Sum it.")
         return found.ravel()

@@ -24,12 +24,12 @@
   // Right is within 1%, or correctly rounded to two digits, as 0.20 is for 0.1966.
   function agrees(typed, wanted, quiz) {
     if (quiz.exact || !Number.isFinite(wanted)) return Object.is(typed, wanted);
-    const near = Math.abs(typed - wanted) <= 0.01 * Math.abs(wanted) + quiz.slack;
+    const near = Math.abs(typed - wanted) <= 0.01 * Math.abs(wanted) + quiz.tolerance;
     return near || typed === Number(wanted.toPrecision(2));
   }
 
   // Returns what is wrong with an answer, or "" if it is right.
-  function objection(answer, quiz) {
+  function errorMessage(answer, quiz) {
     const wanted = quiz.answer.map(parse);
     const spelt = wanted.length === 1 ? answer.replace(/(\d),(\d)/, "$1.$2") : answer;
     const typed = spelt.split(/[\s,;[\]()]+/).filter(Boolean).map(parse);
@@ -88,7 +88,7 @@
       const lines = nodes.map((_, i) => drawn(`node-${i}`)[0].querySelectorAll("text"));
       for (const frame of frames) for (const name of frame.edges) paint(name, NEUTRAL, false);
       for (const piece of [...drawn("node:not(.connector)"), ...drawn("edge")]) {
-        piece.classList.remove("bp-lit");
+        piece.classList.remove("bp-active");
         piece.classList.add("bp-waiting");
       }
       for (const [, value, gradient] of lines) value.textContent = gradient.textContent = "";
@@ -108,7 +108,7 @@
       });
       const { nodes: litNodes, edges: litEdges } = frames[current];
       const lit = [...litNodes.map((i) => `node-${i}`), ...litEdges].flatMap(drawn);
-      for (const piece of lit) piece.classList.add("bp-lit");
+      for (const piece of lit) piece.classList.add("bp-active");
       follow(lit[0]);
     }
 
@@ -184,7 +184,7 @@
     }
 
     function check() {
-      const wrong = objection(part("answer").value, frames[current].quiz);
+      const wrong = errorMessage(part("answer").value, frames[current].quiz);
       if (wrong) part("verdict").textContent = wrong;
       else solve("✓ Right.");
     }

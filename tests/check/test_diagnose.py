@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tinygrad_edu import Op, Tensor, Value, diagnose, nn, no_grad, optim, train, where
+from tinygrad_edu.engine import Builtin
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the graphs are meant to break
 
@@ -124,11 +125,34 @@ def test_a_saturated_output_matters_only_if_it_is_wrong():
     assert diagnose(nn.squared_error(output, [1, 0])).kind == "saturated"
 
 
+def test_a_new_activation_needs_only_its_row(monkeypatch):
+    for table in ("BUILTINS", "ACTIVATIONS"):
+        monkeypatch.setattr(f"tinygrad_edu.engine.op.{table}", {})
+    softsign = Builtin(
+        "softsign",
+        lambda x: x / (1 + abs(x)),
+        lambda grad, out, x: grad / (1 + abs(x)) ** 2,
+        activation="saturates",
+    )
+    shifted = Builtin(
+        "shifted",
+        lambda x: np.maximum(x, -1.0),
+        lambda grad, out, x: grad * (x > -1),
+        activation="dies",
+    )
+    first, last = nn.Linear(3, 8, rng=0), nn.Linear(8, 2, rng=1)
+    for activation, bad, kind in [(softsign, 1000, "saturated"), (shifted, -1000, "dead")]:
+        assert diagnose(nn.cross_entropy(last(activation(first(X))), y)).ok
+        report = diagnose(nn.cross_entropy(last(activation(first(X) + bad)), y))
+        assert (report.kind, report.op) == (kind, activation.name)
+
+
 def test_gradients_that_never_arrive():
     net = network(nn.Tanh, 1)
     report = diagnose(net[2](net[:2](X).detach()).sum(), parameters=net.parameters())
     assert report.kind == "unreached" and "2 of 4 parameters: 0.weight, 0.bias" in text(report)
     assert diagnose(nn.squared_error(net(X)[:, 0].step(), y)).kind == "blocked"
+    assert diagnose(nn.squared_error(np.sign(net(X)[:, 0]), y)).op == "sign"
     with no_grad():
         assert diagnose(net(X).sum()).kind == "no graph"
 

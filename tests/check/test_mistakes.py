@@ -75,7 +75,7 @@ def product(*rules):
         (lambda x: x @ x, [v], lambda x: 2 * x[:, None], "shape", "Reshaped, it is right"),
         (np.add, [X, v], lambda x, b, upstream: (upstream,) * 2, "shape", "a sum over axis 0"),
         (softmax, [v], lambda h: softmax(h) * (1 - softmax(h)), "shape", "not elementwise"),
-        (softmax, [v], lambda h: np.diag(softmax(h) * (1 - softmax(h))), "other", "∂f["),
+        (softmax, [v], lambda h: np.diag(softmax(h) * (1 - softmax(h))), "other", "df["),
         (np.sin, [v], lambda x, upstream: np.cos(x), "missing upstream", "chain rule"),
         (np.sin, [0.0], lambda x: np.sin(2 * x) / (2 * np.sin(x)), "nan", "0/0"),
         (np.sin, [v], np.zeros_like, "other", "0 everywhere"),
@@ -102,7 +102,7 @@ def test_the_worst_element_is_shown_with_both_numbers():
     cube = Op("cube", lambda base: base**3, lambda grad, out, base: grad * 3 * base)
     report = text(gradcheck(cube, [[1.0, 2.0], [50.0, 3.0]]))
     assert "'cube' for its input base" in report and "at base[1, 0] = 50" in report
-    assert "the rule 150 finite differences 7500 ±" in report
+    assert "the rule 150 finite differences 7500 +/-" in report
 
 
 def test_one_element_that_is_one_percent_off_among_thousands():

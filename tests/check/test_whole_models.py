@@ -55,7 +55,7 @@ def test_a_network_of_values():
     assert report.op == "flipped"
 
 
-def test_a_right_slope_costs_two_runs_and_a_dead_unit_no_ladder():
+def test_a_right_slope_costs_two_runs_and_a_dead_unit_eight():
     runs = []
 
     def f(x):
@@ -64,6 +64,17 @@ def test_a_right_slope_costs_two_runs_and_a_dead_unit_no_ladder():
 
     assert_gradcheck(f, [-1.5, *np.linspace(0.1, 0.9, 30)])
     assert len(runs) < 2 * 31 + 6 + 40  # the 40 are those that look for randomness
+
+
+def test_a_gradient_that_is_wrong_everywhere_takes_few_runs():
+    runs, x = [], np.linspace(1, 2, 300)
+
+    def f(x):
+        runs.append(x)
+        return x @ x
+
+    assert "Wrong in 300 of the 300" in text(gradcheck(f, x, gradient=np.exp))
+    assert len(runs) < 10 * 300
 
 
 def test_a_network_that_starts_at_zero_is_all_kinks():
@@ -119,6 +130,21 @@ def test_everything_is_left_bit_for_bit(calls, error):
         with pytest.raises(error):
             gradcheck(f, v, array, labels, parameters=net.parameters())
     assert state() == before and net[0].weight.data is view and net[2].bias.grad is None
+
+
+def test_a_forward_pass_that_adds_into_its_bias_changes_no_model():
+    w, b = Value(2.0), Value(0.5)
+    weight, bias = (Tensor([0.5, -1.0], requires_grad=True) for _ in range(2))
+
+    def loss():
+        net = b
+        net += w * 3
+        return ((bias + weight * net) ** 2).sum()
+
+    with no_grad():  # where `+=` could move a leaf
+        assert_gradcheck(loss, parameters=[w, weight])
+        assert_gradcheck(loss, parameters=[w, b, weight, bias])
+    assert b.data == 0.5 and bias.data.tolist() == [0.5, -1.0]
 
 
 def test_plain_functions_may_change_their_inputs():

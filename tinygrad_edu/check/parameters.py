@@ -1,13 +1,18 @@
 """The `parameters` argument of a check."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from ..engine import Node
+from ..nn import Module
+from .report import name_of
+
+Parameters = Module | Node | Mapping[str, Node] | Iterable[Node | tuple[str, Node]]
 
 
-def find_parameters(parameters: Any) -> dict[Node, str]:
+def find_parameters(parameters: Parameters | None) -> dict[Node, str]:
     """Each leaf that needs a gradient, with a name, from a module, a node or a collection."""
+    if parameters is None:
+        return {}
     if hasattr(parameters, "named_parameters"):
         parameters = parameters.named_parameters()
     if isinstance(parameters, Mapping):
@@ -23,5 +28,5 @@ def find_parameters(parameters: Any) -> dict[Node, str]:
                 f"parameters[{i}] must be a leaf Value or Tensor, but is {what}. "
                 "Pass net.parameters(), or the nodes that you created yourself."
             )
-        names.setdefault(node, str(name or node.label or f"parameters[{i}]"))
+        names.setdefault(node, str(name or name_of(node, f"parameters[{i}]")))
     return names

@@ -1,11 +1,15 @@
-"""What a check hands back: a verdict that reads well in a terminal and in a notebook."""
+"""What a check hands back: a verdict that reads well in a terminal and in a notebook.
+
+All text is ASCII, apart from the user's labels, so that it prints in any encoding.
+"""
 
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+
+from ..engine import Node, Numeric
 
 _COLOURS = {"pass": "#2e7d32", "healthy": "#2e7d32", "fail": "#c62828", "broken": "#c62828"}
 
@@ -73,7 +77,25 @@ class Report(Readable):
         return [f"{verdict}: {self.summary}", *self.details]
 
 
-def number(value: Any) -> str:
+def name_of(node: Node, default: str = "") -> str:
+    """The name of a node. Every report gets its names from here."""
+    return str(node.label) or default
+
+
+def title(node: Node) -> str:
+    """A node in a sentence: `'w'` for a leaf, and `'tanh' (h)` for the result of an op."""
+    name = name_of(node)
+    if node.op is None:
+        return repr(name) if name else "a leaf"
+    return repr(node.op.name) + (f" ({name})" if name else "")
+
+
+def origin(node: Node) -> str:
+    """Where an operand came from, or "" for a leaf with no name."""
+    return f"the result of {title(node)}" if node.op else name_of(node) and title(node)
+
+
+def number(value: Numeric) -> str:
     return f"{float(value) + 0.0:.7g}"  # adding 0 turns −0 into 0
 
 

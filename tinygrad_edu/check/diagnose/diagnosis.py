@@ -3,21 +3,21 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...engine import Node, gradients, order
-from ..parameters import find_parameters
+from ...nn import find_layers
+from ..parameters import Parameters, find_parameters
 from ..report import Readable, counted, listed
-from .finding import Finding, data_of
-from .gradient_flow import blocking_step, find_layers, stuck_units, uneven_depth
+from .finding import Finding
+from .gradient_flow import blocking_step, stuck_units, uneven_depth
 from .non_finite import first_in_backward, first_in_forward, zero_times_infinity
 
 
 @dataclass(repr=False)
 class Diagnosis(Readable):
-    """What `diagnose` found, the gravest first. It is true if the graph is healthy.
+    """What `diagnose` found, the most serious first. It is true if the graph is healthy.
 
     `status` is "healthy", "warning" or "broken". `kind` and `op` are those of the first finding.
     """
@@ -57,11 +57,11 @@ class Diagnosis(Readable):
         return lines
 
 
-def diagnose(loss: Any, parameters: Any = None) -> Diagnosis:
+def diagnose(loss: Node, parameters: Parameters | None = None) -> Diagnosis:
     """Look through the graph of a loss for what breaks training, and name the remedy.
 
     It finds the op that first made a NaN or an infinity, forward or backward; a 0 × ∞ that was
-    taken as 0; saturated sigmoids and dead ReLUs; gradients that vanish or explode with depth;
+    taken as 0; saturated and dead units; gradients that vanish or explode with depth;
     and those of the `parameters` that the loss never reaches. No `.grad` changes.
 
     >>> from tinygrad_edu import Value, diagnose
@@ -74,7 +74,7 @@ def diagnose(loss: Any, parameters: Any = None) -> Diagnosis:
             f"diagnose needs the loss as a Value or a Tensor, but got a {type(loss).__name__}. "
             "Pass the node itself: not its .data or .item(), and not the function that makes it."
         )
-    names = {} if parameters is None else find_parameters(parameters)
+    names = find_parameters(parameters)
     nodes = order(loss)
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
@@ -82,7 +82,7 @@ def diagnose(loss: Any, parameters: Any = None) -> Diagnosis:
     return Diagnosis(findings, sum(node.op is not None for node in nodes))
 
 
-def _examine(nodes: Sequence[Any], names: dict[Node, str]) -> Iterator[Finding | None]:
+def _examine(nodes: Sequence[Node], names: dict[Node, str]) -> Iterator[Finding | None]:
     loss = nodes[-1]
     yield (broken := first_in_forward(nodes))
     totals = {}
@@ -95,7 +95,7 @@ def _examine(nodes: Sequence[Any], names: dict[Node, str]) -> Iterator[Finding |
             "and without .data, .item() or .detach().",
         )
     elif not broken:  # after a NaN in the forward pass, the gradients say nothing more
-        totals = gradients(nodes, np.ones(np.shape(data_of(loss)))[()])
+        totals = gradients(nodes, np.ones(loss.shape)[()])
         yield (broken := first_in_backward(nodes, totals))
         yield None if broken else zero_times_infinity(nodes, totals)
         layers = find_layers(nodes)

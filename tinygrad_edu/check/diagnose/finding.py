@@ -1,7 +1,8 @@
-"""What `diagnose` finds, and how it speaks of a node."""
+"""What `diagnose` finds."""
 
 from dataclasses import dataclass
-from typing import Any
+
+from ...engine import Node
 
 
 @dataclass
@@ -9,7 +10,7 @@ class Finding:
     """One thing that `diagnose` found: its `kind`, the `node` that shows it, and what to do."""
 
     kind: str
-    node: Any
+    node: Node
     summary: str
     remedy: str
     shown: tuple[str, ...] = ()
@@ -20,13 +21,3 @@ class Finding:
 
     def paragraphs(self) -> list[str]:
         return [self.summary, *(f"    {line}" for line in self.shown), self.remedy]
-
-
-def data_of(node: Any) -> Any:
-    return node.result if node.op else node.snapshot()
-
-
-def title(node: Any) -> str:
-    if node.op is None:
-        return repr(str(node.label)) if node.label else "a leaf"
-    return repr(node.op.name) + (f" ({node.label})" if node.label else "")

@@ -1,27 +1,30 @@
 """Find the op that first made a NaN or an infinity, forward or backward."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from ...engine import Builtin, Totals, broadcasts, contribution
-from ..report import index_text, number
-from .finding import Finding, data_of, title
+from ...engine import Builtin, Node, Numeric, Totals, broadcasts, contribution, ops
+from ..report import index_text, name_of, number, origin, title
+from .finding import Finding
 from .remedies import SMALLER, maker_of, remedy_for
 
 
-def _finite(data: Any) -> bool:
+def data_of(node: Node) -> Numeric:
+    return node.result if node.op else node.snapshot()
+
+
+def _finite(data: Numeric) -> bool:
     return abs(data) < np.inf if isinstance(data, float) else bool(np.isfinite(data).all())
 
 
-def _first_bad(data: Any) -> int:
+def _first_bad(data: Numeric) -> int:
     nans = np.isnan(data)
     return int(np.argmax(nans if nans.any() else np.isinf(data)))
 
 
-def first_in_forward(nodes: Sequence[Any]) -> Finding | None:
-    """Follow a result that is not finite back to where the trouble began.
+def first_in_forward(nodes: Sequence[Node]) -> Finding | None:
+    """Follow a result that is not finite back to the op or the data where it began.
 
     Going backwards passes over the harmless ones, such as a NaN that `where` did not choose.
     """
@@ -31,40 +34,43 @@ def first_in_forward(nodes: Sequence[Any]) -> Finding | None:
     bad, last_nan = ~np.isfinite(data_of(node)), None
     while node.op is not None:
         last_nan = node if np.isnan(np.where(bad, node.result, 0.0)).any() else last_nan
-        blamed = [(position, mask) for position, mask in _blamed(node, bad) if mask.any()]
-        if not blamed:
+        causes = [
+            (position, mask) for position, mask in _non_finite_inputs(node, bad) if mask.any()
+        ]
+        if not causes:
             if (divisor := _infinite_divisor(node)) is None:
                 return _made_by(node, bad)
             node, bad = divisor, np.isinf(divisor.result)
             continue
-        position, bad = min(blamed, key=lambda b: _is_mask(node, b[0]))
+        position, bad = min(causes, key=lambda b: _is_mask(node, b[0]))
         if _is_mask(node, position) and last_nan is not None:
             return _made_by(last_nan, np.isnan(last_nan.result))
         source = node.sources[position]
         if source is None or source.op is None:  # the record, since a leaf may have moved
             leaf = node.inputs[position]
-            name = title(leaf) if leaf.label else f"input {position} of {title(node)}"
+            name = title(leaf) if name_of(leaf) else f"input {position} of {title(node)}"
             return _came_in(leaf, name, node.operands[position], bad)
         node = source
     return _came_in(node, title(node), data_of(node), bad)
 
 
-def _is_mask(node: Any, position: int) -> bool:
+def _is_mask(node: Node, position: int) -> bool:
     """A constant −inf is put there on purpose, and is the last thing to suspect."""
     return node.sources[position] is None and bool(np.all(node.operands[position] < np.inf))
 
 
-def _infinite_divisor(node: Any) -> Any:
+def _infinite_divisor(node: Node) -> Node | None:
     """In log(e / Σe), the 0 that log is given may come of an overflow in the sum."""
-    source = maker_of(node, 0) if node.op.name == "log" else None
-    if source is None or source.op.name != "div" or not np.isinf(source.operands[1]).any():
+    source = maker_of(node, 0) if node.op is ops.log else None
+    if source is None or source.op is not ops.div or not np.isinf(source.operands[1]).any():
         return None
     divisor = source.sources[1]
     return divisor if divisor is not None and divisor.op is not None else None
 
 
-def _blamed(node: Any, bad: Any) -> Iterator[tuple[int, Any]]:
+def _non_finite_inputs(node: Node, bad: Numeric) -> Iterator[tuple[int, Numeric]]:
     """For each operand, its elements that are not finite and went into the `bad` results."""
+    assert node.op is not None
     for position, data in enumerate(node.operands):
         mask = ~np.isfinite(data)
         moves = isinstance(node.op, Builtin) and node.op.takes_booleans and node.op.rule(position)
@@ -79,7 +85,7 @@ def _blamed(node: Any, bad: Any) -> Iterator[tuple[int, Any]]:
         yield position, mask
 
 
-def _came_in(node: Any, name: str, data: Any, bad: Any) -> Finding:
+def _came_in(node: Node, name: str, data: Numeric, bad: Numeric) -> Finding:
     data, element = np.asarray(data), int(np.argmax(bad))
     place = index_text(element, data.shape)
     value = number(data.flat[element])
@@ -88,12 +94,13 @@ def _came_in(node: Any, name: str, data: Any, bad: Any) -> Finding:
         node,
         f"No op of this graph is the cause: {name} already holds {value}{place and ' at '}{place}.",
         "If it is data, fill in or drop the missing values. If it is a parameter, an earlier step "
-        "ruined it: start again with a lower learning rate.",
+        "made it so: start again with a lower learning rate.",
     )
 
 
-def _inputs_at(node: Any, element: int) -> list[Any]:
+def _inputs_at(node: Node, element: int) -> list[Numeric]:
     """Each operand's number at one element of the result, or all of it if it has no such number."""
+    assert node.op is not None
     shape = np.shape(node.result)
     return [
         np.broadcast_to(data, shape).flat[element]
@@ -103,7 +110,7 @@ def _inputs_at(node: Any, element: int) -> list[Any]:
     ]
 
 
-def _shown(node: Any, values: Sequence[Any]) -> tuple[str, ...]:
+def _shown(node: Node, values: Sequence[Numeric]) -> tuple[str, ...]:
     lines = []
     for position, (value, source) in enumerate(zip(values[:4], node.inputs, strict=False)):
         if np.size(value) == 1:
@@ -111,12 +118,13 @@ def _shown(node: Any, values: Sequence[Any]) -> tuple[str, ...]:
         else:
             text = f"has shape {value.shape}"
             text += f", from {number(value.min())} to {number(value.max())}" if value.size else ""
-        origin = f"the result of {title(source)}" if source.op else source.label and title(source)
-        lines.append(f"input {position} {text}" + (f"  ({origin})" if origin else ""))
+        lines.append(
+            f"input {position} {text}" + (f"  ({origin(source)})" if origin(source) else "")
+        )
     return tuple(lines)
 
 
-def _made_by(node: Any, bad: Any) -> Finding:
+def _made_by(node: Node, bad: Numeric) -> Finding:
     result = np.asarray(node.result)
     element = _first_bad(np.where(bad, result, 0.0))
     value, place = result.flat[element], index_text(element, result.shape)
@@ -127,19 +135,20 @@ def _made_by(node: Any, bad: Any) -> Finding:
     return Finding(kind, node, summary, remedy_for(node, values), _shown(node, values))
 
 
-def _contributions(node: Any, upstream: Any) -> Iterator[tuple[int, Any]]:
+def _contributions(node: Node, upstream: Numeric) -> Iterator[tuple[int, Numeric]]:
+    assert node.op is not None
     for position, source in enumerate(node.sources):
         if source is not None:
             call = (np.asarray(upstream)[()], node.result, node.operands, node.params)
             yield position, contribution(node.op, position, *call)
 
 
-def first_in_backward(nodes: Sequence[Any], totals: Totals) -> Finding | None:
+def first_in_backward(nodes: Sequence[Node], totals: Totals) -> Finding | None:
     """Follow a leaf's gradient that is not finite back to the rule that made it so."""
     node = next((n for n in nodes if n.op is None and not _finite(totals[n])), None)
     if node is None:
         return None
-    users: dict[Any, list[Any]] = {}
+    users: dict[Node, list[Node]] = {}
     for user in nodes:
         for source in set(user.sources):
             users.setdefault(source, []).append(user)
@@ -151,7 +160,7 @@ def first_in_backward(nodes: Sequence[Any], totals: Totals) -> Finding | None:
             if user.sources[position] is node and not _finite(grad)
         )
         if (found := next(passed, None)) is None:
-            return Finding("inf", node, f"The gradients of {title(node)} add up to ∞.", SMALLER)
+            return Finding("inf", node, f"The gradients of {title(node)} add up to inf.", SMALLER)
         node, position, grad = found
         if _finite(totals[node]):
             break
@@ -169,18 +178,19 @@ def first_in_backward(nodes: Sequence[Any], totals: Totals) -> Finding | None:
     return Finding(kind, node, summary, remedy_for(node, values), _shown(node, values))
 
 
-def _local(node: Any, position: int) -> Any:
+def _local(node: Node, position: int) -> np.ndarray:
     """The derivative of an elementwise op, in the shape of its result."""
+    assert node.op is not None
     ones = np.ones(node.shape)[()]
     local = node.op.backward(position, ones, node.result, node.operands, node.params)
     return np.asarray(local) if np.shape(local) == node.shape else np.zeros(node.shape)
 
 
-def _steepest(node: Any, position: int) -> int:
-    return _first_bad(_local(node, position)) if node.op.elementwise else 0
+def _steepest(node: Node, position: int) -> int:
+    return _first_bad(_local(node, position)) if node.op and node.op.elementwise else 0
 
 
-def zero_times_infinity(nodes: Sequence[Any], totals: Totals) -> Finding | None:
+def zero_times_infinity(nodes: Sequence[Node], totals: Totals) -> Finding | None:
     """The first place, in a backward pass that ended well, where the engine took 0 × ∞ as 0."""
     for node in reversed(nodes):
         if node.op is None or not node.op.elementwise or node.op.name in ("add", "sub"):
@@ -197,12 +207,12 @@ def zero_times_infinity(nodes: Sequence[Any], totals: Totals) -> Finding | None:
             if dropped.any():
                 element = int(np.argmax(dropped))
                 place = index_text(element, node.shape)
-                product = f"{number(np.ravel(upstream)[element])} × {number(local.flat[element])}"
+                product = f"{number(np.ravel(upstream)[element])} * {number(local.flat[element])}"
                 return Finding(
                     "zero times infinity",
                     node,
-                    f"At {title(node)}{place and ', element '}{place}, upstream × local derivative "
-                    f"is {product}. Such a 0 × ∞ is taken as 0.",
+                    f"At {title(node)}{place and ', element '}{place}, upstream * local derivative "
+                    f"is {product}. Such a 0 * inf is taken as 0.",
                     "That is right for a branch that was not taken. At the edge of a domain, as in "
                     "sqrt(x)**2 at 0, the true slope may differ: keep the input off the edge.",
                     _shown(node, _inputs_at(node, element)),

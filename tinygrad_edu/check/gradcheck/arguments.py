@@ -1,16 +1,16 @@
-"""Sort what the user passed into numbers that can be moved, and things that must stay."""
+"""Sort the user's arguments into variables, which the check moves, and everything else."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations, islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ...engine import Node, as_array
+from ...engine import Function, Node, Numeric, as_array, nested
+from ..report import name_of
 from .claim import OUT_OF_DOMAIN
 
 
@@ -19,14 +19,14 @@ class Variable:
     """A number, an array or a node among the arguments."""
 
     name: str
-    original: Any
+    original: Numeric
     x: np.ndarray  # its data, in float64
 
     @property
     def is_integer(self) -> bool:
         return not isinstance(self.original, Node) and np.asarray(self.original).dtype.kind in "iu"
 
-    def as_given(self) -> Any:
+    def as_given(self) -> Numeric:
         """What `f` gets if this is not moved: integers stay integers, and nothing is shared."""
         if isinstance(self.original, Node):
             return self.original.detach()
@@ -35,36 +35,38 @@ class Variable:
         return np.array(self.original if self.is_integer else self.x)[()]
 
 
-def find_variables(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], list[Variable]]:
-    """The inputs with a `Variable` in place of each number, array or node, and those Variables."""
-    variables: list[Variable] = []
-    of_node: dict[Node, Variable] = {}
+Point = dict[Variable, np.ndarray]
 
-    def visit(item: Any, name: str) -> Any:
-        if isinstance(item, dict) or (_is_sequence(item) and not _plain_numbers(item)):
-            return _rebuilt(item, lambda key, part: visit(part, f"{name}[{key!r}]"))
-        if isinstance(item, Node) and item in of_node:
-            return of_node[item]
-        if not (
-            isinstance(item, Node | Real | complex | list | tuple) or hasattr(item, "__array__")
-        ):
+
+def find_variables(f: Function, inputs: Sequence[object]) -> tuple[list[Any], list[Variable]]:
+    """The inputs with a `Variable` in place of each number, array or node, and those Variables."""
+    names = argument_names(f)
+    names += [f"x{i}" if len(inputs) > 1 else "x" for i in range(len(names), len(inputs))]
+    variables: dict[Node | nested.Path, Variable] = {}  # a node that is passed twice is one
+
+    def children(item: object) -> Iterable[tuple[Any, Any]] | None:
+        is_array = all(isinstance(leaf, Real) for _, leaf in nested.leaves(item))
+        return None if is_array and not isinstance(item, dict) else nested.children(item)
+
+    def variable_for(path: nested.Path, item: Any) -> object:
+        numeric = isinstance(item, Node | Real | complex | list | tuple)
+        is_text = isinstance(item, np.ndarray) and item.dtype.kind in "US"
+        if is_text or not (numeric or hasattr(item, "__array__")):
             return item  # an option, such as "mean" or a function
-        if isinstance(item, np.ndarray) and item.dtype.kind in "US":
-            return item
         data = as_array(item.snapshot() if isinstance(item, Node) else item)
         if data.dtype == bool:
             return item
-        variables.append(Variable(name, item, np.array(data, float)))
+        name = names[path[0]] + "".join(f"[{key!r}]" for key in path[1:])
+        variable = Variable(name, item, np.array(data, float))
         if isinstance(item, Node):
-            variables[-1].name, of_node[item] = str(item.label) or name, variables[-1]
-        return variables[-1]
+            variable.name = name_of(item, name)
+        return variables.setdefault(item if isinstance(item, Node) else path, variable)
 
-    names = argument_names(f)
-    names += [f"x{i}" if len(inputs) > 1 else "x" for i in range(len(names), len(inputs))]
-    return [visit(item, name) for item, name in zip(inputs, names, strict=False)], variables
+    template = [nested.map_leaves(variable_for, x, children, (i,)) for i, x in enumerate(inputs)]
+    return template, list(variables.values())
 
 
-def argument_names(function: Any) -> list[str]:
+def argument_names(function: Function) -> list[str]:
     """The names of a function's positional parameters, as far as they can be known."""
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -73,75 +75,47 @@ def argument_names(function: Any) -> list[str]:
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
-def _is_sequence(item: Any) -> bool:
-    if isinstance(item, np.ndarray):
-        return item.dtype == object and item.ndim > 0
-    return isinstance(item, list | tuple)
-
-
-def _plain_numbers(item: Any) -> bool:
-    return all(_plain_numbers(x) if _is_sequence(x) else isinstance(x, Real) for x in item)
-
-
-def _rebuilt(container: Any, change: Callable[[Any, Any], Any]) -> Any:
-    if isinstance(container, dict):
-        return {key: change(key, part) for key, part in container.items()}
-    parts = [change(i, part) for i, part in enumerate(container)]
-    if isinstance(container, np.ndarray):
-        array = np.empty(container.shape, object)
-        for i, part in enumerate(parts):
-            array[i] = part
-        return array
-    return getattr(container, "_make", type(container))(parts)  # _make: a named tuple
-
-
-def filled(template: Any, values: Mapping[Variable, Any]) -> Any:
+def filled(template: list[Any], values: Mapping[Variable, Numeric]) -> list[Any]:
     """Fresh arguments for one call: `values` for some Variables, and the others as given."""
-    if isinstance(template, Variable):
-        return values[template] if template in values else template.as_given()
-    if isinstance(template, dict) or _is_sequence(template):
-        return _rebuilt(template, lambda key, part: filled(part, values))
-    return template.copy() if isinstance(template, np.ndarray) else template
+
+    def fill(path: nested.Path, item: object) -> object:
+        if isinstance(item, Variable):
+            return values[item] if item in values else item.as_given()
+        return item.copy() if isinstance(item, np.ndarray) else item
+
+    return nested.map_leaves(fill, template)
 
 
-def movable(
-    variables: list[Variable], run: Callable[[dict[Variable, np.ndarray]], np.ndarray]
-) -> list[Variable]:
-    """The variables that `run` lets move.
+def without_labels(variables: list[Variable], run: Callable[[Point], np.ndarray]) -> list[Variable]:
+    """The variables that are not labels, indices or axes.
 
-    A whole number may be a point, as 3 in x², or a label, an index or an axis. Only the function
-    knows which: it refuses to take 3.0001 for a label.
+    A whole number may be a point, as 3 in x², or a label. Only the function knows which: it does
+    not accept 3.0001 for a label.
     """
     whole = [v for v in variables if (v.x == np.round(v.x)).all()]
-    whole.sort(key=lambda v: not v.is_integer)
+    integers = [v for v in whole if v.is_integer]
 
-    def is_label(free: list[Variable]) -> bool:
-        """Whether f, without raising, shows that some whole number among these is no point."""
-        at = {v: v.x for v in free}
-
+    def is_smooth_in(free: list[Variable]) -> bool:
         def change(step: float, moving: list[Variable]) -> np.ndarray:
-            return abs(run(at | {v: v.x + step for v in moving}) - out)[np.isfinite(out)]
+            moved = {v: v.x + step if v in moving else v.x for v in free}
+            return abs(run(moved) - out)[np.isfinite(out)]
 
-        out, integers = run(at), [v for v in free if v.is_integer]
-        # (−2)³ is fine, but has no slope in the exponent.
-        if all([np.isnan(change(h, [v for v in free if v in whole])).any() for h in (1e-4, -1e-4)]):
-            return True
+        out = run({v: v.x for v in free})
+        # (−2)³ is defined, but has no derivative in the exponent.
+        if all([np.isnan(change(step, whole)).any() for step in (1e-4, -1e-4)]):
+            return False
         # An index that goes through int() makes f jump.
         long, short = (change(-h, integers).sum() for h in (1e-4, 1e-8)) if integers else (0, 0)
-        return short > long / 2 > 1e-9 * abs(out[np.isfinite(out)]).sum()
+        return not short > long / 2 > 1e-9 * abs(out[np.isfinite(out)]).sum()
 
-    runs = []
-    for held in islice(_subsets(whole), 64 if whole else 0):
-        if free := [v for v in variables if v not in held]:
+    # The labels are none of the whole numbers, one of them, the integers, or all after the first.
+    one_each = [[v] for v in sorted(whole, key=lambda v: not v.is_integer)]
+    accepted = []
+    for labels in [[], *one_each, integers, whole[1:], whole] if whole else []:
+        if free := [v for v in variables if v not in labels]:
             with suppress(*OUT_OF_DOMAIN, TypeError, AttributeError, KeyError):
-                if not is_label(free):
+                if is_smooth_in(free):
                     return free
-                runs.append(free)
+                accepted.append(free)
     # Whatever is wrong will show in the check itself.
-    return runs[0] if runs else [v for v in variables if not v.is_integer] or variables
-
-
-def _subsets(items: list[Variable]) -> Iterator[tuple[Variable, ...]]:
-    for count in range(min(len(items), 3) + 1):
-        yield from combinations(items, count)
-    yield tuple(items)
+    return accepted[0] if accepted else [v for v in variables if v not in integers] or variables

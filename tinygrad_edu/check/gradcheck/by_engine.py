@@ -1,152 +1,127 @@
-"""Check the engine's gradient of a function of nodes: each op by itself, and then the whole."""
+"""Check the engine's gradient of a function of nodes, in three ways.
+
+1. Each op's rule by itself (`rules`).
+2. The whole gradient, against finite differences of f (`compare`).
+3. That no gradient leaves the graph (`lost_gradient`).
+"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from ...engine import Builtin, Function, Tensor
+from ...engine import Function, Tensor
 from ..diagnose import first_in_backward, first_in_forward
+from ..parameters import Parameters
 from ..report import Report, counted, listed
-from .arguments import Variable
-from .claim import OUT_OF_DOMAIN, Claim, nudged, same
-from .compare import BESIDE_KINK, KINK, NOT_FINITE, ROUNDING, WRONG, Outcome, compare
-from .messages import BESIDE, coverage, held_note, kink_note, why_undecided, worst_element
+from .claim import FLOAT32_TOLERANCE, Claim
+from .compare import compare
+from .elements import KINK, KINKS_MEET, NOT_FINITE, ROUNDING, WRONG, Outcome
+from .lost_gradient import find_lost_gradient
+from .messages import coverage, kink_note, labels_note, why_inconclusive, worst_element
 from .program import Graph, Program
-from .rules import Survey, check_rules
+from .rules import RuleChecks
 
 USES = 32  # of each rule are checked, and a hundred times more if the whole turns out wrong
-WORK = 2e7  # how many numbers may be computed for each step of the finite differences
+WORK = 2e7  # every element is tested if one run of f for each stays below this (see `Graph.work`)
 
 
-def check_by_engine(f: Function, inputs: Sequence[Any], parameters: Any, rng: Any) -> Report:
+def check_by_engine(
+    f: Function, inputs: Sequence[object], parameters: Parameters | None, rng: Generator
+) -> Report:
     program = Program(f, inputs, parameters)
     graph = program.graph(program.x)
     if not graph.out.size:
         raise ValueError("There is nothing to check: f returned an empty array.")
-    if program.parameters and graph.root not in graph.live and not _leak(program, graph, rng):
-        remedy = "Are they those of another model, or is the loss computed outside the function?"
-        return Report("inconclusive", "the loss depends on none of the parameters.", (remedy,))
-    survey = check_rules(graph.inner, graph.live, USES, rng)
-    if survey.failure is not None:
-        return survey.failure
+    rules = RuleChecks(graph, USES, rng)
+    if rules.failure is not None:
+        return rules.failure
 
-    # Python takes about as long over a node as NumPy over some hundreds of numbers.
-    work = sum(500 + np.size(node.result) for node in graph.nodes if node.op) + 4 * program.x.size
-    budget = int(min(WORK / (work + 1000 * len(graph.leaves)), 256))
+    budget = int(WORK / graph.work())
     claim = Claim(
         program.value,
         lambda x, upstream: program.graph(x).gradient(upstream),
         program.x,
         budget=budget,
-        repeats=2 + budget // 8,
+        repeats=min(2 + budget // 8, 30),
         starts=program.starts[:-1],
         noise=lambda x, upstream: program.graph(x).noise(upstream),
+        rules_confirmed=rules.all_confirmed,
     )
     if any(isinstance(node, Tensor) and node.dtype == np.float32 for node in graph.inner):
-        claim.agree = 1e-4
+        claim.tolerance = FLOAT32_TOLERANCE
     outcome = compare(claim, rng)
-    if outcome.finding == WRONG:
-        return _explain_failure(program, graph, survey, outcome, rng)
-    return _verdict(program, graph, survey, outcome, rng)
+    if outcome.verdict == WRONG:
+        return _explain_failure(program, graph, rules, outcome, rng)
+
+    if outcome.verdict < NOT_FINITE and (lost := find_lost_gradient(program, graph, rng)):
+        return Report("fail", "the graph loses a gradient.", (lost,), kind="other")
+    if program.parameters and graph.root not in graph.dependent and outcome.verdict < NOT_FINITE:
+        remedy = "Are they those of another model, or is the loss computed outside the function?"
+        return Report("inconclusive", "the loss depends on none of the parameters.", (remedy,))
+    return _pass_or_inconclusive(program, graph, rules, outcome)
 
 
-def _verdict(program: Program, graph: Graph, survey: Survey, outcome: Outcome, rng: Any) -> Report:
-    names = listed((variable.name for variable in program.variables), 4)
-    notes = [held_note(program.held), *_places(survey)]
-    if unused := listed(v.name for v in _unused(program, graph)):
-        notes.append(f"Note: no gradient reaches {unused}.")
+def _pass_or_inconclusive(
+    program: Program, graph: Graph, rules: RuleChecks, outcome: Outcome
+) -> Report:
+    notes = [labels_note(program.labels), *rules.notes.values()]
+    if unreached := listed(v.name for v in program.unreached(graph)):
+        notes.append(f"Note: no gradient reaches {unreached}.")
 
-    # If every rule is right and nothing leaves the graph, the chain rule vouches for the whole.
-    vouched = outcome.finding in (ROUNDING, BESIDE_KINK) and not survey.unproven
-    if outcome.finding > KINK and not (vouched and not _leak(program, graph, rng)):
-        summary, remedy = why_undecided(outcome, program.name_of)
-        origin = first_in_forward(graph.nodes) if outcome.finding == NOT_FINITE else None
-        details = (*(origin.paragraphs() if origin else [remedy]), *notes)
-        return Report("inconclusive", summary, details)
+    # If every rule is right and no gradient is lost, the chain rule makes the whole right.
+    by_chain_rule = outcome.verdict in (ROUNDING, KINKS_MEET) and rules.all_confirmed
+    if outcome.verdict > KINK and not by_chain_rule:
+        summary, remedy = why_inconclusive(outcome, program.element_name)
+        origin = first_in_forward(graph.nodes) if outcome.verdict == NOT_FINITE else None
+        causes = origin.paragraphs() if origin else [remedy]
+        return Report("inconclusive", summary, (*causes, *notes))
 
     summary = "the gradient agrees with finite differences."
-    if outcome.finding == ROUNDING:
-        summary = "every op's rule agrees with finite differences."
-        notes.append("Note: rounding hides some slopes of the whole, so the ops decide.")
-    share = "" if survey.checked == survey.uses else f"a sample of {survey.checked:,} of "
-    uses = share + counted(survey.uses, "edge")
-    ops = f"Checked each op by itself, on {uses}: {listed(sorted(survey.ops), 8)}."
-    details = (
-        coverage(outcome, names),
-        ops * bool(survey.uses),
-        kink_note(outcome, program.name_of),
-    )
-    return Report("pass", summary, (*details, *notes))
-
-
-def _unused(program: Program, graph: Graph) -> list[Variable]:
-    reached = set(graph.nodes)
-    pairs = zip(program.variables, graph.leaves, strict=True)
-    return [variable for variable, leaf in pairs if leaf not in reached]
-
-
-def _places(survey: Survey) -> list[str]:
-    kinks = [f"Note: {op!r} is on a kink, at {x}." for op, x in survey.kinks.items()]
-    return kinks + [
-        f"Note: {op!r} is at the edge of its domain, at {x}." for op, x in survey.edges.items()
-    ]
+    if outcome.verdict == ROUNDING:
+        notes.append("Note: rounding hides some slopes of the whole. For those, the ops decide.")
+        if not outcome.informative:
+            summary = "every op's rule agrees with finite differences."
+    details = [coverage(outcome, listed((v.name for v in program.variables), 4))]
+    if rules.uses:
+        share = "" if rules.checked == rules.uses else f"a sample of {rules.checked:,} of "
+        edges = share + counted(rules.uses, "edge")
+        details.append(f"Checked each op by itself, on {edges}: {listed(sorted(rules.ops), 8)}.")
+    return Report("pass", summary, (*details, kink_note(outcome, program.element_name), *notes))
 
 
 def _explain_failure(
-    program: Program, graph: Graph, survey: Survey, outcome: Outcome, rng: Any
+    program: Program, graph: Graph, rules: RuleChecks, outcome: Outcome, rng: Generator
 ) -> Report:
     """The whole is wrong, though the rules that were checked are right."""
     if outcome.moved:
-        graph = program.graph(outcome.lines.x)
+        graph = program.graph(outcome.function.x)
     if not set(graph.inner).isdisjoint(program.graph(program.x.copy()).inner):
+        summary = "f uses a node that was computed before the check."
         remedy = "Move the whole forward pass into f, so that it is run again when an input moves."
-        return Report(
-            "inconclusive", "f uses a node that was computed before the check.", (remedy,)
-        )
-    if survey.checked < survey.uses or outcome.moved:
-        survey = check_rules(graph.inner, graph.live, 100 * USES, rng)
-        if survey.failure is not None:
-            return survey.failure
-    kind, op, cause = "other", None, []
+        return Report("inconclusive", summary, (remedy,))
+    if rules.checked < rules.uses or outcome.moved:
+        rules = RuleChecks(graph, 100 * USES, rng)
+        if rules.failure is not None:
+            return rules.failure
+
+    kind, op = "other", None
     if not np.isfinite(outcome.claimed[outcome.worst]):
-        kind = "nan"
-        if origin := first_in_backward(graph.nodes, graph.totals(outcome.lines.upstream)):
-            op, cause = origin.op, origin.paragraphs()
-    elif leak := _leak(program, graph, rng):
-        cause = [
-            f"Every rule is right, but {leak} changes with the inputs and passes no gradient back. "
-            "Look for .detach(), .data, .item(), no_grad() or a rule that is None."
-        ]
-    elif survey.kinks or survey.edges:
+        origin = first_in_backward(graph.nodes, graph.totals(outcome.function.upstream))
+        kind, op, cause = (
+            "nan",
+            origin.op if origin else None,
+            origin.paragraphs() if origin else [],
+        )
+    elif lost := find_lost_gradient(program, graph, rng):
+        cause = [lost]
+    elif rules.notes:
         cause = ["Every rule is right, but the chain rule holds only where each op is smooth."]
-        cause += _places(survey)
+        cause += rules.notes.values()
     else:
-        cause = [
-            "Every rule is right. Does f write to .data, or take a branch for this point alone?"
-        ]
-    shown = worst_element(outcome, program.name_of, "f", "backward()")
-    summary = f"the gradient for {program.name_of(int(outcome.elements[outcome.worst]))} is wrong."
-    sampled = coverage(outcome, "the inputs") * (len(outcome.elements) < program.x.size)
-    return Report("fail", summary, (*shown, *cause, BESIDE * outcome.moved, sampled), op, kind)
-
-
-def _leak(program: Program, graph: Graph, rng: Any) -> str:
-    """Find a number that the graph takes for a constant, though it moves when the inputs do."""
-    try:
-        other = program.graph(nudged(program.x, 1e-6, rng))
-    except OUT_OF_DOMAIN:
-        return ""
-    if graph.root not in graph.live:
-        return "" if same(graph.out, other.out) else "the result of f"
-    if [node.op.name for node in graph.inner] != [node.op.name for node in other.inner]:
-        return ""
-    for node, twin in zip(graph.inner, other.inner, strict=True):
-        operands = zip(node.sources, node.operands, twin.operands, strict=False)
-        for position, (source, before, after) in enumerate(operands):
-            is_switch = isinstance(node.op, Builtin) and node.op.rule(position) is None
-            if source in graph.live or is_switch or np.asarray(before).dtype == bool:
-                continue
-            if not same(np.asarray(before), np.asarray(after)):
-                return f"input {position} of {node.op.name!r}"
-    return ""
+        cause = ["Every rule is right. Does f write to .data, or branch at exactly this point?"]
+    details = [*worst_element(outcome, program.element_name, "f", "backward()"), *cause]
+    if outcome.groups:
+        details.append(coverage(outcome, "the inputs"))
+    element = program.element_name(int(outcome.elements[outcome.worst]))
+    return Report("fail", f"the gradient for {element} is wrong.", tuple(details), op, kind)

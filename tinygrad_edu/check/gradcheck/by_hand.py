@@ -2,27 +2,32 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from ...engine import Function, Node, as_array
+from ...engine import Function, Node, Numeric, as_array, nested
 from ...engine.arrays import gathered, unbroadcast
-from ..report import Report, index_text, listed
-from .arguments import Variable, argument_names, filled, find_variables, movable
-from .claim import Claim, WrongShape, is_elementwise, random_factors
-from .compare import KINK, WRONG, compare
-from .messages import BESIDE, coverage, held_note, kink_note, why_undecided, worst_element
-from .mistakes import mean_counts, name_mistake, name_shape_mistake
+from ..report import Report, counted, index_text, listed
+from .arguments import Point, Variable, argument_names, filled, find_variables, without_labels
+from .claim import FLOAT32_TOLERANCE, Claim, WrongShape, is_elementwise, random_factors
+from .compare import compare, retest_small_elements
+from .elements import KINK, WRONG
+from .finite_differences import finite
+from .messages import coverage, kink_note, labels_note, why_inconclusive, worst_element
+from .mistakes import name_mistake, name_shape_mistake
 
-Point = dict[Variable, np.ndarray]
+# The work inside a NumPy function cannot be counted, so the size of its inputs stands for it.
+MOST_ELEMENTS = 2000  # of one input are all tested
+WORK = 2e8  # but no more than this, divided by the size of all inputs
+AGREEMENT = "your gradient agrees with finite differences."
 
 
 class Derivation:
     """A function `f`, and the student's `g`. Each call gets its own copy of the inputs."""
 
-    def __init__(self, f: Function, g: Function, inputs: Sequence[Any]) -> None:
+    def __init__(self, f: Function, g: Function, inputs: Sequence[object]) -> None:
         self.f, self.g = f, g
         self.template, self.variables = find_variables(f, inputs)
         for variable in self.variables:
@@ -53,7 +58,8 @@ class Derivation:
 
     def _one_for_each_input(self, result: Any) -> Sequence[Any]:
         count, first = len(self.template), self.template[0]
-        if isinstance(result, tuple) and len(result) == count and (count > 1 or _is_one(first)):
+        is_wrapped = isinstance(first, Variable) and first.x.shape != (1,)  # as in `return (dx,)`
+        if isinstance(result, tuple) and len(result) == count and (count > 1 or is_wrapped):
             return result
         if count == 1 or not isinstance(result, tuple | list):
             return [result] + [None] * (count - 1)  # a single gradient is that of the first input
@@ -82,17 +88,14 @@ class Derivation:
                 raise WrongShape(found, x.shape)
             return found
 
-        return Claim(f, gradient, variable.x, elementwise)
+        budget = int(min(WORK / sum(v.x.size for v in self.variables), MOST_ELEMENTS))
+        return Claim(f, gradient, variable.x, elementwise, budget)
 
 
-def _is_one(template: Any) -> bool:
-    return isinstance(template, Variable) and template.x.shape != (1,)
-
-
-def _numbers(result: Any, who: str) -> np.ndarray:
+def _numbers(result: Numeric, who: str) -> np.ndarray:
     if result is None:
         raise TypeError(f"{who} returned None. Is a `return` missing?")
-    if isinstance(result, list | tuple) and any(isinstance(item, Node) for item in result):
+    if isinstance(result, list | tuple) and nested.contains(result, Node):
         result = gathered(result)
     array = as_array(result.snapshot() if isinstance(result, Node) else result)
     return np.array(array, float if array.dtype == bool else None)
@@ -103,12 +106,12 @@ def _paired(template: Any, result: Any) -> Iterator[tuple[Variable, np.ndarray]]
         return
     if isinstance(template, Variable):
         yield template, _numbers(result, "gradient")
-    elif isinstance(template, dict | list | tuple):
-        keys = template.keys() if isinstance(template, dict) else range(len(template))
+    elif (entries := nested.children(template)) is not None:
+        keys = [key for key, _ in entries]
         found = result.keys() if isinstance(result, dict) else range(len(result))
         if set(found) != set(keys):
             raise ValueError(
-                f"An input has the entries {list(keys)}, but its gradient has {list(found)}. "
+                f"An input has the entries {keys}, but its gradient has {list(found)}. "
                 "Give the gradient the structure of the input, with None where there is none."
             )
         for key in keys:
@@ -130,13 +133,13 @@ def _times_upstream(
         raise WrongShape(derivative, shape, axes=0)
     remedy = (
         "f is not elementwise: one input moves several outputs, or another output than its own. "
-        "Return the whole Jacobian, with ∂f[i]/∂x[j] at [i, j], or take a parameter `upstream`."
+        "Return the whole Jacobian, with df[i]/dx[j] at [i, j], or take a parameter `upstream`."
     )
     is_vector = derivative.shape in (shape, upstream.shape) and not elementwise
-    raise WrongShape(derivative, jacobian, upstream.ndim, remedy * is_vector)
+    raise WrongShape(derivative, jacobian, upstream.ndim, remedy if is_vector else "")
 
 
-def check_by_hand(f: Function, g: Function, inputs: Sequence[Any], rng: Any) -> Report:
+def check_by_hand(f: Function, g: Function, inputs: Sequence[object], rng: Generator) -> Report:
     derivation = Derivation(f, g, inputs)
 
     def run_both(point: Point) -> np.ndarray:
@@ -144,61 +147,56 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[Any], rng: Any) -> 
         derivation.gradients(point, np.ones(out.shape))
         return out
 
-    point = {v: v.x for v in movable(derivation.variables, run_both)}
+    point = {v: v.x for v in without_labels(derivation.variables, run_both)}
     out = derivation.value(point)
     given = derivation.gradients(point, random_factors(rng, out.shape))
     checked = [v for v in point if v in given and v.x.size]
     if not checked or not out.size:
         raise ValueError("There is nothing to check: no input has both numbers and a gradient.")
-    scale = max(abs(found[np.isfinite(found)]).max(initial=0.0) for found in given.values())
+    scale = max(finite(abs(gradient)).max(initial=0.0) for gradient in given.values())
 
-    notes: list[str] = []
-    right: list[str] = []
-    undecided = None
+    reports: dict[Variable, Report] = {}
     for variable in checked:
-        name, claim = variable.name, replace(derivation.claim(point, variable), scale=scale)
+        claim = derivation.claim(point, variable)
+        claim.scale = scale
         if given[variable].dtype == np.float32:
-            claim.agree = 1e-4
+            claim.tolerance = FLOAT32_TOLERANCE
+        report = reports[variable] = _check_input(claim, variable.name, rng)
+        if report.status == "fail":
+            if right := listed(v.name for v in reports if reports[v].ok):
+                report.details += (f"Your gradient for {right} is right.",)
+            return report
 
-        def name_of(element: int, variable: Variable = variable) -> str:
-            return variable.name + index_text(element, variable.x.shape)
-
-        try:
-            outcome = compare(claim, rng)
-        except WrongShape as error:
-            kind, hint = name_shape_mistake(claim, error, rng)
-            return Report(
-                "fail", f"your gradient for {name} has the wrong shape.", (hint,), kind=kind
-            )
-        if outcome.finding == WRONG:
-            data = [v.x for v in derivation.variables if v is not variable] + _captured(f)
-            counts = mean_counts([*data, variable.x]) if out.size < variable.x.size or data else {}
-            kind, hint = name_mistake(outcome, counts, rng)
-            shown = worst_element(outcome, name_of, "f", "your gradient")
-            details = (*shown, hint, BESIDE * outcome.moved)
-            if right:
-                details += (f"Your gradient for {listed(right)} is right.",)
-            if len(outcome.elements) < variable.x.size:
-                details += (coverage(outcome, name),)
-            return Report("fail", f"your gradient for {name} is wrong.", details, kind=kind)
-        if outcome.finding > KINK:
-            undecided = undecided or why_undecided(outcome, name_of)
-        else:
-            right.append(name)
-            notes += [coverage(outcome, name), kink_note(outcome, name_of)]
-
-    notes.append(held_note([v for v in given if v not in point]))
+    notes = [line for report in reports.values() if report.ok for line in report.details]
+    notes.append(labels_note([v for v in given if v not in point]))
     if skipped := listed(v.name for v in derivation.variables if v not in given):
         notes.append(f"Not checked: {skipped}, for which no gradient was returned.")
-    if undecided:
-        return Report("inconclusive", undecided[0], (undecided[1], *notes))
-    return Report("pass", "your gradient agrees with finite differences.", tuple(notes))
+    for report in reports.values():
+        if not report.ok:
+            return Report("inconclusive", report.summary, (*report.details, *notes))
+    return Report("pass", AGREEMENT, tuple(notes))
 
 
-def _captured(f: Function) -> list[np.ndarray]:
-    """The arrays that f reads from outside, among which the batch usually is."""
-    if not inspect.isfunction(f):
-        return []
-    outside = inspect.getclosurevars(f)
-    found = [*outside.nonlocals.values(), *outside.globals.values(), *(f.__defaults__ or ())]
-    return [item for item in found if isinstance(item, np.ndarray)]
+def _check_input(claim: Claim, name: str, rng: Generator) -> Report:
+    def element_name(element: int) -> str:
+        return name + index_text(element, claim.x.shape)
+
+    try:
+        outcome = retest_small_elements(compare(claim, rng), rng)
+    except WrongShape as error:
+        kind, hint = name_shape_mistake(claim, error, rng)
+        return Report("fail", f"your gradient for {name} has the wrong shape.", (hint,), kind=kind)
+    if outcome.verdict == WRONG:
+        kind, hint = name_mistake(outcome, rng)
+        details = (*worst_element(outcome, element_name, "f", "your gradient"), hint)
+        if outcome.groups:
+            details += (coverage(outcome, name),)
+        return Report("fail", f"your gradient for {name} is wrong.", details, kind=kind)
+    if outcome.verdict > KINK:
+        summary, remedy = why_inconclusive(outcome, element_name)
+        return Report("inconclusive", summary, (remedy,))
+    notes = [coverage(outcome, name), kink_note(outcome, element_name)]
+    if outcome.retested:
+        small = counted(outcome.retested, "slope")
+        notes.append(f"Note: {small} could be confirmed only at a point nearer to 0.")
+    return Report("pass", AGREEMENT, tuple(notes))

@@ -1,85 +1,45 @@
-"""Hold a claimed gradient against measured slopes, and come to a verdict."""
+"""The verdict on a whole gradient: which elements are tested, and at which points."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator
 
-from .claim import OUT_OF_DOMAIN, Claim, Lines, nudged, random_factors, same
-from .finite_differences import EPS, SHARP, Slopes
+from .claim import OUT_OF_DOMAIN, Claim, WeightedSum, perturbed, random_factors, same
+from .elements import (
+    AGREES,
+    EDGE,
+    KINK,
+    KINKS_MEET,
+    NOT_FINITE,
+    RANDOM,
+    ROUNDING,
+    UNSTABLE,
+    WRONG,
+    ZERO,
+    Outcome,
+    judge,
+)
+from .finite_differences import PRECISE, Slopes, finite
 
 DIRECTIONS = 3
 
-# What can be found of one element, from the best to the worst.
-AGREES, KINK, ROUNDING, BESIDE_KINK, UNSETTLED, EDGE, NOT_FINITE, RANDOM, WRONG = range(9)
 
-
-@dataclass
-class Outcome:
-    """What was found for each of the `elements` (flat indices) of x that were tested."""
-
-    lines: Lines
-    elements: np.ndarray
-    slopes: Slopes
-    findings: np.ndarray
-    finding: int  # of the claim as a whole
-    directions: int = 0  # how many random directions stood in for the other elements
-    moved: bool = False  # the test was made at another point than the user's
-
-    @property
-    def claimed(self) -> np.ndarray:
-        return self.lines.claimed[self.elements]
-
-    @property
-    def worst(self) -> int:
-        """The place in `elements` of the one that shows the finding best."""
-        miss = np.nan_to_num(abs(self.claimed - self.slopes.slope), nan=np.inf)
-        return int(np.lexsort((miss, self.findings))[-1])
-
-    @property
-    def has_kink(self) -> bool:
-        return self.finding in (KINK, BESIDE_KINK) or bool(self.slopes.kink.any())
-
-    @property
-    def telling(self) -> bool:
-        """Whether a mistake in the formula would have shown: some slope is known, and not 0."""
-        return bool(self.slopes.sharp.any())
-
-
-def compare(claim: Claim, rng: Any) -> Outcome:
-    """Test a claim at its x. Where x is on a kink, which hides mistakes, test beside it too."""
+def compare(claim: Claim, rng: Generator) -> Outcome:
+    """Test a claim at its x. A kink can hide a mistake, so then test beside it too."""
     outcome = _compare_at_point(claim, rng)
-    excusable = outcome.finding == WRONG and any(_kinks_meet(outcome, rng) for _ in range(3))
-    if excusable or (outcome.finding < RANDOM and outcome.has_kink):
-        beside = compare_elsewhere(replace(claim, x=nudged(claim.x, 1e-3, rng)), rng)
-        if beside and beside.finding == WRONG:
-            return outcome if excusable else beside
-        if beside and excusable:
-            outcome.finding = outcome.findings[outcome.findings == WRONG] = BESIDE_KINK
+    no_gradient = outcome.verdict == WRONG and any(_kinks_meet(outcome, rng) for _ in range(3))
+    on_kink = outcome.verdict in (KINK, KINKS_MEET) or outcome.slopes.kink.any()
+    if no_gradient or (on_kink and outcome.verdict < RANDOM):
+        beside = compare_elsewhere(replace(claim, x=perturbed(claim.x, 1e-3, rng)), rng)
+        if beside and beside.verdict == WRONG:
+            return outcome if no_gradient else beside
+        if beside and no_gradient:
+            outcome.verdict = outcome.verdicts[outcome.verdicts == WRONG] = KINKS_MEET
     return outcome
 
 
-def _kinks_meet(outcome: Outcome, rng: Any) -> bool:
-    """Whether f has no gradient here, so that its partial derivatives convict no one.
-
-    The median of three equal numbers does not change with any one of them, yet does with two.
-    """
-    lines, partial = outcome.lines, outcome.slopes
-    if (
-        lines.claim.elementwise
-        or len(outcome.elements) < 2
-        or not np.isfinite(outcome.claimed).all()
-    ):
-        return False
-    weights, direction = random_factors(rng, outcome.elements.shape), np.zeros(lines.x.size)
-    direction[outcome.elements] = weights
-    expected, doubt = partial.slope @ weights, partial.error @ abs(weights)
-    found = lines.along(direction, expected)
-    doubt += found.error[0] + SHARP * abs(partial.slope) @ abs(weights)
-    return bool(found.kink[0] or abs(found.slope[0] - expected) > doubt)
-
-
-def compare_elsewhere(claim: Claim, rng: Any) -> Outcome | None:
+def compare_elsewhere(claim: Claim, rng: Generator) -> Outcome | None:
     """Test a claim at a point of our own choice, which the function is free to refuse."""
     try:
         return replace(_compare_at_point(claim, rng), moved=True)
@@ -87,155 +47,130 @@ def compare_elsewhere(claim: Claim, rng: Any) -> Outcome | None:
         return None
 
 
-def _compare_at_point(claim: Claim, rng: Any) -> Outcome:
-    out = claim.f(claim.x)
-    lines = Lines(claim, out, random_factors(rng, out.shape))
-    if not _repeats(claim, out, min(claim.repeats, 1)):
-        return Outcome(lines, np.arange(0), Slopes(0), np.arange(0), RANDOM)
-    outcome = _compare_lines(lines, rng)
-    if outcome.finding != WRONG:
-        # A rule must be linear in upstream. One that clips it or drops its sign is not.
-        turned = claim.gradient(claim.x, -64 * lines.upstream).ravel()
-        if not same(turned, -64 * lines.claimed):
-            other = _compare_lines(Lines(claim, out, -64 * lines.upstream), rng)
-            outcome = other if other.finding == WRONG else outcome
-    # Dropout on a few numbers often draws the same mask twice.
-    if not _repeats(claim, out, claim.repeats):
-        outcome.finding = RANDOM
-    elif not lines.all_finite:
-        outcome.finding = max(outcome.finding, NOT_FINITE)
-    return outcome
-
-
-def _repeats(claim: Claim, out: np.ndarray, times: int) -> bool:
-    return all(same(claim.f(claim.x), out) for _ in range(times))
-
-
-def _compare_lines(lines: Lines, rng: Any) -> Outcome:
-    claim = lines.claim
-    if claim.elementwise or claim.x.size <= claim.budget:
-        return judge(lines, np.arange(claim.x.size), rng)
-
-    # Too many elements to move one at a time. A random direction moves them all at once.
-    outcome = judge(lines, _sample(lines, rng), rng)
-    x = claim.x.ravel()
-    size = np.where(np.isfinite(x), abs(x), 0.0)
-    size = np.maximum(size, size.mean() or 1.0) * np.isfinite(x) * np.isfinite(lines.claimed)
-    while outcome.finding != WRONG and outcome.directions < DIRECTIONS:
-        outcome.directions += 1
-        direction = size * random_factors(rng, x.shape) / 4
-        finding = _judge_direction(lines, direction)
-        if finding in (WRONG, EDGE, UNSETTLED):
-            culprit = _narrow_down(lines, direction, finding)
-            again = judge(lines, np.union1d(outcome.elements, [culprit]), rng)
-            if finding == WRONG and again.finding != WRONG:  # only an element can convict
-                finding = BESIDE_KINK if KINK in again.findings else UNSETTLED
-            finding = max(finding, again.finding)
-            return replace(again, finding=finding, directions=outcome.directions)
-        outcome.finding = max(outcome.finding, finding)
-    return outcome
-
-
-def _sample(lines: Lines, rng: Any) -> np.ndarray:
-    """Some elements of each input, the one with the largest gradient, and one with a NaN."""
-    claim, count = lines.claim, max(min(lines.claim.budget // 2, 32), 2)
-    bounds = np.array([*claim.starts, claim.x.size])
-    inputs = np.resize(rng.permutation(np.flatnonzero(np.diff(bounds))), count)
-    drawn = rng.integers(bounds[inputs], bounds[inputs + 1])
-    finite = np.isfinite(lines.claimed)
-    return np.union1d(drawn, [np.argmax(np.where(finite, abs(lines.claimed), 0)), finite.argmin()])
-
-
-def _judge_direction(lines: Lines, direction: np.ndarray, hasty: bool = False) -> int:
-    terms = (lines.claimed * direction)[direction != 0]
-    claimed = terms.sum()
-    slopes = lines.along(direction, claimed, hasty)
-    if slopes.edge[0]:
-        return EDGE
-    # The terms of the slope have random signs, so its usual size is the root of their squares.
-    usual = np.linalg.norm(terms)
-    if slopes.kink[0]:
-        return KINK
-    if slopes.distance(claimed)[0] > slopes.error[0] + lines.agree * usual + 1e-13:
-        return WRONG
-    if slopes.error[0] <= max(SHARP * usual, 1e-9 if usual == 0 else 0, 1e-8 * lines.claim.scale):
-        return AGREES
-    return ROUNDING if slopes.error[0] <= 30 * slopes.rounding[0] else UNSETTLED
-
-
-def _narrow_down(lines: Lines, direction: np.ndarray, finding: int) -> int:
-    """Halve a direction that shows a fault, until one element is left. The caller tries that."""
-    low, high = 0, len(direction)
-    while high - low > 1:
-        middle, half = (low + high) // 2, np.zeros_like(direction)
-        half[low:middle] = direction[low:middle]
-        in_half = _judge_direction(lines, half, hasty=finding == WRONG) == finding
-        low, high = (low, middle) if in_half else (middle, high)
-    return low
-
-
-def judge(lines: Lines, elements: np.ndarray, rng: Any) -> Outcome:
-    """Measure some partial derivatives, and say for each what became of the claim."""
-    slopes, claimed = lines.along_elements(elements), lines.claimed[elements]
-    finite, kink = np.isfinite(claimed), slopes.kink
-    differs = ~slopes.allow(claimed, lines.agree) & np.isfinite(slopes.error)
-    error, rounding = slopes.error, slopes.error <= 30 * slopes.rounding
-    if (differs & finite).any():
-        excused = differs & _claim_is_rounded(lines, elements, slopes, differs, rng)
-        error = np.where(excused, slopes.distance(claimed), error)
-        differs, rounding = differs & ~excused, rounding | excused
-
-    # An element is settled if its error is small beside its own slope, or the gradient's largest.
-    largest = abs(lines.claimed[np.isfinite(lines.claimed)]).max(initial=0.0)
-    stationary = 1e-8 * slopes.nearby * (error <= slopes.error)  # as cos is at π
-    negligible = np.maximum(stationary, max(1e-4 * largest, 1e-8 * lines.claim.scale))
-    settled = (error <= SHARP * abs(claimed)) | (error <= negligible)
-    settled |= (claimed == 0) & (error <= 1e-9) & ~(error > slopes.error)
-    findings = np.where(rounding, ROUNDING, UNSETTLED)
-    findings[settled & finite] = AGREES
-    findings[kink] = KINK
-    findings[differs] = UNSETTLED
-
-    # A NaN is a mistake only where f has a slope that is plainly finite.
-    plain = lines.all_finite & (slopes.error <= SHARP * (1 + abs(slopes.slope) + abs(slopes.gap)))
-    wrong = differs & np.where(finite, ~slopes.arguable, plain)
-    findings[wrong & np.isfinite(lines.x.ravel()[elements])] = WRONG
-    if not lines.claim.elementwise:  # where kinks meet, the chain rule may leave the two slopes
-        findings[differs & kink & finite] = BESIDE_KINK
-    findings[slopes.edge] = EDGE
-    return Outcome(lines, elements, slopes, findings, int(findings.max(initial=AGREES)))
-
-
-def _claim_is_rounded(
-    lines: Lines, elements: np.ndarray, slopes: Slopes, differs: np.ndarray, rng: Any
-) -> np.ndarray:
-    """Where the difference may be rounding in the claim, which is itself a float computation."""
-    claim, claimed = lines.claim, lines.claimed[elements]
-    miss, wobble = slopes.distance(claimed), np.zeros(len(elements))
-    # 1/x − 1/x need not be 0. If a change in the last bit of x moves the claim, that is rounding.
-    for _ in range(6):
-        x = np.asarray(claim.x * (1 + 2 * EPS * random_factors(rng, claim.x.shape)))
+def retest_small_elements(outcome: Outcome, rng: Generator) -> Outcome:
+    """Test slopes that were too small to measure at points nearer to 0, where less saturates."""
+    claim, verdicts = outcome.function.claim, outcome.verdicts
+    if outcome.verdict > ROUNDING or not (outcome.informative or claim.scale):
+        return outcome
+    for factor in (0.2, 1e-2, 1e-4):
+        if not len(small := np.flatnonzero((verdicts == ZERO) | (verdicts == ROUNDING))):
+            break
+        nearer = replace(claim, x=np.asarray(factor * perturbed(claim.x, 0.01, rng)))
         try:
-            moved = claim.gradient(x, lines.upstream).ravel()[elements]
+            function = WeightedSum(nearer, claim.f(nearer.x), outcome.function.upstream)
         except OUT_OF_DOMAIN:
             continue
-        wobble = np.fmax(wobble, abs(moved - claimed))
-    slight = np.maximum(abs(slopes.slope), 1.0) * SHARP / 10  # unlike a claim that jumps at a tie
-    size = abs(claim.x.ravel()[elements])
-    slight += np.where(size > 0, 1e3 * np.max(lines.noise) / size, 0.0)
-    excused = miss <= np.minimum(4 * wobble, slight)
+        if same(function.claimed, outcome.function.claimed):  # it may be a stored array
+            break
+        there = judge(function, outcome.elements[small], rng)
+        if there.verdict == WRONG:
+            return replace(there, moved=True)
+        verdicts[small[there.verdicts == AGREES]] = AGREES
+        outcome.retested += int((there.verdicts == AGREES).sum())
+        outcome.verdict = int(verdicts.max())
+    return outcome
 
-    # σ(40) − 1 rounds to 0, and does not wobble. A miss that small counts only if it stays the
-    # same share of the slope when x moves, which rounding does not.
-    tiny = differs & (miss <= 1e-13 * abs(lines.upstream).max())
-    if tiny.any() and not (differs & ~tiny & ~excused).any():
-        beside = replace(claim, x=nudged(claim.x, 1e-3, rng))
-        try:
-            other = Lines(beside, claim.f(beside.x), lines.upstream)
-        except OUT_OF_DOMAIN:
-            return excused | tiny
-        ratio = claimed / slopes.slope
-        drift = other.claimed[elements] / other.along_elements(elements).slope - ratio
-        tiny &= ~((abs(drift) < SHARP * abs(ratio - 1)) & (claimed != 0) & slopes.sharp)
-        return excused | tiny
-    return excused | (tiny & ~slopes.sharp)
+
+def _compare_at_point(claim: Claim, rng: Generator) -> Outcome:
+    def is_random(repeats: int) -> bool:
+        return not all(same(claim.f(claim.x), out) for _ in range(repeats))
+
+    out = claim.f(claim.x)
+    function = WeightedSum(claim, out, random_factors(rng, out.shape))
+    if is_random(min(claim.repeats, 1)):
+        return Outcome(function, np.arange(0), Slopes(0), np.arange(0), RANDOM)
+    outcome = _compare_elements(function, rng)
+    # A rule must be linear in upstream. One that clips it or drops its sign is not.
+    upstream, expected = -64 * function.upstream, -64 * function.claimed
+    if outcome.verdict != WRONG and not same(claim.gradient(claim.x, upstream).ravel(), expected):
+        other = _compare_elements(WeightedSum(claim, out, upstream), rng)
+        outcome = other if other.verdict == WRONG else outcome
+    if is_random(claim.repeats):  # dropout on a few numbers often draws the same mask twice
+        outcome.verdict = RANDOM
+    elif not function.all_finite:
+        outcome.verdict = max(outcome.verdict, NOT_FINITE)
+    return outcome
+
+
+def _kinks_meet(outcome: Outcome, rng: Generator) -> bool:
+    """Whether f has partial derivatives but no gradient, so that a mismatch shows no mistake.
+
+    The median of three equal numbers does not change with any one of them, yet does with two.
+    """
+    function, partial, elements = outcome.function, outcome.slopes, outcome.elements
+    if function.claim.elementwise or len(elements) < 2 or not np.isfinite(outcome.claimed).all():
+        return False
+    weights, direction = random_factors(rng, elements.shape), np.zeros(function.x.size)
+    direction[elements] = weights
+    expected = partial.slope @ weights
+    found = function.directional_derivative(direction, expected)
+    error = found.error[0] + (partial.error + PRECISE * abs(partial.slope)) @ abs(weights)
+    return bool(found.kink[0] or abs(found.slope[0] - expected) > error)
+
+
+def _compare_elements(function: WeightedSum, rng: Generator) -> Outcome:
+    """Test every element if that is cheap. Otherwise test a sample, and random directions."""
+    claim = function.claim
+    if claim.elementwise or claim.x.size <= claim.budget:
+        return judge(function, np.arange(claim.x.size), rng)
+
+    size = finite(abs(claim.x.ravel()))
+    size = np.maximum(size, size.mean() or 1.0) * np.isfinite(claim.x.ravel() + function.claimed)
+    # In a direction that moves all elements, large slopes hide the errors of small ones. So the
+    # elements are also moved in groups, within which the slopes differ by a factor of 100 at most.
+    effect = finite(abs(function.claimed)) * size
+    group = np.minimum(np.log10((effect.max() or 1.0) / effect) // 2, 8)
+    group[effect == 0] = 9
+    groups = [group == number for number in np.unique(group)]
+
+    outcome = judge(function, _sample(function, groups, rng), rng)
+    for mask in [None] * DIRECTIONS + (groups if len(groups) > 1 else []):
+        if outcome.verdict == WRONG:
+            break
+        direction = size * random_factors(rng, size.shape) / 4 * (1 if mask is None else mask)
+        verdict = _judge_direction(function, direction, quick=mask is not None)
+        if direction.any() and (verdict == WRONG or (mask is None and verdict in (EDGE, UNSTABLE))):
+            suspect = _bisect(function, direction, verdict)
+            again = judge(function, np.union1d(outcome.elements, [suspect]), rng)
+            outcome = replace(again, verdict=max(again.verdict, outcome.verdict))
+        if mask is None:  # only an element can fail: a direction may have crossed a kink
+            unconfirmed = KINKS_MEET if KINK in outcome.verdicts else UNSTABLE
+            outcome.verdict = max(outcome.verdict, unconfirmed if verdict == WRONG else verdict)
+        outcome.groups = len(groups)
+    return outcome
+
+
+def _sample(function: WeightedSum, groups: list[np.ndarray], rng: Generator) -> np.ndarray:
+    """Some elements of each input, one of each group, the largest, and one that is not finite."""
+    claim, claimed = function.claim, function.claimed
+    bounds = np.array([*claim.starts, claim.x.size])
+    inputs = rng.permutation(np.flatnonzero(np.diff(bounds)))
+    inputs = np.resize(inputs, max(min(claim.budget // 2, 32), 2))
+    chosen = [rng.choice(np.flatnonzero(mask)) for mask in groups]
+    chosen += [finite(abs(claimed)).argmax(), np.isfinite(claimed).argmin()]
+    return np.union1d(rng.integers(bounds[inputs], bounds[inputs + 1]), chosen)
+
+
+def _judge_direction(function: WeightedSum, direction: np.ndarray, quick: bool) -> int:
+    terms = (function.claimed * direction)[direction != 0]
+    slopes = function.directional_derivative(direction, terms.sum(), quick)
+    # The terms have random signs, so the typical size of their sum is their norm.
+    typical, error = np.linalg.norm(terms), slopes.error[0]
+    if slopes.edge[0] or slopes.kink[0]:
+        return EDGE if slopes.edge[0] else KINK
+    if slopes.distance(terms.sum())[0] > error + function.tolerance * typical + 1e-13:
+        return WRONG
+    if error <= max(PRECISE * typical if typical else 1e-9, 1e-8 * function.claim.scale):
+        return AGREES
+    return ROUNDING if error <= 30 * slopes.rounding[0] else UNSTABLE
+
+
+def _bisect(function: WeightedSum, direction: np.ndarray, verdict: int) -> int:
+    """Halve a direction that got this verdict, until one element is left."""
+    suspects = np.flatnonzero(direction)
+    while len(suspects) > 1:
+        first, second = np.array_split(suspects, 2)
+        half = np.zeros_like(direction)
+        half[first] = direction[first]
+        suspects = first if _judge_direction(function, half, True) == verdict else second
+    return int(suspects[0])

@@ -1,10 +1,10 @@
-"""Measure slopes by finite differences, and say how far each can be trusted.
+"""Estimate derivatives by finite differences, each with a bound on its error.
 
-No one step suits every function: a long step feels the curvature, and a short one the rounding.
-So each slope is measured on a ladder of ever shorter steps, and the rung on which neighbouring
-steps agree best is taken. How well they agree is the error.
+No one step size suits every function: a long step has a truncation error, and a short one a
+rounding error. So a slope is measured with ever shorter steps, and the step size at which
+neighbouring estimates agree best is taken. How well they agree is the error.
 
-Everything here works on many lines at once. Rungs run along axis 0, and lines along axis 1.
+Many slopes are measured at once. Step sizes run along axis 0, and slopes along axis 1.
 """
 
 from collections.abc import Callable
@@ -12,170 +12,177 @@ from collections.abc import Callable
 import numpy as np
 
 EPS = float(np.finfo(float).eps)
-AGREE = 1e-6  # a relative difference below this is no mistake: constants get typed with 7 digits
-SHARP = 1e-3  # a slope is known once its relative error is below this
-RATIO = 3.7  # between rungs. Not 2 or 4, whose steps would fall in with a period or with rounding
-RUNGS = 24
-MOST_LADDERS = 5000
+TOLERANCE = 1e-6  # relative. It is no smaller because constants get typed with 7 digits
+PRECISE = 1e-3  # a slope counts as known once its relative error is below this
+RATIO = 3.7  # between step sizes. Powers of 2 would coincide with periods and with rounding
+MOST_SEARCHES = 5000  # for how many slopes all step sizes are tried
 
-# (which lines, a signed step for each) -> how much the function changes on each line
+# (which slopes, a signed step for each) -> the change of the function for each
 Change = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Slopes:
-    """The slope on each line. At a kink, the two sides have `slope` ± `gap` / 2."""
+    """Measured slopes. At a kink, the two one-sided derivatives are `slope` ± `gap` / 2."""
 
-    def __init__(self, lines: int) -> None:
-        self.slope, self.gap, self.error = np.zeros((3, lines))
-        self.rounding = np.zeros(lines)  # the part of the error that rounding accounts for
-        self.nearby = np.zeros(lines)  # how steep the function is a long step away
-        self.edge = np.zeros(lines, bool)  # the function is undefined on one side
-        self.arguable = np.zeros(lines, bool)  # steps of some other length bear the claim out
+    def __init__(self, count: int) -> None:
+        self.slope, self.gap, self.error = np.zeros((3, count))
+        self.rounding = np.zeros(count)  # the part of the error that is due to rounding
+        self.nearby = np.zeros(count)  # how steep the function is a long step away
+        self.edge = np.zeros(count, bool)  # the function is undefined on one side
+        self.ambiguous = np.zeros(count, bool)  # another step size supports the claimed slope
 
     @property
     def kink(self) -> np.ndarray:
-        return abs(self.gap) * SHARP > self.error
+        return abs(self.gap) * PRECISE > self.error
 
     @property
-    def sharp(self) -> np.ndarray:
-        return self.error + abs(self.gap) < SHARP * abs(self.slope)
+    def precise(self) -> np.ndarray:
+        return self.error + abs(self.gap) < PRECISE * abs(self.slope)
 
     def distance(self, claimed: np.ndarray) -> np.ndarray:
-        """How far a claim lies outside the slopes of the two sides."""
+        """How far a claimed slope lies outside the two one-sided derivatives."""
         return np.maximum(abs(claimed - self.slope) - abs(self.gap) / 2, 0)
 
-    def allow(self, claimed: np.ndarray, agree: float = AGREE) -> np.ndarray:
-        return self.distance(claimed) <= self.error + agree * (abs(self.slope) + abs(self.gap))
+    def allow(self, claimed: np.ndarray, tolerance: float) -> np.ndarray:
+        return self.distance(claimed) <= self.error + tolerance * (abs(self.slope) + abs(self.gap))
 
 
 def measure(
-    change: Change, x: np.ndarray, noise: np.ndarray, claimed: np.ndarray, hasty: bool = False
+    change: Change, x: np.ndarray, noise: np.ndarray, claimed: np.ndarray, quick: bool = False
 ) -> Slopes:
-    """The slopes of lines that start at `x`, where the function has a rounding error of `noise`.
+    """The slopes at `x` of a function whose values have a rounding error of `noise`.
 
-    The slope that is `claimed` never sways a measurement. It only ends the work early: most
-    claims are right, and a few short steps show it. If `hasty`, they may also show it wrong.
+    The `claimed` slopes never change an estimate. They only end the work early: most claims are
+    right, and a few steps show it. If `quick`, a slope that rounding hides is not pursued either.
     """
-    size, found = np.where(np.isfinite(x), abs(x), 0.0), Slopes(len(x))
-    short = 1e-6 + 1e-9 * size  # stays clear of kinks close by
-    lines = np.flatnonzero(~_confirmed_by_one_step(change, short, noise, claimed, found))
-    if not len(lines):
-        return found
-    negligible = max(1e-9, 1e-8 * _finite(abs(claimed), 0.0).max())  # as for a dead unit's weight
+    size, found = finite(abs(x)), Slopes(len(x))
+
+    # 1. One central difference. No wrong claim matches it to six digits by chance.
+    which, short = np.arange(len(x)), 1e-6 + 1e-9 * size
+    right, left = change(which, short) / short, change(which, -short) / -short
+    central, central_error = (right + left) / 2, abs(right - left) + 4 * noise / short
+    found.slope[:], found.error[:], found.rounding[:] = central, central_error, 4 * noise / short
+    matches = abs(claimed - central) <= TOLERANCE * abs(central)
+    which = which[~(matches & (central_error < PRECISE / 10 * abs(central)))]
+
+    # 2. Three long steps, which suit a small slope. Then three short ones, for a kink close by.
+    # Long steps can pass over a narrow peak, so the first estimate must not contradict them.
+    contradicted = abs(claimed - central) > central_error + PRECISE * abs(central)
+    zero = max(1e-9, 1e-8 * finite(abs(claimed)).max(initial=0.0))
     for longest in (1e-3 + 1e-7 * size, short):
-        claim, steps = claimed[lines], longest[lines] / RATIO ** np.arange(3.0)[:, None]
-        flat = _climb(change, lines, steps, noise[lines], claim, found)
-        miss = (abs(claimed - found.slope) + abs(found.gap) + found.error)[lines]
-        rounding = np.minimum(found.rounding[lines], SHARP / 10 * abs(claim))  # a cautious bound
-        done = (miss <= AGREE * abs(claim) + rounding) | (flat & (claim == 0) & (miss < negligible))
-        if hasty:
-            done |= (found.sharp & (found.distance(claimed) > 10 * found.error))[lines]
-        left = ~(done & np.isfinite(claim))
-        lines, miss = lines[left], miss[left]
-        if not len(lines):
+        if not len(which):
             return found
-    if len(lines) > MOST_LADDERS:  # the most suspicious get a ladder, and only they can fail
-        found.arguable[:] = True
-        suspicion = np.nan_to_num(miss / found.rounding[lines], nan=np.inf)
-        lines = lines[np.argsort(-suspicion, kind="stable")[:MOST_LADDERS]]
-    _climb(change, lines, _ladder(size[lines]), noise[lines], claimed[lines], found)
+        steps = longest[which] / RATIO ** np.arange(3.0)[:, None]
+        flat = _extrapolate(change, which, steps, noise[which], claimed[which], found)
+        miss = abs(claimed - found.slope) + abs(found.gap) + found.error
+        allowed = TOLERANCE * abs(claimed) + np.minimum(found.rounding, PRECISE / 10 * abs(claimed))
+        if quick:
+            allowed = np.maximum(allowed, 3 * finite(found.rounding))
+        done = ((miss <= allowed) & np.isfinite(claimed) & ~contradicted)[which]
+        done |= flat & ((claimed == 0) & (miss < zero))[which]  # such as a dead unit's weight
+        if quick or len(which) > 64:  # a clear miss at two step sizes needs no further search
+            agree = abs(found.slope - central) < PRECISE * abs(central)
+            done |= (agree & found.precise & (found.distance(claimed) > 10 * found.error))[which]
+        which = which[~done]
+
+    # 3. All step sizes. If too many slopes are left, only the most suspicious can fail.
+    if len(which) > MOST_SEARCHES:
+        found.ambiguous[:] = True
+        suspicion = np.nan_to_num(miss / found.rounding, nan=np.inf)[which]
+        which = which[np.argsort(-suspicion, kind="stable")[:MOST_SEARCHES]]
+    if len(which):
+        _extrapolate(change, which, _all_steps(size[which]), noise[which], claimed[which], found)
     return found
 
 
-def _confirmed_by_one_step(
-    change: Change, h: np.ndarray, noise: np.ndarray, claimed: np.ndarray, found: Slopes
-) -> np.ndarray:
-    """The central difference, into `found`. No wrong claim matches it to six digits by luck."""
-    lines = np.arange(len(h))
-    right, left = change(lines, h) / h, change(lines, -h) / -h
-    found.slope[:], found.rounding[:] = (right + left) / 2, 4 * noise / h
-    found.error[:] = abs(right - left) + found.rounding
-    size = abs(found.slope)
-    return (abs(claimed - found.slope) <= AGREE * size) & (found.error < SHARP / 10 * size)
-
-
-def _ladder(size: np.ndarray) -> np.ndarray:
-    """Steps from a third of x (or of 1) down to the last digits of x."""
-    shrink = RATIO ** -np.arange(float(RUNGS))[:, None]
+def _all_steps(size: np.ndarray) -> np.ndarray:
+    """Step sizes from a third of x (or of 1) down to the last digits of x."""
+    shrink = RATIO ** -np.arange(24.0)[:, None]
     steps = 0.3 * np.maximum(size, 1.0) * shrink
     small = (size > 0) & (size < 0.01)  # log at 1e-9 needs steps far below 1e-9, and exp far above
-    if small.any():
-        lower = np.minimum(steps[-1] / RATIO, 0.3 * size) * shrink
-        lower[~small | (lower < 32 * EPS * size)] = np.nan
-        steps = np.concatenate([steps, lower[~np.isnan(lower).all(axis=1)]])
-    return steps
+    lower = np.minimum(steps[-1] / RATIO, 0.3 * size) * shrink
+    lower[~small | (lower < 32 * EPS * size)] = np.nan
+    return np.concatenate([steps, lower[~np.isnan(lower).all(axis=1)]])
 
 
-def _climb(
+def _extrapolate(
     change: Change,
-    lines: np.ndarray,
+    which: np.ndarray,
     h: np.ndarray,
     noise: np.ndarray,
     claimed: np.ndarray,
     found: Slopes,
 ) -> np.ndarray:
-    """Measure `lines` with the steps `h`, into `found`. Returns which of them are flat."""
-    right = np.array([change(lines, step) for step in h]) / h
-    left = np.array([change(lines, -step) for step in h]) / -h
+    """Measure some slopes with the step sizes `h`, into `found`. Returns where f is constant."""
+    right = np.array([change(which, step) for step in h]) / h
+    left = np.array([change(which, -step) for step in h]) / -h
 
-    # Richardson's extrapolation to a step of 0. The mean of the two sides is off by a term in
-    # h², and the gap between them by a term in h.
-    ratio, mean, gap = h[:-1] / h[1:], (right + left) / 2, right - left
-    slope = mean[1:] + (mean[1:] - mean[:-1]) / (ratio**2 - 1)
+    # Richardson extrapolation to a step of 0. The central difference is off by a term in h², and
+    # the gap between the two sides by a term in h.
+    ratio, central, gap = h[:-1] / h[1:], (right + left) / 2, right - left
+    slope = central[1:] + (central[1:] - central[:-1]) / (ratio**2 - 1)
     gap = gap[1:] + (gap[1:] - gap[:-1]) / (ratio - 1)
-    unrest = abs(slope[1:] - slope[:-1]) + abs(gap[1:] - gap[:-1])
+    spread = abs(slope[1:] - slope[:-1]) + abs(gap[1:] - gap[:-1])
     slope, gap, step = slope[1:], gap[1:], h[2:]
 
-    # Rungs can agree by luck. But whatever disturbs a short step disturbs the longer ones too.
-    unrest = np.maximum(unrest, _over_shorter(np.fmax, _finite(unrest * step, np.nan)) / step)
-    still = (right == 0) & (left == 0)
-    flat = still[:-2] & still[1:-1] & still[2:]
-    # In log(1 + tiny) nothing moves, and the rounding to blame is that of the 1.
+    # Estimates can agree by chance. But noise that shows at a short step is in the longer ones too.
+    spread = np.maximum(spread, _over_shorter(np.fmax, finite(spread * step, np.nan)) / step)
+    unchanged = (right == 0) & (left == 0)
+    flat = unchanged[:-2] & unchanged[1:-1] & unchanged[2:]
+    # log(1 + tiny) does not change at all, and its rounding error is that of the 1.
     noise = np.where(flat, np.maximum(noise, EPS), noise + 1e-320)
     rounding = 4 * (noise / step + EPS * (abs(right[2:]) + abs(left[2:])))
-    error = _finite(2 * unrest + rounding, np.inf)
-    width = _finite(error + abs(gap) / 2, np.inf)
+    error = finite(2 * spread + rounding, np.inf)
+    width = finite(error + abs(gap) / 2, np.inf)
 
-    best = (0 if len(h) == 3 else _best_rung(slope, width, flat), np.arange(len(lines)))
-    found.slope[lines], found.gap[lines], found.error[lines] = slope[best], gap[best], error[best]
-    found.rounding[lines] = rounding[best]
+    best = (0 if len(h) == 3 else _best_step(slope, width, flat), np.arange(len(which)))
+    found.slope[which], found.gap[which], found.error[which] = slope[best], gap[best], error[best]
+    found.rounding[which] = rounding[best]
     if len(h) == 3:
         return flat[best]
 
-    found.nearby[lines] = _finite(np.minimum(abs(right[0]), abs(left[0])), 0.0)
-    found.edge[lines] = np.isnan(right).all(axis=0) | np.isnan(left).all(axis=0)
-    dissent = (width < abs(slope) / 4) & (abs(slope - slope[best]) > width + width[best])
-    # Heavy rounding makes stairs: flat from close by, though they rise as claimed.
-    stairs = flat[best] & (abs(mean - claimed) < abs(claimed) / 4)
-    found.arguable[lines] = (dissent & (abs(claimed - slope) <= width)).any(0) | stairs.any(0)
+    found.nearby[which] = finite(np.minimum(abs(right[0]), abs(left[0])))
+    found.edge[which] = np.isnan(right).all(axis=0) | np.isnan(left).all(axis=0)
 
-    # If even the shortest step changes f a lot, it jumps, or swings faster than floats can follow.
-    moves = _finite(np.maximum(abs(right), abs(left)) * h, np.nan)
-    least, most = np.fmin.reduce(moves), np.fmax.reduce(moves)
-    rough = (least > SHARP * most) & (most > 1e3 * EPS)
-    found.error[lines[rough]] = np.inf
-    found.rounding[lines[rough & (least < 1e3 * noise[0])]] = np.inf
+    # Two step sizes can give two different slopes. A claim that matches either is not called wrong.
+    apart, miss = abs(slope - slope[best]), abs(claimed - slope)
+    second = (width < abs(slope) / 4) & (apart > width + width[best]) & (miss <= width)
+    # Rounding inside f turns it into a staircase or a sawtooth. Short steps then measure one smooth
+    # piece, and the error rises abruptly at the step size that reaches the next piece.
+    abrupt = (error[:-1] > 1e3 * error[1:]).any(axis=0)
+    second |= abrupt & (np.maximum(width, miss) < apart / 4)
+    stairs = flat[best] & (abs(central - claimed) < abs(claimed) / 4)
+    found.ambiguous[which] = second.any(axis=0) | stairs.any(axis=0)
+
+    # If even the shortest step changes f a lot, it jumps, or oscillates faster than floats resolve.
+    changes = finite(np.maximum(abs(right), abs(left)) * h, np.nan)
+    least, most = np.fmin.reduce(changes), np.fmax.reduce(changes)
+    jumps = (least > PRECISE * most) & (most > 1e3 * EPS)
+    found.error[which[jumps]] = np.inf
+    found.rounding[which[jumps & (least < 1e3 * noise[0])]] = np.inf
     return flat[best]
 
 
-def _best_rung(slope: np.ndarray, width: np.ndarray, flat: np.ndarray) -> np.ndarray:
+def _best_step(slope: np.ndarray, width: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """For each slope, the step size with the least error that no shorter step contradicts."""
+
     def contradicted_by(known: np.ndarray) -> np.ndarray:
         low = _over_shorter(np.fmax, np.where(known, slope - 4 * width, np.nan))
         high = _over_shorter(np.fmin, np.where(known, slope + 4 * width, np.nan))
         return (slope + width < low) | (slope - width > high)
 
-    # Long steps stride over the waves of x + sin x, so shorter steps overrule them.
-    sharp, clear = width < SHARP * abs(slope), width < abs(slope) / 20
-    overruled = contradicted_by(sharp) | (contradicted_by(clear) & ~sharp)
-    # But steps too short to change the result at all say nothing against a clear slope.
-    overruled |= flat & clear.any(axis=0)
-    return np.where(overruled, np.inf, width).argmin(axis=0)
+    # Long steps miss the oscillation of x + sin x, so shorter steps take precedence.
+    precise, rough = width < PRECISE * abs(slope), width < abs(slope) / 20
+    rejected = contradicted_by(precise) | (contradicted_by(rough) & ~precise)
+    # But steps too short to change the result at all are no evidence against a measured slope.
+    rejected |= flat & rough.any(axis=0)
+    return np.where(rejected, np.inf, width).argmin(axis=0)
 
 
 def _over_shorter(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
-    """For each rung, the extreme of its own value and those of all shorter steps."""
+    """For each step size, the extreme of its own value and those of all shorter steps."""
     return extreme.accumulate(values[::-1])[::-1]
 
 
-def _finite(values: np.ndarray, otherwise: float) -> np.ndarray:
+def finite(values: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
     return np.where(np.isfinite(values), values, otherwise)

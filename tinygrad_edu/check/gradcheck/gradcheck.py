@@ -1,11 +1,11 @@
 """`gradcheck` and `assert_gradcheck`."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from ...engine import Function, recording
+from ..parameters import Parameters
 from ..report import Report
 from .by_engine import check_by_engine
 from .by_hand import check_by_hand
@@ -13,10 +13,10 @@ from .by_hand import check_by_hand
 
 def gradcheck(
     f: Function,
-    *inputs: Any,
+    *inputs: object,
     gradient: Function | None = None,
-    parameters: Any = None,
-    rng: Any = 0,
+    parameters: Parameters | None = None,
+    rng: int | np.random.Generator | None = 0,
 ) -> Report:
     """Compare a gradient with finite differences, and say what is wrong with it.
 
@@ -60,10 +60,10 @@ def gradcheck(
 
 def assert_gradcheck(
     f: Function,
-    *inputs: Any,
+    *inputs: object,
     gradient: Function | None = None,
-    parameters: Any = None,
-    rng: Any = 0,
+    parameters: Parameters | None = None,
+    rng: int | np.random.Generator | None = 0,
 ) -> None:
     """`gradcheck` for tests: raises `AssertionError` with the report, unless the check passes."""
     __tracebackhide__ = True  # pytest then points at the caller's line

@@ -4,32 +4,44 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
-from ...engine import Function, Node, Tensor, Value, as_tensor, gradients, order
+from ...engine import (
+    Function,
+    Node,
+    Numeric,
+    Tensor,
+    Totals,
+    Value,
+    as_tensor,
+    gradients,
+    nested,
+    order,
+)
 from ...engine.arrays import concatenate
-from ..parameters import find_parameters
+from ..parameters import Parameters, find_parameters
 from ..report import index_text
-from .arguments import Variable, filled, find_variables, movable
-from .finite_differences import EPS
+from .arguments import Point, Variable, filled, find_variables, without_labels
+from .finite_differences import EPS, finite
 
 
 class Program:
     """The user's `f`, as a function of one flat vector that holds all inputs and parameters."""
 
-    def __init__(self, f: Function, inputs: Sequence[Any], parameters: Any) -> None:
+    def __init__(
+        self, f: Function, inputs: Sequence[object], parameters: Parameters | None
+    ) -> None:
         self.f = f
         self.template, variables = find_variables(f, inputs)
         given = {v.original for v in variables if isinstance(v.original, Node)}
         self.parameters = [
             Variable(name, node, np.array(node.snapshot(), float))
-            for node, name in find_parameters(() if parameters is None else parameters).items()
+            for node, name in find_parameters(parameters).items()
             if node.requires_grad and node not in given
         ]
-        free = movable(variables, self._result_at) if variables else []
-        self.held = [v for v in variables if v not in free]
+        free = without_labels(variables, self.result_at) if variables else []
+        self.labels = [v for v in variables if v not in free]
         self.variables = free + self.parameters
         self.starts = (0, *accumulate(v.x.size for v in self.variables))
         if not self.starts[-1]:
@@ -40,13 +52,13 @@ class Program:
         self.x = np.concatenate([v.x.ravel() for v in self.variables])
         self._last: tuple[np.ndarray, Graph] | None = None
 
-    def _result_at(self, point: dict[Variable, np.ndarray]) -> np.ndarray:
+    def result_at(self, point: Point) -> np.ndarray:
         with self._run({v: v.x for v in self.parameters} | point) as (root, _):
             return _data(root)
 
     @contextmanager
-    def _run(self, point: dict[Variable, np.ndarray]) -> Iterator[tuple[Any, list[Any]]]:
-        """Call f on leaves that hold the point. The user's own leaves are lent it for a while."""
+    def _run(self, point: Point) -> Iterator[tuple[Node, list[Node]]]:
+        """Call f on leaves that hold the point. The user's own leaves are restored afterwards."""
         with ExitStack() as stack:
             leaves = {}
             for variable, x in point.items():
@@ -61,12 +73,12 @@ class Program:
                 leaves[variable] = node
             yield _one_node(self.f(*filled(self.template, leaves))), list(leaves.values())
 
-    def _point(self, x: np.ndarray) -> dict[Variable, np.ndarray]:
+    def _point(self, x: np.ndarray) -> Point:
         spans = zip(self.variables, self.starts, self.starts[1:], strict=False)
         return {v: x[start:end].reshape(v.x.shape) for v, start, end in spans}
 
     def value(self, x: np.ndarray) -> np.ndarray:
-        return self._result_at(self._point(x))
+        return self.result_at(self._point(x))
 
     def graph(self, x: np.ndarray) -> "Graph":
         if self._last is None or self._last[0] is not x:
@@ -74,25 +86,30 @@ class Program:
                 self._last = x, Graph(root, leaves)
         return self._last[1]
 
-    def name_of(self, element: int) -> str:
+    def unreached(self, graph: "Graph") -> list[Variable]:
+        reached = set(graph.nodes)
+        pairs = zip(self.variables, graph.leaves, strict=True)
+        return [variable for variable, leaf in pairs if leaf not in reached]
+
+    def element_name(self, element: int) -> str:
         which = bisect_right(self.starts, element) - 1
         variable = self.variables[which]
         return variable.name + index_text(element - self.starts[which], variable.x.shape)
 
 
 class Graph:
-    """One run of f. `live` holds the nodes that depend on the leaves that are being checked."""
+    """One run of f. `dependent` holds the leaves that are checked, and all that depends on them."""
 
-    def __init__(self, root: Any, leaves: list[Any]) -> None:
+    def __init__(self, root: Node, leaves: list[Node]) -> None:
         self.root, self.leaves, self.nodes, self.out = root, leaves, order(root), _data(root)
-        self.live = set(leaves)
+        self.dependent = set(leaves)
         for node in self.nodes:
-            if not self.live.isdisjoint(node.sources):
-                self.live.add(node)
-        self.inner = [node for node in self.nodes if node.op and node in self.live]
-        self._last: tuple[np.ndarray, Any] | None = None
+            if not self.dependent.isdisjoint(node.sources):
+                self.dependent.add(node)
+        self.inner = [node for node in self.nodes if node.op and node in self.dependent]
+        self._last: tuple[np.ndarray, Totals] | None = None
 
-    def totals(self, upstream: np.ndarray) -> Any:
+    def totals(self, upstream: np.ndarray) -> Totals:
         if self._last is None or self._last[0] is not upstream:
             self._last = upstream, gradients(self.nodes, upstream[()])
         return self._last[1]
@@ -102,27 +119,37 @@ class Graph:
         parts = [totals[leaf] if leaf in totals else np.zeros(leaf.shape) for leaf in self.leaves]
         return np.concatenate([np.ravel(part) for part in parts], dtype=float)
 
+    def work(self) -> float:
+        """The cost of a run, in numbers computed. Python's time for a node is that of hundreds."""
+        work = sum(1000 + 4 * np.size(leaf.snapshot()) for leaf in self.leaves)
+        for node in self.nodes:
+            if node.op is not None:
+                read = sum(map(np.size, node.operands)) if not node.op.elementwise else 0
+                work += 500 + np.size(node.result) + read // 10
+        return work
+
     def noise(self, upstream: np.ndarray) -> float:
         """Each op rounds its result, and the gradient there says how much that moves f."""
         totals, noise = self.totals(upstream), 0.0
         for node in self.inner:
             moves = abs(totals[node] * node.result)
-            moves = moves[np.isfinite(moves)].sum() if node.shape else moves
+            moves = finite(moves).sum() if node.shape else moves
             eps = np.finfo(node.dtype).eps if isinstance(node, Tensor) else EPS
             noise += float(eps * moves) if moves < np.inf else 0.0
         return noise
 
 
-def _one_node(result: Any) -> Any:
+def _one_node(result: Numeric) -> Node:
     if result is None:
         raise TypeError("f returned None. Is a `return` missing?")
+    parts = [part for _, part in nested.leaves(result)]
     if isinstance(result, dict):
-        result = tuple(result.values())
-    if isinstance(result, list | tuple) and len({getattr(r, "shape", ()) for r in result}) > 1:
-        return concatenate([as_tensor(part) for part in result], axis=None)
+        result = parts
+    if len({getattr(part, "shape", ()) for part in parts}) > 1:
+        return concatenate([as_tensor(part) for part in parts], axis=None)
     return result if isinstance(result, Node) else as_tensor(result)
 
 
-def _data(node: Any) -> np.ndarray:
+def _data(node: Node) -> np.ndarray:
     data = np.asarray(node.snapshot())
     return data if data.dtype.kind == "f" else data.astype(float)

@@ -1,21 +1,18 @@
 """Print a graph's forward and backward pass as the NumPy that one would write by hand."""
 
-import keyword
 import math
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Totals, contribution, order, shape_of
-from .numpy_printer import HELPERS, Text, spell
+from ..engine import ACTIVATIONS, Node, Numeric, Op, backward_pass, contribution, order, shape_of
+from ..symbolic import NUMPY_HELPERS, Identifiers, NumPy, Printed
 from .tracing import BOOL, FLOAT64, Symbol, explaining_refusals, symbol
 
 MOST_NODES = 250_000
 _LONGEST_INLINE = 64  # characters; a longer expression gets a line and a name of its own
-_RESERVED = {"np", "backprop", "sigmoid", "softplus", "relu", "step", "__debug__", *HELPERS}
+_RESERVED = {"np", "backprop", "__debug__", *ACTIVATIONS, *NUMPY_HELPERS}
 
 
 class Source(str):
@@ -84,31 +81,11 @@ def _needs_guards(source: Source) -> bool:
     return any(np.isnan(result).any() for result in (loss, *grads.values()))
 
 
-class _Names:
-    """Safe and distinct identifiers."""
-
-    def __init__(self, taken: Iterable[str] = _RESERVED) -> None:
-        self.taken, self.uses = set(taken), Counter[str]()
-
-    def new(self, label: Any) -> str:
-        text = unicodedata.normalize("NFKC", str(label))  # as Python reads identifiers
-        base = "".join(c if f"_{c}".isidentifier() else " " for c in text)
-        base = unicodedata.normalize("NFKC", "_".join(base.split())) or "v"
-        if not base.isidentifier():
-            base = f"layer{base}" if base[0] in "0123456789" and "." in text else f"v{base}"
-        name = base
-        while name in self.taken or keyword.iskeyword(name):
-            self.uses[base] += 1
-            name = f"{base}_{self.uses[base] + 1}"
-        self.taken.add(name)
-        return name
-
-
 class _Passes:
     """Both passes through a graph, on symbols."""
 
     def __init__(self, nodes: list[Any]) -> None:
-        self.nodes, self.names = nodes, _Names()
+        self.nodes, self.names = nodes, Identifiers(_RESERVED)
         self.arguments: dict[str, Any] = {}
         self.given: dict[Symbol, str] = {}
         self.symbols: dict[Any, Symbol] = {}
@@ -121,13 +98,12 @@ class _Passes:
             self._operand(nodes[-1], nodes[-1], nodes[-1].snapshot())
         out = self.symbols[nodes[-1]]
         self.seed = Symbol("input", (), out.shape, out.dtype, weak=out.weak)
-        self.grads: Totals = {nodes[-1]: self.seed}
-        for node in reversed(operands):
-            call = (self.grads[node], self.symbols[node], operands[node], node.params)
-            for position, source in enumerate(node.sources):
-                if source is not None:
-                    grad = symbol(contribution(node.op, position, *call))
-                    self.grads[source] = self.grads[source] + grad if source in self.grads else grad
+
+        def on_symbols(node: Node, position: int, upstream: Numeric) -> Symbol:
+            call = (self.symbols[node], operands[node], node.params)
+            return symbol(contribution(node.op, position, upstream, *call))
+
+        self.grads = backward_pass(nodes, self.seed, on_symbols)
 
     def _operand(self, node: Any, source: Any, data: Any) -> Any:
         if node.op is not None and source is not None:
@@ -157,7 +133,7 @@ class _Passes:
         leaves = list(titles)
         shown = {*leaves, *(node for node in inner if node.label), loss}
         results = [self.symbols[loss], *(self.grads[node] for node in shown)]
-        writer = _Writer(self.given, _Names(self.names.taken), results, guarded)
+        writer = _Writer(self.given, Identifiers(self.names.taken), results, guarded)
         # An unlabelled node gets its lines too if its value or its gradient is needed twice.
         last_with_grad = {writer.bare(self.grads[node]): node for node in inner}
         shown |= {node for grad, node in last_with_grad.items() if writer.uses[grad] > 1}
@@ -181,8 +157,8 @@ class _Passes:
         writer.lines += _wrapped(f"return {titles[loss]}, {{", items, "}")
         function = _function("backprop", list(self.arguments), writer.lines)
 
-        helpers = [text for name, text in HELPERS.items() if f"{name}(" in function]
-        helpers += [_definition(op) for op in writer.called]
+        helpers = [text for name, text in NUMPY_HELPERS.items() if f"{name}(" in function]
+        helpers += dict.fromkeys(text for op in writer.called for text in _definitions(op))
         source = Source("\n\n\n".join(["import numpy as np", *helpers, function]) + "\n")
         source.arguments = self.arguments
         return source
@@ -192,7 +168,7 @@ class _Writer:
     """Writes symbols as lines. What is short and is used once stays inside its user's line."""
 
     def __init__(
-        self, given: dict[Symbol, str], names: _Names, results: list[Symbol], guarded: bool
+        self, given: dict[Symbol, str], names: Identifiers, results: list[Symbol], guarded: bool
     ) -> None:
         self.known, self.names, self.guarded = dict(given), names, guarded
         self.lines: list[str] = []
@@ -217,33 +193,37 @@ class _Writer:
     def assign(self, title: Any, result: Symbol) -> str:
         """Write a line that gives `result` a name, after the lines that it needs."""
         result = self.bare(result)
-        texts: dict[Symbol, Text] = {}
+        texts: dict[Symbol, Printed] = {}
         for s in order(result, self._args):
             if s in self.known:
-                texts[s] = Text(self.known[s])
+                texts[s] = Printed(self.known[s])
                 continue
-            texts[s] = spell(s, [texts[arg] for arg in self._args(s)], self.guarded)
+            parts = [texts[arg] for arg in self._args(s)]
             if s.call:
                 self.called[s.call[0]] = None
-            if s is not result and (self.uses[s] > 1 or len(texts[s].code) > _LONGEST_INLINE):
-                texts[s] = Text(self._line("temp", s, texts[s]))
+                texts[s] = Printed(f"{s.call[0].name}({parts[0].text})")
+            else:
+                texts[s] = NumPy(self.guarded).write(s, parts)
+            if s is not result and (self.uses[s] > 1 or len(texts[s].text) > _LONGEST_INLINE):
+                texts[s] = Printed(self._line("temp", s, texts[s]))
         return self._line(title, result, texts[result])
 
-    def _line(self, title: Any, s: Symbol, text: Text) -> str:
+    def _line(self, title: Any, s: Symbol, text: Printed) -> str:
         name = self.names.new(title)
         self.known.setdefault(s, name)
-        self.lines.append(f"{name} = {text.code}")
+        self.lines.append(f"{name} = {text.text}")
         return name
 
 
-def _definition(op: Any) -> str:
-    """A function such as sigmoid, from the op's own forward."""
+def _definitions(op: Op) -> list[str]:
+    """An activation as a function, from its own forward, after those that it calls."""
     x = Symbol("input", (), (), FLOAT64)
     out = op.forward(x)
-    writer = _Writer({x: "x"}, _Names(), [out], guarded=True)
+    writer = _Writer({x: "x"}, Identifiers(_RESERVED), [out], guarded=True)
     writer.assign("y", out)
     *lines, last = writer.lines
-    return _function(op.name, ["x"], [*lines, last.replace("y =", "return", 1)])
+    own = _function(op.name, ["x"], [*lines, last.replace("y =", "return", 1)])
+    return [*(text for inner in writer.called for text in _definitions(inner)), own]
 
 
 def _function(name: str, arguments: list[str], lines: list[str]) -> str:

@@ -19,7 +19,7 @@ from .data import (
 )
 from .domain_edges import Edge, backward_edges, gradients
 from .functional import grad, hessian, jacobian, value_and_grad
-from .graph import Totals, along_edge, contribution, order
+from .graph import Totals, along_edge, backward_pass, contribution, order
 from .interop import OF_SHAPE, ArrayMethods, Node, register_old_paths
 from .op import ACTIVATIONS, BUILTINS, Builtin, Function, Numeric, Op, Params
 from .recording import mode, no_grad, recording

@@ -141,7 +141,9 @@ step = Builtin(
 
 # --- Kinks, jumps and choices ---
 
-absolute = Builtin("abs", np.abs, lambda grad, out, x: grad * sign(x), on_floats=abs, notation="|")
+absolute = Builtin(
+    "abs", np.abs, lambda grad, out, x: grad * sign(x), on_floats=abs, notation="|x|"
+)
 sign: Builtin = Builtin(
     "sign",
     np.sign,

@@ -7,16 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, Value
+from ..engine import ACTIVATIONS, Numeric, Value
 from .module import Module, positive_count
-
-ACTIVATIONS: dict[str, Function] = {
-    "sigmoid": lambda net: net.sigmoid(),
-    "tanh": lambda net: net.tanh(),
-    "relu": lambda net: net.relu(),
-    "step": lambda net: net.step(),
-    "identity": lambda net: net,
-}
 
 
 def _generator(rng: Any) -> Any:
@@ -25,8 +17,8 @@ def _generator(rng: Any) -> Any:
 
 
 def _check_activation(name: str) -> None:
-    if name not in ACTIVATIONS:
-        raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {name!r}.")
+    if name not in (names := [*ACTIVATIONS, "identity"]):
+        raise ValueError(f"activation must be one of {names}, not {name!r}.")
 
 
 def _features(x: Any) -> list[Any]:
@@ -81,7 +73,10 @@ class Neuron(Module):
         return net
 
     def forward(self, x: Any) -> Any:
-        return ACTIVATIONS[self.activation](self.net(x))
+        return self.activate(self.net(x))
+
+    def activate(self, net: Numeric) -> Numeric:
+        return net if self.activation == "identity" else ACTIVATIONS[self.activation](net)
 
     def __repr__(self) -> str:
         kind = {"relu": "ReLU", "identity": "Linear"}.get(self.activation, self.activation.title())

@@ -1,7 +1,12 @@
-"""Formulas: an expression tree, its printers, and the names of a graph's nodes."""
+"""Formulas: one expression tree, its printers, and the names of a graph's nodes."""
 
 from . import edges, text
-from .names import Names
-from .notation import Latex, Text
-from .symbols import Symbol, as_symbol, named
+from .expression import Expression
+from .formula import Formula, as_formula, named
+from .latex_printer import Latex
+from .names import Identifiers, Names, describe
+from .numpy_printer import HELPERS as NUMPY_HELPERS
+from .numpy_printer import NumPy
+from .printer import Printed
 from .text import checked_digits, is_small, number, printable, shortened
+from .text_printer import Text

@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...engine import OF_SHAPE, ArrayMethods, Builtin, Op, Params, as_data, ops, prepare
+from ...engine import OF_SHAPE, Builtin, Op, Params, as_data, ops, prepare
 from ...engine.arrays import ARRAY
+from ...symbolic import Expression
 
 BOOL, FLOAT32, FLOAT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)
 
@@ -40,13 +41,14 @@ class CompileError(TypeError):
     """The loss does something that cannot be recorded. It still trains with compile=False."""
 
 
-class Symbol(ArrayMethods):
+class Symbol(Expression):
     """The result of a primitive `op` on other symbols, or an "input", or a "constant".
 
     A `weak` symbol stands for a Python number, and so never sets the precision of a result.
     """
 
-    __slots__ = ("args", "call", "dtype", "op", "params", "shape", "weak")
+    __slots__ = ("call", "weak")
+    args: tuple["Symbol", ...]
 
     def __init__(
         self,
@@ -57,9 +59,9 @@ class Symbol(ArrayMethods):
         params: Params | None = None,
         weak: bool = False,
     ) -> None:
-        self.op, self.args, self.shape, self.dtype = op, args, shape, dtype
-        self.params, self.weak = params or _NO_PARAMS, weak
-        self.call: tuple[Op, Symbol] | None = None  # the function, such as sigmoid, that made it
+        Expression.__init__(self, op, args, shape, dtype, params)
+        self.weak = weak
+        self.call: tuple[Op, Symbol] | None = None  # the activation that made it, and its input
 
     @classmethod
     def apply(cls, op: Op, args: Any, params: Params) -> Any:
@@ -67,9 +69,7 @@ class Symbol(ArrayMethods):
         if name == "astype":
             return Symbol(name, (args[0],), args[0].shape, np.dtype(params["dtype"]))
         if name in _ARITHMETIC and _is_number(args[0]) and _is_number(args[1]):
-            return Symbol(
-                name, tuple(args), (), FLOAT64, None, True
-            )  # the bulk of any Value network
+            return Symbol(name, tuple(args), (), FLOAT64, None, True)  # most ops on Values
         if name in ("add", "mul", "matmul") and all(map(_is_boolean, args)):
             if name == "mul":
                 return elementwise("logical_and", *args)
@@ -139,7 +139,6 @@ class Symbol(ArrayMethods):
         return f"Symbol({self.op}, shape={self.shape}, {self.dtype})"
 
 
-_NO_PARAMS: Params = {}
 _TESTS = {
     np.isnan: lambda x: x != x,
     np.isinf: lambda x: abs(x) == math.inf,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import order
-from ...symbolic import Names, Symbol, Text, edges, is_small
+from ...engine import leaf_values, order
+from ...symbolic import Formula, Names, Text, edges, is_small
 from .backward_trace import Step
 
 
@@ -39,7 +39,7 @@ class Wording:
 
     @cached_property
     def values(self) -> dict[Any, Any]:
-        return edges.leaf_values(self.graph)
+        return leaf_values(list(self.graph))
 
     def name(self, node: Any) -> str:
         return self.write(self.names(node))
@@ -58,7 +58,7 @@ class Wording:
         """∂y/∂x = 6"""
         return Equation("gradient", [self.gradient(node), self.write.numbers(gradient)])
 
-    def _worked(self, formula: Symbol, result: Any) -> list[str]:
+    def _worked(self, formula: Formula, result: Any) -> list[str]:
         substituted = [] if np.shape(result) else [self.with_values(formula)]
         return [self.write(formula), *substituted, self.write.numbers(result)]
 
@@ -79,7 +79,7 @@ class Wording:
         if sum(source is step.input for source in node.sources) > 1:  # as in x·x
             partial += write.words(f" (operand {step.position + 1})")
         formula = edges.rule_formula(node, step.position, self.names, None)
-        if np.size(local) and formula.head == "number":  # the same for every element
+        if np.size(local) and formula.op == "number":  # the same for every element
             local = np.ravel(local)[0]
         symbols = f"{self.gradient(node)} {write.times} {partial}"
         product = f"{write.numbers(step.upstream)} {write.times} {write.factor(local)}"
@@ -93,7 +93,7 @@ class Wording:
 
     def _by_rule(self, step: Step) -> list[Equation]:
         write, node = self.write, step.node
-        upstream = Symbol("partial", (self.names(self.root), self.names(node)), step.upstream)
+        upstream = Formula("partial", (self.names(self.root), self.names(node)), step.upstream)
         formula = edges.rule_formula(node, step.position, self.names, upstream)
         shapes = {write(part): part.shape for part in _named_parts(formula)}
         shapes[self.gradient(step.input)] = step.input.shape
@@ -118,7 +118,7 @@ def _without_shapes(sides: list[str], data: Any) -> list[str]:
     return sides if is_small(data) else [*sides[:-2], sides[-1]]
 
 
-def _named_parts(formula: Symbol) -> list[Symbol]:
-    if formula.head in ("name", "partial"):
+def _named_parts(formula: Formula) -> list[Formula]:
+    if formula.op in ("name", "partial"):
         return [formula]
     return [part for arg in formula.args for part in _named_parts(arg)]

@@ -12,7 +12,7 @@ import graphviz
 import numpy as np
 
 from ...engine import Node, Numeric, order
-from ...symbolic import Symbol, Text, edges, named, text
+from ...symbolic import Formula, Text, edges, named, text
 from .. import style, web
 from ..graphs import FoldedGraph, Layout, find_parameters, name_in_frame
 from .backward_trace import Step, backward_steps
@@ -76,7 +76,7 @@ class _Stepper:
     def brief(self, data: Numeric) -> str:
         return text.numbers(data, self.digits) if np.size(data) <= 2 else f"shape {np.shape(data)}"
 
-    def in_box(self, node: Node, data: Numeric = 0) -> Symbol:
+    def in_box(self, node: Node, data: Numeric = 0) -> Formula:
         """A node's name on the graph, where a frame already names a parameter's module."""
         if node.op is None and node in self.folded.groups:
             return named(name_in_frame(node.label), data)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...check import counted
-from ...engine import Node, Numeric, gradients, order
+from ...engine import Node, Numeric, along_edge, gradients, leaf_values, order
 from ...nn import positive_count
 from ...symbolic import edges, text
 from .. import legend, style
@@ -51,7 +51,7 @@ class _Drawing:
         self.graph, self.digits, self.titles = graph, digits, Titles(graph, digits)
         leaves = [node for node in graph.nodes if node.op is None]
         self.parameters = find_parameters(leaves) if parameters is None else set(parameters)
-        self.values = edges.leaf_values(graph.inputs)
+        self.values = leaf_values(list(graph.inputs))
         self.shows_rules = False
         # Leaves may hold gradients from an earlier graph, so only results tell if backward() ran.
         results = [node for node in graph.nodes if node.op is not None] or leaves
@@ -170,7 +170,8 @@ class _Drawing:
                     yield source, "", None
                     continue
                 upstream = self.grad(node)
-                sent = None if upstream is None else edges.contribution(node, position, upstream)
+                with np.errstate(all="ignore"):
+                    sent = None if upstream is None else along_edge(node, position, upstream)
                 yield source, self.local(node, position), sent
         yield from ((source, "", None) for source in unlabelled)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...engine import Node, Numeric, Op, ops
 from ...nn import ParameterName
-from ...symbolic import Names, Symbol, Text, as_symbol, edges, named, text
+from ...symbolic import Formula, Names, Text, as_formula, edges, named, text
 from .folding import FoldedGraph
 from .groups import lecture_names, name_in_frame
 
@@ -50,7 +50,7 @@ class Titles:
     def rule(self, node: Node, position: int, whole: bool) -> str:
         """The local derivative or, if `whole`, the rule with `grad` for its upstream."""
 
-        def symbol(given: Node, data: Numeric) -> Symbol:
+        def symbol(given: Node, data: Numeric) -> Formula:
             return named(self.name(given) or ("out" if given is node else _UNNAMED), data)
 
         upstream = named("grad", np.ones(node.shape)[()]) if whole else None
@@ -78,22 +78,22 @@ class Titles:
             formula = self._formula(node, depth)
             written = self.write(formula).replace(f"({_UNNAMED}, ", "(…, ")
             unnamed = [arg.params.get("name") == _UNNAMED for arg in formula.args]
-            vague = all(unnamed) or (any(unnamed) and (depth or formula.head == "terms"))
+            vague = all(unnamed) or (any(unnamed) and (depth or formula.op == "terms"))
             if len(written) <= _MAX_TITLE and not vague:
                 return written
         return ""
 
-    def _formula(self, node: Node, depth: int) -> Symbol:
+    def _formula(self, node: Node, depth: int) -> Formula:
         terms = self.graph.terms(node)
         if len(terms) == len(node.operands):
             return edges.forward_formula(node, lambda n, data: self._symbol(n, data, depth))
         parts = []
         for user, position in terms:
             source, data = self.graph.inputs[user][position], user.operands[position]
-            parts.append(as_symbol(data) if source is None else self._symbol(source, data, depth))
-        return Symbol("terms", [part for part in parts if not part.equals(0)], node.result)
+            parts.append(as_formula(data) if source is None else self._symbol(source, data, depth))
+        return Formula("terms", [part for part in parts if not part.equals(0)], node.result)
 
-    def _symbol(self, node: Node, data: Numeric, depth: int) -> Symbol:
+    def _symbol(self, node: Node, data: Numeric, depth: int) -> Formula:
         """A node by its name. One with none is written out, down to `depth` more ops."""
         if name := self.name(node):
             return named(name, data)

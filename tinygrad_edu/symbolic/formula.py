@@ -1,0 +1,102 @@
+"""Formulas: run an op's rule on them, and the result is that rule, written down."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine import Builtin, Numeric, Op, Params
+from .expression import Expression
+
+
+class Formula(Expression):
+    """An expression that carries its numbers, so that a rule may even branch on it.
+
+    A leaf is a "name" or a "number". A "call" is a function that is none of our ops.
+    """
+
+    precedence = 3
+    args: tuple["Formula", ...]
+
+    def __init__(self, op: str, args: Sequence["Formula"], data: Numeric, **params: Any) -> None:
+        self.data = np.float64(data) if isinstance(data, float | int) else data
+        dtype = getattr(self.data, "dtype", np.dtype(float))
+        super().__init__(op, tuple(args), np.shape(data), dtype, params)
+        self.length: int = 1 + sum(arg.length for arg in self.args)
+
+    @classmethod
+    def apply(cls, op: Op, args: Sequence[Any], params: Params) -> "Formula":
+        formulas = [as_formula(arg) for arg in args]
+        return call(op, formulas, op(*(formula.data for formula in formulas), **params), params)
+
+    def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """A function that is none of our ops, such as SciPy's erf, appears by its name."""
+        formulas = [as_formula(arg) for arg in args]
+        plain = [arg.data if isinstance(arg, Formula) else arg for arg in args]
+        data = function(*plain, **kwargs)
+        if function in (np.shape, np.ndim, np.size):
+            return data
+        if function in (np.ones_like, np.zeros_like):
+            return Formula("number", (), data)
+        return Formula("call", formulas, data, name=function.__name__)
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
+    def equals(self, number: float) -> bool:
+        return self.op == "number" and bool(np.all(self.data == number))
+
+
+def named(name: str, data: Numeric) -> Formula:
+    return Formula("name", (), data, name=name)
+
+
+def as_formula(data: Numeric) -> Formula:
+    if isinstance(data, Formula):
+        return data
+    array = np.asarray(data, dtype=None if hasattr(data, "dtype") else float)
+    return named("array", array) if array.size != 1 else Formula("number", (), array[()])
+
+
+def call(
+    op: Op, args: Sequence[Formula], data: Numeric, params: Params, tidy: bool = True
+) -> Formula:
+    """The formula for `op(*args)`, whose numbers are `data`."""
+    if not isinstance(op, Builtin):
+        return Formula("call", args, data, name=op.name)
+    if tidy:
+        return _tidied(op.name, args, data, params)
+    return Formula(op.name, args, data, **params)
+
+
+def _tidied(op_name: str, args: Sequence[Formula], data: Numeric, params: Params) -> Formula:
+    """Leave out what a person would not write: 1·x, x¹, 2 − 1, and the engine's guards."""
+    first, last = args[0], args[-1]
+
+    def just(formula: Formula) -> Formula:
+        return Formula(formula.op, formula.args, data, **formula.params)
+
+    if op_name in ("add", "sub", "mul", "neg") and all(arg.op == "number" for arg in args):
+        return Formula("number", (), data)
+    if op_name in ("zero_wins", "identity", "astype"):
+        return just(last)
+    if op_name in ("reshape", "broadcast_to") and first.shape == np.shape(data):
+        return just(first)
+    if (op_name == "mul" and first.equals(1)) or (op_name == "add" and first.equals(0)):
+        return just(last)
+    if op_name in ("mul", "div", "pow") and last.equals(1):
+        return just(first)
+    if op_name == "mul" and first is last:
+        return Formula("pow", [first, as_formula(2)], data)
+    if op_name == "mul" and first.equals(-1):
+        return _tidied("neg", [last], data, {})
+    if op_name == "matmul" and first.op == "transpose" and _is_row(first.args[0]) and _is_row(last):
+        return Formula("outer", [first.args[0].args[0], last.args[0]], data)
+    if op_name == "neg" and first.op == "neg":
+        return just(first.args[0])
+    return Formula(op_name, args, data, **params)
+
+
+def _is_row(formula: Formula) -> bool:
+    """Whether it is a vector that was made a matrix of one row."""
+    return formula.op == "reshape" and formula.shape == (1, *formula.args[0].shape)

@@ -1,20 +1,19 @@
 # %% [markdown]
 # # What the compiler makes of a model
 #
-# Each training step builds the same graph, with new numbers in it. So the graph can be written
-# down once, as a plain program. Take a network with one hidden layer, on XOR:
+# Each training step builds the same graph, with new numbers in it. So the graph can be traced
+# once, as a plain program. Take a network with one hidden layer, on XOR:
 #
 # $$H = \tanh(X W + b) \qquad y = H w \qquad E = \sum (y - t)^2$$
 
 # %%
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from tinygrad_edu import Tensor, optim, show, train
-from tinygrad_edu.compiler import to_source
+from tinygrad_edu.compiler import is_available, to_source
 
 show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
@@ -73,7 +72,7 @@ print(f"Its gradients differ from the engine's by at most {difference:.1g}\n")
 
 # %%
 runs = {"engine": False}
-if find_spec("llvmlite"):
+if is_available():
     runs |= {"compiled": True, "compiled, again": True}
 else:
     print("Machine code needs llvmlite, so only the engine runs: pip install llvmlite")

@@ -19,8 +19,8 @@ import tinygrad_edu as tg
 from tests.compiler.compare import NO_DATA, assert_close, assert_same_training, outcome
 from tinygrad_edu import Op, Tensor, Value, nn, optim, train
 from tinygrad_edu.compiler import CompileError
-from tinygrad_edu.compiler.codegen import machine, tape
-from tinygrad_edu.compiler.scheduling import arrays
+from tinygrad_edu.compiler.codegen import bytecode, machine
+from tinygrad_edu.compiler.scheduling import array_program
 
 X = np.random.default_rng(0).normal(size=(10, 3))
 LABELS = np.arange(10) % 2
@@ -141,7 +141,7 @@ def test_an_optimiser_that_cannot_be_traced_is_refused(kind, optimiser, cause):
 
 
 def test_a_program_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(arrays, "MOST_INSTRUCTIONS", 50)
+    monkeypatch.setattr(array_program, "MOST_INSTRUCTIONS", 50)
     w = Tensor(1.0, requires_grad=True)
     with pytest.raises(CompileError, match="whole-array"):
         train(lambda x, t: sum(w * x.ravel()), optim.SGD([w], lr=0.1), X, LABELS, compile=True)
@@ -314,8 +314,8 @@ def test_a_rule_may_convert_a_mask(dtype):
     assert_close(outcome(optim.SGD([w], lr=0)), [np.array([-1.0, 0.5])])
 
 
-def test_rows_of_values_make_a_tape_that_grows_with_their_number(monkeypatch):
-    sizes, build = [], tape.build
+def test_rows_of_values_make_bytecode_that_grows_with_their_number(monkeypatch):
+    sizes, build = [], bytecode.build
 
     def measured(*args):
         code, memory = build(*args)
@@ -331,7 +331,7 @@ def test_rows_of_values_make_a_tape_that_grows_with_their_number(monkeypatch):
 
         return net.parameters(), loss_fn
 
-    monkeypatch.setattr(tape, "build", measured)
+    monkeypatch.setattr(bytecode, "build", measured)
     for rows in (5, 50):
         assert_same_training(network, np.linspace(-1, 1, rows)[:, None], np.zeros(rows))
     assert len(sizes) == 2 and sizes[1] < 11 * sizes[0]

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..engine import Numeric
+from ..engine import Node, Numeric
 from ..optim import Optimizer, State
 from .codegen import require_llvm
 from .fingerprint import Fingerprint
@@ -23,8 +23,8 @@ from .tracing import CompileError, HiddenState, Task, Trace, variables
 class EagerStep(Task, Protocol):
     """Uncompiled training."""
 
-    loss_fn: Any
-    batches: Any
+    loss_fn: Callable[[Numeric, Numeric], Node]
+    batches: Any  # a training.Batches
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None: ...
 
@@ -90,7 +90,7 @@ class CompiledStep:
                 self.eager.run(plan, start, start + 1, losses)
                 self.has_diverged |= not np.isfinite(losses[start])
                 start, limit = start + 1, stop
-        self.eager.run(plan, start, stop, losses)
+        self.eager.run(plan, start, stop, losses)  # what is left, if there is hidden state
 
     def _try(self, plan: np.ndarray, steps: range, losses: np.ndarray) -> int:
         """Take all these steps and return their end, or take none and say how far to try next."""

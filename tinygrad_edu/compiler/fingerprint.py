@@ -110,6 +110,8 @@ class Fingerprint:
             return item.requires_grad, item in self.parameters or _crc(item.snapshot())
         if isinstance(item, np.ndarray | bytearray | array.array | memoryview):
             return _crc(item)
+        if isinstance(item, np.random.RandomState):  # three times as quick as its own pickle
+            return pickle.dumps(item.get_state(legacy=False))
         if isinstance(item, _GENERATORS):
             return pickle.dumps(item)
         if isinstance(item, random.Random) and not isinstance(item, random.SystemRandom):

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..engine import Numeric
 from ..optim import State
-from .codegen import ALIGNMENT, processor, tape
-from .scheduling import arrays
+from .codegen import ALIGNMENT, bytecode, processor
+from .scheduling import build
 from .tracing import Trace
 
 
@@ -20,9 +20,9 @@ class NativeStep:
         self.names = [list(own) for own in inputs]
         types = tuple((s.shape, s.dtype) for own in inputs for s in own.values())
         if traces[0].task.on_values:
-            code, image = tape.build(programs, constants, len(types))
+            code, image = bytecode.build(programs, constants, len(types))
         else:
-            code, image = arrays.build(programs, types, processor()), np.empty(0, np.uint8)
+            code, image = build(programs, types, processor()), np.empty(0, np.uint8)
         self.code = code
         self.memory = np.zeros(code.size + 2 * code.margin + ALIGNMENT, np.uint8)
         start = code.margin - self.memory.ctypes.data % -ALIGNMENT

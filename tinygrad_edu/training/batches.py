@@ -1,12 +1,14 @@
 """The training set, and how it is cut into batches."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..engine import as_array
 from ..nn.module import positive_count
+
+Seed = int | np.random.Generator | None
 
 _ROWS_PER_PLAN = 2**16
 
@@ -14,7 +16,9 @@ _ROWS_PER_PLAN = 2**16
 class Batches:
     """Samples `X` and targets `y`, taken `batch_size` rows at a time."""
 
-    def __init__(self, X: Any, y: Any, batch_size: int | None, shuffle: bool, rng: Any) -> None:
+    def __init__(
+        self, X: ArrayLike, y: ArrayLike, batch_size: int | None, shuffle: bool, rng: Seed
+    ) -> None:
         self.X, self.y = (np.asarray(as_array(data), order="C") for data in (X, y))
         if not self.X.ndim or not self.y.ndim or not len(self.X):
             raise ValueError(
@@ -33,7 +37,7 @@ class Batches:
         self.rng = np.random.default_rng(rng)
 
     def plans(self, epochs: int, one_at_a_time: bool) -> Iterator[np.ndarray]:
-        """The order of the samples, with a row for each epoch, for a few epochs at a time."""
+        """A plan holds the order of the samples for a few epochs, with a row for each."""
         together = 1 if one_at_a_time else max(1, _ROWS_PER_PLAN // self.samples)
         for done in range(0, epochs, together):
             plan = np.empty((min(together, epochs - done), self.samples), np.intp)

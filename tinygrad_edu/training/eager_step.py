@@ -1,29 +1,28 @@
-"""One step of descent: forward, backward, update."""
+"""One step of gradient descent: forward, backward, update."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ..engine import DataValue, Node, Tensor, Value, mode, order
+from ..engine import DataValue, Node, Numeric, Tensor, Value, mode, order
 from ..nn.module import ParameterName
 from ..optim import Optimizer
 from .batches import Batches
 
+LossFunction = Callable[[Numeric, Numeric], Node]  # of a batch of samples, and their targets
+
 
 class EagerStep:
-    """Takes steps on the engine. The compiler's steps have the same `run` and `refresh`."""
+    """Uncompiled training. `compiler.CompiledStep` has the same `run` and `refresh`."""
 
-    def __init__(
-        self, loss_fn: Callable[[Any, Any], Any], optimizer: Optimizer, batches: Batches
-    ) -> None:
+    def __init__(self, loss_fn: LossFunction, optimizer: Optimizer, batches: Batches) -> None:
         self.loss_fn, self.optimizer, self.batches = loss_fn, optimizer, batches
         self.on_values = all(isinstance(p, Value) for p in optimizer.params)
         self.has_checked = False
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
-        """Take steps `start` up to `stop` of a plan, and write down their losses."""
+        """Take steps `start` up to `stop` of a plan, and store their losses."""
         wrap = _as_values if self.on_values else Tensor.constant
         optimizer = self.optimizer
         for step in range(start, stop):
@@ -39,7 +38,7 @@ class EagerStep:
     def refresh(self) -> None:
         """Called after the user's code has run, and may have changed anything."""
 
-    def loss(self, x: Any, y: Any) -> Any:
+    def loss(self, x: Numeric, y: Numeric) -> Node:
         # The loss will be differentiated, so a `grad` inside it must give a node, not numbers.
         before, mode.differentiating = mode.differentiating, True
         try:
@@ -68,7 +67,7 @@ class EagerStep:
         return loss
 
     @staticmethod
-    def require_gradient(grads: list[Any]) -> None:
+    def require_gradient(grads: list[Numeric]) -> None:
         if all(grad is None for grad in grads):
             raise ValueError(
                 "The loss depends on none of the optimiser's parameters. Build the optimiser from "
@@ -76,7 +75,7 @@ class EagerStep:
             )
 
 
-def _as_values(array: np.ndarray, label: str) -> Any:
+def _as_values(array: np.ndarray, label: str) -> list:
     if array.ndim > 1:
         return [_as_values(row, label) for row in array]
     return [DataValue(number, label) for number in array.astype(float).tolist()]

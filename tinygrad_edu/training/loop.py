@@ -1,19 +1,19 @@
-"""The one training loop."""
+"""The training loop."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..nn.module import positive_count
 from ..optim import Optimizer
-from .batches import Batches
-from .eager_step import EagerStep
+from .batches import Batches, Seed
+from .eager_step import EagerStep, LossFunction
 from .progress import Progress
 
-_SECONDS_PER_RUN = 0.15  # how often the progress bar, and Ctrl-C, get a turn
+_SECONDS_PER_RUN = 0.15  # between updates of the progress bar, and checks for Ctrl-C
 
 
 @dataclass
@@ -24,18 +24,18 @@ class History:
 
 
 def train(
-    loss_fn: Callable[[Any, Any], Any],
+    loss_fn: LossFunction,
     optimizer: Optimizer,
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     epochs: int = 1,
     batch_size: int | None = None,
     shuffle: bool = True,
-    rng: Any = None,
+    rng: Seed = None,
     compile: bool = False,
-    callback: Callable[[History], Any] | None = None,
+    callback: Callable[[History], object] | None = None,
 ) -> History:
-    """Descend on `loss_fn(x_batch, y_batch)`, with one step of `optimizer` for each batch.
+    """Minimise `loss_fn(x_batch, y_batch)`, with one step of `optimizer` for each batch.
 
     The batches are Tensors, or lists of Values where the parameters are Values. A `batch_size`
     of None is the whole set. `callback(history)` runs after each epoch, and ends the training by
@@ -58,11 +58,11 @@ def train(
             raise ValueError(f"{name} must be True or False, not {flag!r}.")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the history, not {callback!r}.")
-    steps: Any = EagerStep(loss_fn, optimizer, batches)
     if compile:
-        from ..compiler import CompiledStep
+        from ..compiler import CompiledStep  # late, to keep `import tinygrad_edu` quick
 
-        steps = CompiledStep(steps)
+    eager = EagerStep(loss_fn, optimizer, batches)
+    steps = CompiledStep(eager) if compile else eager
 
     history = History()
     progress, run_length = Progress("step", epochs * batches.per_epoch), 1

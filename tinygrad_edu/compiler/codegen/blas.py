@@ -25,7 +25,7 @@ def transposed(matrix: Place) -> Place:
 
 
 def by_columns(matrix: Place) -> bool:
-    """Whether a matrix lies column after column, as BLAS has them."""
+    """Whether a matrix is column-major, as BLAS expects."""
     item = matrix.dtype.itemsize
     return matrix.strides[0] == item and matrix.strides[1] >= item * matrix.shape[0]
 
@@ -36,7 +36,7 @@ def takes(matrix: Place) -> bool:
 
 @dataclass
 class Gemm:
-    """c = a @ b, where each matrix lies by columns or by rows."""
+    """c = a @ b, where each matrix is column-major or row-major."""
 
     a: Place
     b: Place

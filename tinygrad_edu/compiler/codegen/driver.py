@@ -4,9 +4,9 @@ import ctypes
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .ir import Module
+from .ir import Index, Module
 from .machine import machine_code
 from .memory import Place
 
@@ -39,7 +39,7 @@ class Executable(NamedTuple):
     constants: Sequence[dict[int, Place]]  # for each step: where each of its constants goes
 
 
-def link(module: Module, steps: Sequence[Step]) -> Any:
+def link(module: Module, steps: Sequence[Step]) -> Callable[..., int]:
     """Add the driver to the module, and compile it. A second step is for a smaller last batch."""
     size = steps[0].x.shape[0]
     with module.function(f"i64 @run({_ARGUMENTS})", result="i64 %stop"):
@@ -73,12 +73,12 @@ def _fetch(module: Module, data: str, rows: str, left: str, batch: Place) -> Non
     if not (row_bytes := item * math.prod(row_shape)):
         return
 
-    def start_of(i: Any) -> str:
+    def start_of(i: Index) -> str:
         row = module.value(f"load i64, ptr {module.pointer(0, (i, 8), base=rows)}")
         return module.pointer(0, (row, row_bytes), base=data)
 
     with module.loop(batch.shape[0]) as i:
-        # Shuffled rows are seldom in the cache, so ask for a later one now.
+        # Shuffled rows are seldom in the cache, so prefetch a later one.
         later = [module.value(f"add i64 {i}, {_ROWS_AHEAD}"), module.value(f"sub i64 {left}, 1")]
         coming = start_of(module.call("i64", "llvm.smin.i64", *(("i64", n) for n in later)))
         for offset in {*range(0, min(row_bytes, 512), 64), min(row_bytes, 512) - 1}:
@@ -98,8 +98,8 @@ def _fetch(module: Module, data: str, rows: str, left: str, batch: Place) -> Non
             module.store(target, module.load(source, batch.kind))
 
 
-def _finish(module: Module, code: Step, step: Any) -> None:
-    """Write down the loss, and give up if the step is one for the engine."""
+def _finish(module: Module, code: Step, step: Index) -> None:
+    """Store the loss, and return early if the engine has to take this step."""
     loss = module.load(module.pointer(code.loss.offset), code.loss.kind).to("double")
     module.store(module.pointer(0, (step, 8), base="%losses"), loss)
     invalid = module.load(module.pointer(code.valid.offset), code.valid.kind).equals(0).scalar()

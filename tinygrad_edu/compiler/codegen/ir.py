@@ -2,13 +2,14 @@
 
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 Index = int | str  # a number that is known now, or the name of a register that will hold it
+Operand: TypeAlias = "Vector | float"  # a number stands for a constant vector
 
 FLOAT_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 BYTES = {"float": 4, "double": 8}
@@ -66,7 +67,7 @@ class Module:
         self.lines.insert(self._entry, f"  {pointer} = alloca {type}")
         return pointer
 
-    def call(self, result: str, function: str, *args: tuple[str, Any]) -> str:
+    def call(self, result: str, function: str, *args: tuple[str, Index]) -> str:
         self.declarations[f"declare {result} @{function}({', '.join(t for t, _ in args)})"] = None
         text = f"{result} @{function}({', '.join(f'{t} {arg}' for t, arg in args)})"
         if result == "void":
@@ -118,7 +119,7 @@ class Module:
         return self.value(f"getelementptr i8, ptr {base}, i64 {offset}") if offset else base
 
     def load(self, pointer: str, kind: str, lanes: int = 1, stride: int | None = None) -> "Vector":
-        """`lanes` numbers that lie `stride` bytes apart, or else side by side."""
+        """`lanes` numbers that lie `stride` bytes apart, or else contiguous."""
         vector = Vector(self, "poison", kind, lanes)
         self.reach = max(self.reach, lanes * abs(stride or BYTES[kind]))
         if lanes == 1 or stride in (None, BYTES[kind]):
@@ -144,8 +145,10 @@ class Module:
         return Vector(self, f"<{', '.join([literal] * lanes)}>", kind, lanes)
 
 
-def _arithmetic(on_floats: str, on_integers: str = "", reflected: bool = False) -> Any:
-    def method(self: "Vector", other: Any) -> "Vector":
+def _arithmetic(
+    on_floats: str, on_integers: str = "", reflected: bool = False
+) -> Callable[..., "Vector"]:
+    def method(self: "Vector", other: Operand) -> "Vector":
         a, b = (self.lift(other), self) if reflected else (self, self.lift(other))
         instruction = on_floats if self.kind in BYTES else on_integers
         kind = "i1" if instruction.startswith("fcmp") else self.kind
@@ -180,17 +183,17 @@ class Vector:
     def like(self, instruction: str, kind: str | None = None) -> "Vector":
         return Vector(self.module, self.module.value(instruction), kind or self.kind, self.lanes)
 
-    def lift(self, other: Any) -> "Vector":
+    def lift(self, other: Operand) -> "Vector":
         if isinstance(other, Vector):
             return other
         return self.module.constant(other, self.kind, self.lanes)
 
-    def select(self, a: Any, b: Any) -> "Vector":
+    def select(self, a: Operand, b: Operand) -> "Vector":
         """a where this mask is true, and b elsewhere"""
-        model = a if isinstance(a, Vector) else b
+        model = next(option for option in (a, b) if isinstance(option, Vector))
         return model.like(f"select {self}, {model.lift(a)}, {model.lift(b)}")
 
-    def intrinsic(self, function: str, *others: Any) -> "Vector":
+    def intrinsic(self, function: str, *others: Operand) -> "Vector":
         args = [(self.type, self.lift(arg).name) for arg in (self, *others)]
         name = self.module.call(self.type, f"llvm.{function}.{self.suffix}", *args)
         return Vector(self.module, name, self.kind, self.lanes)

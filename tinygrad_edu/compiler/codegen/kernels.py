@@ -1,11 +1,11 @@
-"""The loops that a program is made of. Each kernel knows how to write itself as IR."""
+"""Kernels: the loop nests that a program is made of. Each writes itself as IR."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Protocol
 
 from ..tracing import Instruction
 from .ir import BYTES, FLOAT_TYPES, Index, Module, Vector
@@ -13,6 +13,10 @@ from .memory import Place
 from .vector_math import OPS, REDUCTIONS, multiply_add
 
 Position = dict[int, tuple[Index, int]]  # for each axis: the loop's index, and an offset from it
+
+
+class Kernel(Protocol):
+    def write(self, module: Module) -> None: ...
 
 
 def compute(op: str, args: Sequence[Vector], result: str | None) -> Vector:
@@ -31,16 +35,21 @@ def address(module: Module, place: Place, position: Position) -> str:
 
 @dataclass
 class Body:
-    """Elementwise instructions that run together, so that their results stay in registers."""
+    """Fused elementwise instructions: they run in one loop, so their results stay in registers."""
 
     loads: dict[int, Place] = field(default_factory=dict)
     instructions: dict[int, Instruction] = field(default_factory=dict)
     stores: dict[int, Place] = field(default_factory=dict)
 
     def write(
-        self, module: Module, position: Position, axis: int | None, lanes: int, values: Any = ()
+        self,
+        module: Module,
+        position: Position,
+        axis: int | None,
+        lanes: int,
+        given: dict[int, Vector] | None = None,
     ) -> dict[int, Vector]:
-        values = dict(values)
+        values = dict(given or {})
         for number, place in self.loads.items():
             stride = None if axis is None else place.strides[axis]
             values[number] = module.load(
@@ -119,7 +128,7 @@ class Loop:
                 step, lanes = self._step(axis), self._lanes(axis)
                 length = -(-self.shape[axis] // lanes) * lanes
                 index = stack.enter_context(module.loop(length, step))
-                if length % step:  # the last tile steps back to fit, and repeats a little work
+                if length % step:  # the last tile overlaps the one before
                     last = ("i64", length - step)
                     index = module.call("i64", "llvm.smin.i64", ("i64", index), last)
                 indices.append(index)
@@ -127,13 +136,13 @@ class Loop:
 
     def _reduce(self, module: Module, reduction: Reduction, tile: list[Position]) -> list[Vector]:
         combine, start = REDUCTIONS[reduction.op]
-        take: Any = multiply_add if len(reduction.terms) == 2 else combine
+        add_term: Callable[..., Vector] = multiply_add if len(reduction.terms) == 2 else combine
         neutral = module.constant(start, reduction.kind, self.lanes)
         totals = [module.variable(neutral.type) for _ in tile]
         for total in totals:
             module.store(total, neutral)
 
-        def take_in(at: Position, used: int = self.lanes) -> None:
+        def accumulate(at: Position, used: int = self.lanes) -> None:
             module.next_block()
             for position, total in zip(tile, totals, strict=True):
                 values = reduction.body.write(module, position | at, self.axis, self.lanes)
@@ -143,21 +152,21 @@ class Loop:
                     mask = Vector(module, f"<{flags}>", "i1", self.lanes)
                     terms = [mask.select(term, neutral) for term in terms]
                 so_far = module.load(total, reduction.kind, self.lanes)
-                module.store(total, take(*terms, so_far))
+                module.store(total, add_term(*terms, so_far))
 
         across = [axis for axis in reduction.axes if axis != self.axis]
         if all(self.shape[axis] for axis in reduction.axes):
             with self._loops(module, across) as indices:
                 at: Position = {axis: (i, 0) for axis, i in zip(across, indices, strict=True)}
                 if self.axis is None or self.axis not in reduction.axes:
-                    take_in(at)
+                    accumulate(at)
                 else:
                     rest = self.shape[self.axis] % self.lanes
                     if whole := self.shape[self.axis] - rest:
                         with module.loop(whole, self.lanes) as index:
-                            take_in(at | {self.axis: (index, 0)})
+                            accumulate(at | {self.axis: (index, 0)})
                     if rest:
-                        take_in(at | {self.axis: (whole, 0)}, used=rest)
+                        accumulate(at | {self.axis: (whole, 0)}, used=rest)
         module.next_block()
         results = [module.load(total, reduction.kind, self.lanes) for total in totals]
         while self.axis in reduction.axes and results[0].lanes > 1:

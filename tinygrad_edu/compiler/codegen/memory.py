@@ -1,4 +1,4 @@
-"""Where each array of a program lies. All share one block of memory, which is allocated once.
+"""The memory layout of a program's arrays. All share one block of memory, which is allocated once.
 
 An array is laid out for vector instructions: the axis that fills their lanes best comes last,
 and is padded to whole vectors. The padding holds garbage that no result depends on.
@@ -31,7 +31,7 @@ class Place(NamedTuple):
         return np.ndarray(self.shape, self.dtype, block, start + self.offset, self.strides)
 
     def viewed(self, view: Callable[[np.ndarray], np.ndarray]) -> "Place":
-        """The place of a view of this array. NumPy works it out, on memory that nobody touches."""
+        """The place of a view of this array. NumPy works it out, on uninitialised memory."""
         if 0 in self.shape:
             shape = view(np.empty(self.shape)).shape
             return Place(self.offset, shape, (0,) * len(shape), self.dtype)
@@ -48,7 +48,7 @@ class Place(NamedTuple):
         return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(own)), *own))
 
     def is_dense(self, first_axis: int = 0) -> bool:
-        """Whether the axes from `first_axis` on lie as in a plain C array."""
+        """Whether the axes from `first_axis` on are C-contiguous."""
         return all(
             self.shape[axis] == 1
             or self.strides[axis] == self.dtype.itemsize * math.prod(self.shape[axis + 1 :])
@@ -57,7 +57,7 @@ class Place(NamedTuple):
 
 
 class Memory:
-    """Hands out places. Booleans are kept as 0 and 1 in the program's main float type."""
+    """A bump allocator. Booleans are kept as 0 and 1 in the program's main float type."""
 
     def __init__(self, dtype: np.dtype, vector_bytes: int) -> None:
         self.dtype, self.width = dtype, vector_bytes // dtype.itemsize

@@ -7,25 +7,24 @@ units in the last place, and give IEEE's answers at 0, ∞ and NaN.
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from .ir import Vector
+from .ir import Operand, Vector
 
-_FORMATS: dict[str, Any] = {"float": np.finfo(np.float32), "double": np.finfo(np.float64)}
+_FORMATS: dict[str, np.finfo] = {"float": np.finfo(np.float32), "double": np.finfo(np.float64)}
 _LN2_HIGH = 0.693359375  # few bits, so that its product with an exponent is exact
 _LN2_LOW = -2.1219444005469058e-4  # ln 2 − _LN2_HIGH
 
 
-def multiply_add(a: Vector, b: Any, c: Any) -> Vector:
+def multiply_add(a: Vector, b: Operand, c: Operand) -> Vector:
     return a.intrinsic("fmuladd", b, c)
 
 
-def _polynomial(x: Vector, coefficients: Sequence[Any]) -> Any:
-    """c₀ + c₁x + c₂x² + …, in pairs, which do not wait for one another (Estrin's scheme)."""
+def _polynomial(x: Vector, coefficients: Sequence[Operand]) -> Vector:
+    """c₀ + c₁x + c₂x² + …, by Estrin's scheme, whose pairs of terms are independent."""
     if len(coefficients) == 1:
-        return coefficients[0]
+        return x.lift(coefficients[0])
     pairs = [
         multiply_add(x, coefficients[i + 1], coefficients[i])
         for i in range(0, len(coefficients) - 1, 2)
@@ -157,7 +156,7 @@ OPS: dict[str, Callable[..., Vector]] = {
 # These take many instructions and registers.
 LONG = {"exp", "expm1", "log", "log1p", "tanh", "pow", "sin", "cos", "arctan"}
 
-# How a reduction takes in one more term, and what it starts from.
+# For each reduction: its binary op, and that op's neutral element.
 REDUCTIONS: dict[str, tuple[Callable[..., Vector], float]] = {
     "sum": (operator.add, 0.0),
     "prod": (operator.mul, 1.0),

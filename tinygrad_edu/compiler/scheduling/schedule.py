@@ -1,15 +1,14 @@
 """Group a program's instructions into kernels, and give their results places in memory.
 
-An elementwise instruction waits until something needs it. It then joins that kernel, and is
-stored only if another kernel needs it too. A view costs nothing: it is other strides.
+This is loop fusion. An elementwise instruction is deferred until a kernel needs it, and is fused
+into that kernel. It is stored only if another needs it too. A view only changes the strides.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
-from ..codegen import LONG, Body, Lookup, Loop, Memory, Place, Reduction, copy
+from ..codegen import LONG, Body, Kernel, Lookup, Loop, Memory, Place, Reduction, copy
 from ..tracing import ELEMENTWISE, REDUCTIONS, VIEWS, Program
-from .products import Product
+from .matmul_tiling import Product
 
 _FUSED_AFTER_PRODUCT = 20  # instructions; each is written out once for every position of a tile
 
@@ -21,10 +20,14 @@ class Schedule:
         self, program: Program, variables: Sequence[Place], memory: Memory, registers: int
     ) -> None:
         self.code, self.memory, self.registers = program.instructions, memory, registers
-        self.kernels: list[Any] = []
+        self.kernels: list[Kernel] = []
         self.constants: dict[int, Place] = {}
         self.x, self.y = (memory.for_vectors(i.shape, i.dtype) for i in (program.x, program.y))
-        self._inputs: dict[Any, Place] = {"x": self.x, "y": self.y, **dict(enumerate(variables))}
+        self._inputs: dict[int | str, Place] = {
+            "x": self.x,
+            "y": self.y,
+            **dict(enumerate(variables)),
+        }
         self._places: dict[int, Place] = {}
         self._done: set[int] = set()
         self._replaces = {number: variable for variable, number in program.updates}
@@ -36,7 +39,7 @@ class Schedule:
                 self._users[arg].add(number)
 
         for number, instruction in enumerate(self.code):
-            if instruction.op == "matmul":  # it waits too, for what follows may join it
+            if instruction.op == "matmul":  # deferred too, to fuse it with what follows
                 for arg in instruction.args:
                     self.place(arg)
             elif instruction.op not in ELEMENTWISE and instruction.op != "zero":
@@ -60,7 +63,7 @@ class Schedule:
         """A parameter and its state move in one loop, and in place where that is safe."""
         for _, number in updates:
             if number not in self._places:
-                members = set(self._members([number]))
+                members = set(self._fusable([number]))
                 together = [
                     other
                     for _, other in updates
@@ -73,26 +76,28 @@ class Schedule:
 
     # --- Elementwise instructions ---
 
-    def _members(self, roots: Sequence[int]) -> list[int]:
-        """The waiting instructions that can share a loop with `roots`."""
+    def _fusable(self, roots: Sequence[int]) -> list[int]:
+        """The deferred instructions that can share a loop with `roots`."""
         shape, members, stack = self.code[roots[0]].shape, set(), list(roots)
         while stack:
             number = stack.pop()
             instruction = self.code[number]
-            waiting = instruction.op in ELEMENTWISE and number not in self._places
+            deferred = instruction.op in ELEMENTWISE and number not in self._places
             if number not in members and (
-                instruction.op == "zero" or (waiting and instruction.shape == shape)
+                instruction.op == "zero" or (deferred and instruction.shape == shape)
             ):
                 members.add(number)
                 stack += instruction.args
         return sorted(members)
 
-    def _body(self, roots: Sequence[int], reader: int | None = None, given: Any = None) -> Body:
+    def _body(
+        self, roots: Sequence[int], reader: int | None = None, given: int | None = None
+    ) -> Body:
         """What computes `roots`, to be stored or for the reduction `reader`.
 
         `given` is a product whose result the loop has in registers.
         """
-        shape, members = self.code[roots[0]].shape, self._members(roots)
+        shape, members = self.code[roots[0]].shape, self._fusable(roots)
         needed = {*roots, *(arg for number in members for arg in self.code[number].args)}
         loads = {n: self.place(n).broadcast(shape) for n in sorted(needed - {*members, given})}
         body = Body(loads, {number: self.code[number] for number in members})
@@ -123,20 +128,20 @@ class Schedule:
         return old not in self._results
 
     def _elementwise(self, roots: Sequence[int]) -> None:
-        shape, members = self.code[roots[0]].shape, self._members(roots)
+        shape, members = self.code[roots[0]].shape, self._fusable(roots)
         for number in sorted({arg for member in members for arg in self.code[member].args}):
-            if self._can_join(number, members):
+            if self._can_fuse(number, members):
                 product = self._product(number)
-                if tiling := product.tiling_to_share():
-                    self.kernels += product.followed_by(self._body(roots, given=number), tiling)
+                if tiling := product.tiling_for_fusion():
+                    self.kernels += product.fused_with(self._body(roots, given=number), tiling)
                     self._done.add(number)
                     return
         axis = self.memory.vector_axis(shape)
         body = self._body(roots)
         self.kernels.append(Loop(shape, axis, self._lanes(shape, axis), body))
 
-    def _can_join(self, number: int, members: Sequence[int]) -> bool:
-        """Whether this is a waiting product that only these few instructions need."""
+    def _can_fuse(self, number: int, members: Sequence[int]) -> bool:
+        """Whether this is a deferred product that only these few instructions need."""
         return (
             self.code[number].op == "matmul"
             and self.code[number].shape == self.code[members[-1]].shape

@@ -113,7 +113,7 @@ def _counting(shape: tuple[int, ...], axis: int, size: int) -> np.ndarray:
     return np.broadcast_to(counts, (*shape[:axis], size, *shape[axis + 1 :]))
 
 
-def _axis_indexed(parts: list[Any], place: int, ndim: int) -> int:
+def _axis_indexed(parts: list[object], place: int, ndim: int) -> int:
     def axes_used(some: list[Any]) -> int:
         masks = [p for p in some if getattr(p, "dtype", None) == BOOL]
         return sum(p is not None for p in some) + sum(mask.ndim - 1 for mask in masks)

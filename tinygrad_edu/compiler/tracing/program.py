@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import CHEAP_TO_COPY, order
+from ...engine import CHEAP_TO_COPY, Numeric, order
 from .lowering import lower
 from .symbols import Symbol
 
@@ -55,14 +55,14 @@ class Program(NamedTuple):
 
 
 class Listing:
-    """Lowers symbols and numbers them, inputs first. What no result needs is left out."""
+    """Lowers symbols and numbers them, inputs first. Dead code is left out."""
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
-        self.constants: list[Any] = []
+        self.constants: list[Numeric] = []
         self._numbers: dict[Symbol, int] = {}
-        self._known: dict[Instruction, int] = {}  # what is asked for twice is computed once
-        self._arrays: dict[Any, int] = {}  # an array that is used often is kept once
+        self._known: dict[Instruction, int] = {}  # common subexpression elimination
+        self._arrays: dict[object, int] = {}  # an array that is used often is kept once
 
     def add(self, result: Symbol) -> int:
         numbers = self._numbers

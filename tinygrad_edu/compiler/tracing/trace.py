@@ -9,11 +9,11 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from ...engine import Builtin, DataValue, Node, Tensor, Value, gradients, order
+from ...engine import Builtin, DataValue, Node, Numeric, Tensor, Value, gradients, order
 from ...optim import SGD, Adam, Optimizer, State
 from .live_state import HiddenState, hiding_gradient, hiding_state
 from .program import Instruction, Listing, Program
@@ -28,8 +28,8 @@ class Task(Protocol):
     optimizer: Optimizer
     on_values: bool  # the batches are lists of Values, not Tensors
 
-    def loss(self, x: Any, y: Any) -> Node: ...
-    def require_gradient(self, grads: list[Any]) -> None: ...
+    def loss(self, x: Numeric, y: Numeric) -> Node: ...
+    def require_gradient(self, grads: list[Numeric]) -> None: ...
 
 
 def variables(optimizer: Optimizer) -> list[State]:
@@ -46,6 +46,9 @@ class Trace:
 
     The constructor traces the forward pass, and `finish` the backward pass and the update.
     """
+
+    program: Program
+    has_user_rules: bool  # whether the user's code also runs in the backward pass or the update
 
     def __init__(self, task: Task, x: np.ndarray, y: np.ndarray, leaves: Sequence[Node]) -> None:
         self.task, self.optimizer = task, task.optimizer
@@ -89,7 +92,6 @@ class Trace:
 
     def finish(self) -> None:
         nodes = order(self.loss)
-        # Whether the user's code runs in the backward pass or in the update too.
         self.has_user_rules = type(self.optimizer) not in (SGD, Adam) or any(
             node.op is not None and not isinstance(node.op, Builtin) for node in nodes
         )
@@ -116,7 +118,7 @@ class Trace:
         instructions = tuple(self.listing.instructions)
         self.program = Program(instructions, x, y, self.loss_number, valid_number, tuple(updates))
 
-    def _updated(self, own: State, grad: Any) -> Iterator[tuple[Symbol, Symbol]]:
+    def _updated(self, own: State, grad: Numeric) -> Iterator[tuple[Symbol, Symbol]]:
         """Each of one parameter's variables, with its next value."""
         state = dict(own)
         theta, grad = state.pop(""), symbol(grad)

@@ -1,4 +1,4 @@
-"""Choose how to run a matrix product, by a rough count of processor cycles.
+"""Register tiling of a matrix product, chosen by a cost model in processor cycles.
 
 A small product is a loop over rows, columns and the shared axis. Vectors may run along any of the
 three. A tile of the other two keeps its totals in registers, so each load serves several of them.
@@ -6,14 +6,14 @@ three. A tile of the other two keeps its totals in registers, so each load serve
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..codegen import Body, Loop, Memory, Place, Reduction, blas, copy
+from ..codegen import Body, Kernel, Loop, Memory, Place, Reduction, blas, copy
 
 _BLAS_FROM = 3_000_000  # multiplications; below this, its packing and threads cost too much
 _LATENCY = 4  # cycles before the result of a multiply-add can be used again
 _PER_CYCLE = 2  # multiply-adds, and loads, that can start in one cycle
-_REARRANGE = 0.8  # cycles to move one number into another layout
+_REPACK = 0.8  # cycles to move one number into another layout
 _ADD_LANES = 3  # cycles to add up the lanes of one vector
 _ROUND_TRIP = 3  # cycles to store a vector, and to load it again later
 
@@ -45,11 +45,11 @@ class Product:
             len(shape) == 2 and min(self.space) > 16 and math.prod(self.space) >= _BLAS_FROM
         )
 
-    def alone(self) -> tuple[list[Any], Place]:
+    def alone(self) -> tuple[list[Kernel], Place]:
         """The kernels that store the product, and its place."""
         dtype, usual_axis = self.operands[0].dtype, self.memory.vector_axis(self.shape)
         if self.is_large:
-            kernels = [
+            kernels: list[Kernel] = [
                 self._repack(side, 1) for side in (0, 1) if not blas.takes(self.operands[side])
             ]
             result = self.memory.allocate(self.shape, dtype, usual_axis)
@@ -60,10 +60,10 @@ class Product:
         result = self.memory.allocate(
             self.shape, dtype, usual_axis if best.axis == self.shared else best.axis
         )
-        return self.followed_by(Body(stores={self.number: result}), best), result
+        return self.fused_with(Body(stores={self.number: result}), best), result
 
-    def tiling_to_share(self) -> Tiling | None:
-        """A tiling under which elementwise work can follow in the same loop, if that pays."""
+    def tiling_for_fusion(self) -> Tiling | None:
+        """A tiling that lets elementwise ops fuse with the product, if that pays."""
         vectors = math.prod(self.shape) / self.memory.width
         if self.is_large or vectors < 256:
             return None
@@ -75,12 +75,12 @@ class Product:
         ]
         return min(fitting, key=lambda tiling: tiling.cycles, default=None)
 
-    def followed_by(self, body: Body, tiling: Tiling) -> list[Any]:
+    def fused_with(self, body: Body, tiling: Tiling) -> list[Kernel]:
         """The kernels that compute the product, and run `body` on it while it is in registers."""
         kernels = [
             self._repack(side, -1 if (tiling.axis == self.shared) == (side == 0) else -2)
             for side, factor in enumerate(self._factors())
-            if not _lies_along(factor, tiling.axis)
+            if not _is_contiguous(factor, tiling.axis)
         ]
         a, b = self._factors()
         total = Reduction("sum", (self.shared,), Body({0: a, 1: b}), (0, 1), a.kind, self.number)
@@ -107,7 +107,7 @@ class Product:
             moved = sum(
                 space[own] * space[shared]
                 for own, factor in zip((rows, columns), factors, strict=True)
-                if not _lies_along(factor, axis)
+                if not _is_contiguous(factor, axis)
             )
             if axis not in (shared, self.memory.vector_axis(self.shape)):
                 moved += space[rows] * space[columns]  # what comes next wants the other layout
@@ -118,7 +118,7 @@ class Product:
                 each_term += 0.1 * loads  # not every load hits the nearest cache
                 finish = totals * (_ADD_LANES if axis == shared else 1) + 2
                 tiles = math.ceil(trips[outer] / height) * math.ceil(trips[inner] / width)
-                cycles = tiles * (trips[shared] * each_term + finish) + moved * _REARRANGE
+                cycles = tiles * (trips[shared] * each_term + finish) + moved * _REPACK
                 overlaps = bool(trips[outer] % height or trips[inner] % width)
                 yield Tiling(cycles, axis, {outer: height, inner: width}, overlaps)
 
@@ -130,6 +130,6 @@ class Product:
                     yield height, width
 
 
-def _lies_along(place: Place, axis: int) -> bool:
+def _is_contiguous(place: Place, axis: int) -> bool:
     """Whether one instruction can load a vector along this axis."""
     return place.strides[axis] in (0, place.dtype.itemsize)

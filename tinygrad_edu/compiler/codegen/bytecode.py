@@ -1,7 +1,7 @@
-"""Machine code for networks of Values: a tape of scalar ops, and one small loop that plays it.
+"""Machine code for networks of Values: bytecode of scalar ops, and a small interpreter for it.
 
-LLVM would need minutes for the 200,000 ops of such a network. The loop is the same for all of
-them, and the tape is only data: (op, result, a, b, c), the last four being cells of memory.
+LLVM would need minutes for the 200,000 ops of such a network. The interpreter is the same for all
+networks. An entry of the bytecode is (op, result, a, b, c), the last four being cells of memory.
 """
 
 import inspect
@@ -24,16 +24,19 @@ _COMBINED_BY = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 _NEUTRAL = {"sum": 0.0, "prod": 1.0}
 
 
-class _Tape:
-    """Spells programs out number by number. An array is a NumPy array of cell numbers."""
+Cells = Any  # the number of one cell, or an array of such numbers
+
+
+class _Bytecode:
+    """Expands programs into scalar ops. An array is a NumPy array of cell numbers."""
 
     def __init__(self, variables: int) -> None:
         self.cells = [0.0] * variables  # what memory holds at the start
         self.entries: list[int] = []
         self.zero = self.constant(0.0)
-        self.spelled = 0  # cell numbers held in arrays
+        self.array_cells = 0  # cell numbers held in arrays
 
-    def constant(self, data: Any) -> Any:
+    def constant(self, data: Numeric) -> Cells:
         first = len(self.cells)
         if type(data) is float:
             self.cells.append(data)
@@ -46,10 +49,10 @@ class _Tape:
         self.cells.append(0.0)
         return len(self.cells) - 1
 
-    def elementwise(self, op: str, *args: Any) -> np.ndarray:
+    def elementwise(self, op: str, *args: Cells) -> np.ndarray:
         a, b, c = np.broadcast_arrays(*args, *[0] * (3 - len(args)))
-        self.spelled += a.size
-        if max(self.spelled, len(self.cells)) > MOST_ENTRIES:
+        self.array_cells += a.size
+        if max(self.array_cells, len(self.cells)) > MOST_ENTRIES:
             raise CompileError(
                 f"One step is over {MOST_ENTRIES:,} operations on Values. Use smaller batches, "
                 "or Tensors."
@@ -73,7 +76,7 @@ class _Tape:
         return terms[0]
 
     def lookup(self, op: str, items: np.ndarray, positions: np.ndarray, size: int) -> np.ndarray:
-        """`take` and `put`. A tape cannot follow an address, so it tries each position."""
+        """`take` and `put`. Bytecode has no indirect addressing, so it tests each position."""
         every = self.constant(np.arange(size, dtype=float))
         hits = self.elementwise("equal", positions.reshape(-1, 1), every)
         items = (
@@ -84,7 +87,9 @@ class _Tape:
         picked = self.elementwise("where", hits, items, self.constant(0.0))
         return self.reduce("sum", picked, (1 if op == "take" else 0,))
 
-    def fixed_lookup(self, op: str, items: Any, positions: Any, shape: tuple[int, ...]) -> Any:
+    def fixed_lookup(
+        self, op: str, items: Cells, positions: Numeric, shape: tuple[int, ...]
+    ) -> Cells:
         """`take` and `put` at positions that are known now only renumber cells."""
         places = np.asarray(positions, np.intp)
         if op == "take":
@@ -111,11 +116,11 @@ class _Tape:
             return self.lookup(op, args[0], args[1], size).reshape(shape)
         return self.reduce(op, args[0], detail).reshape(shape)
 
-    def add(self, program: Program, constants: Sequence[Any]) -> list[Place]:
+    def add(self, program: Program, constants: Sequence[Numeric]) -> list[Place]:
         """Append a program. Returns the places of its x, y, loss and `valid`."""
         batch = {i.detail: self.constant(np.zeros(i.shape)) for i in (program.x, program.y)}
-        cells: list[Any] = []
-        result: Any
+        cells: list[Cells] = []
+        result: Cells
         for instruction in program.instructions:
             op, args, shape, _, detail = instruction
             if op in ELEMENTWISE and not shape:
@@ -138,8 +143,8 @@ class _Tape:
         return [_place(c) for c in (*batch.values(), loss, cells[program.valid])]
 
 
-def _place(cells: Any) -> Place:
-    """The place of cells that follow one another."""
+def _place(cells: Cells) -> Place:
+    """The place of consecutive cells."""
     shape = np.shape(cells)
     first = int(np.ravel(cells)[0]) if np.size(cells) else 0
     return Place(8 * first, shape, np.empty(shape).strides, FLOAT64)
@@ -148,34 +153,33 @@ def _place(cells: Any) -> Place:
 def build(
     programs: Sequence[Program], constants: Sequence[Sequence[Numeric]], variables: int
 ) -> tuple[Executable, np.ndarray]:
-    """The code, and what its memory must hold at the start: the cells, then the tape."""
-    tape, module = _Tape(variables), Module()
+    """The code, and what its memory must hold at the start: the cells, then the bytecode."""
+    bytecode, module = _Bytecode(variables), Module()
     parts = []
     for program, numbers in zip(programs, constants, strict=True):
-        start = len(tape.entries)
-        parts.append((tape.add(program, numbers), start, len(tape.entries)))
+        start = len(bytecode.entries)
+        parts.append((bytecode.add(program, numbers), start, len(bytecode.entries)))
     memory = np.concatenate(
         [
-            np.array(tape.cells, float).view(np.uint8),
-            np.array(tape.entries, np.int32).view(np.uint8),
+            np.array(bytecode.cells, float).view(np.uint8),
+            np.array(bytecode.entries, np.int32).view(np.uint8),
         ]
     )
-    _write_player(module)
+    _write_interpreter(module)
     steps = []
     for places, start, stop in parts:
-        name, first = module.name("step"), 8 * len(tape.cells)
+        name, first = module.name("step"), 8 * len(bytecode.cells)
         with module.function(f"internal void @{name}(ptr %memory)"):
-            module.do(
-                f"call void @play(ptr %memory, i64 {first + 4 * start}, i64 {first + 4 * stop})"
-            )
+            bounds = f"i64 {first + 4 * start}, i64 {first + 4 * stop}"
+            module.do(f"call void @interpret(ptr %memory, {bounds})")
         steps.append(Step([name], *places))
     places = [_place(cell) for cell in range(variables)]
     return Executable(link(module, steps), len(memory), 0, places, steps, [{}] * len(steps)), memory
 
 
-def _write_player(module: Module) -> None:
+def _write_interpreter(module: Module) -> None:
     with (
-        module.function("internal void @play(ptr %memory, i64 %start, i64 %stop)"),
+        module.function("internal void @interpret(ptr %memory, i64 %start, i64 %stop)"),
         module.loop("%stop", 20, start="%start") as entry,
     ):
 

@@ -146,6 +146,7 @@ SCHEDULES = {
         call,
     ),
     "global module": (lambda: notebook("def f():\n m.step += 1\n return m.step", m=module()), call),
+    "Tensor +=": (lambda: Tensor(0.0), count_in_tensor),
     "Tensor": (lambda: Tensor(0.0), count_in_tensor_without_grad),
     "Tensor.data": (lambda: Tensor([0.0]), lambda state: count_in_item(state.data)),
     "dict": (lambda: {0: 0}, count_in_item),
@@ -469,6 +470,32 @@ def test_a_second_optimiser_that_stands_still_at_first_takes_its_steps():
 
     assert_same_as_engine(build, "the step itself changes")
     assert not holds_a_symbol(critics)
+
+
+def add_in_place(buffer, w):
+    buffer += w.detach()
+
+
+def set_item(buffer, w):
+    buffer[0] = w.detach()
+
+
+@pytest.mark.parametrize("write", [add_in_place, set_item])
+def test_a_write_that_changes_nothing_at_first_is_followed_or_refused(write):
+    buffers = []
+
+    def build():
+        w = Tensor(0.0, requires_grad=True)
+        buffers.append(buffer := Tensor([0.0]))
+        return lambda x, t: write(buffer, w) or w * (1 + buffer[0]), optim.SGD([w], 0.001), buffer
+
+    if write is add_in_place:
+        assert_same_as_engine(build, "the step itself changes")
+    else:
+        with pytest.raises(CompileError):
+            assert_same_as_engine(build, None)
+        assert buffers[1].data == 0
+    assert not holds_a_symbol(buffers)
 
 
 @both_kinds

@@ -106,6 +106,8 @@ class Fingerprint:
         """Stands for the contents of an object that holds raw numbers, not references."""
         if not self.has_user_code:  # the library's own losses have no hidden state
             return None
+        if type(item) in (list, tuple, dict):
+            return None
         if isinstance(item, Node):
             return item.requires_grad, item in self.parameters or _crc(item.snapshot())
         if isinstance(item, np.ndarray | bytearray | array.array | memoryview):
@@ -124,6 +126,8 @@ class Fingerprint:
 
 def _references(item: Any) -> References:
     """The objects that code can get from `item`."""
+    if type(item) in (list, tuple):
+        return list(item)
     if type(item) is dict:
         return [] if "__spec__" in item and _is_library(item.get("__name__")) else item.copy()
     if isinstance(item, FunctionType):

@@ -117,7 +117,7 @@ class WeightedSum:
         terms = self.upstream * (out - self.out)  # subtract first: less is lost to rounding
         return self._total(terms if self.all_finite else np.where(self.finite, terms, 0.0))
 
-    def partial_derivatives(self, elements: np.ndarray) -> Slopes:
+    def partial_derivatives(self, elements: np.ndarray, quick: bool = False) -> Slopes:
         """The slopes for some elements of x, given by their flat indices."""
         flat = self.x.ravel()
 
@@ -135,9 +135,8 @@ class WeightedSum:
             return np.array([math.nan if math.isnan(h) else move(i, h) for i, h in pairs])
 
         noise = (self.noise + self.noise_of_x)[elements]
-        return measure(
-            change, flat[elements], noise, self.claimed[elements], self.claim.rules_confirmed
-        )
+        quick = quick or self.claim.rules_confirmed
+        return measure(change, flat[elements], noise, self.claimed[elements], quick)
 
     def directional_derivative(
         self, direction: np.ndarray, expected: float, quick: bool = False

@@ -62,7 +62,7 @@ def retest_small_elements(outcome: Outcome, rng: Generator) -> Outcome:
             continue
         if same(function.claimed, outcome.function.claimed):  # it may be a stored array
             break
-        there = judge(function, outcome.elements[small], rng)
+        there = judge(function, outcome.elements[small], rng, quick=outcome.verdict != ROUNDING)
         if there.verdict == WRONG:
             return replace(there, moved=True)
         verdicts[small[there.verdicts == AGREES]] = AGREES

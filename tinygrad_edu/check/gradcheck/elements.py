@@ -52,9 +52,11 @@ class Outcome:
         return bool(self.slopes.precise.any())
 
 
-def judge(function: WeightedSum, elements: np.ndarray, rng: Generator) -> Outcome:
+def judge(
+    function: WeightedSum, elements: np.ndarray, rng: Generator, quick: bool = False
+) -> Outcome:
     """Measure some partial derivatives, and compare each with the claim."""
-    slopes, claimed = function.partial_derivatives(elements), function.claimed[elements]
+    slopes, claimed = function.partial_derivatives(elements, quick), function.claimed[elements]
     is_finite, kink = np.isfinite(claimed), slopes.kink
     differs = ~slopes.allow(claimed, function.tolerance) & np.isfinite(slopes.error)
     error, by_rounding = slopes.error, slopes.error <= 30 * slopes.rounding

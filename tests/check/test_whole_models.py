@@ -147,6 +147,28 @@ def test_a_forward_pass_that_adds_into_its_bias_changes_no_model():
     assert b.data == 0.5 and bias.data.tolist() == [0.5, -1.0]
 
 
+class Stateful(nn.Module):
+    """A running mean, a log of outputs, and dropout."""
+
+    def __init__(self):
+        self.layer, self.rng = nn.Linear(2, 3, rng=0), np.random.default_rng(0)
+        self.mean, self.log = np.zeros(3), []
+
+    def forward(self, x):
+        h = self.layer(x)
+        self.mean += 0.1 * (h.data.mean(axis=0) - self.mean)
+        self.log.append(h)
+        return (h * (self.rng.random(3) < 0.8)).tanh().sum()
+
+
+def test_a_check_leaves_the_state_of_a_module_as_it_was():
+    net, X = Stateful(), np.array([[0.5, -1.0], [1.5, 0.3]])
+    assert_gradcheck(lambda: net(X), parameters=net.parameters())
+    gradcheck(lambda x: net(x).item(), X, gradient=np.zeros_like)
+    assert not net.mean.any() and net.log == []
+    assert net.rng.random() == np.random.default_rng(0).random()
+
+
 def test_plain_functions_may_change_their_inputs():
     def f(x, scale):
         x *= 2

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Function, Node, Numeric, as_array, nested
+from ...engine import Function, Node, Numeric, as_array, data_of, nested
 from ..report import name_of
 from .claim import OUT_OF_DOMAIN
 
@@ -53,7 +53,7 @@ def find_variables(f: Function, inputs: Sequence[object]) -> tuple[list[Any], li
         is_text = isinstance(item, np.ndarray) and item.dtype.kind in "US"
         if is_text or not (numeric or hasattr(item, "__array__")):
             return item  # an option, such as "mean" or a function
-        data = as_array(item.snapshot() if isinstance(item, Node) else item)
+        data = as_array(data_of(item))
         if data.dtype == bool:
             return item
         name = names[path[0]] + "".join(f"[{key!r}]" for key in path[1:])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ...engine import Function, Node, Numeric, as_array, nested
+from ...engine import Function, Node, Numeric, as_array, data_of, nested
 from ...engine.arrays import gathered, unbroadcast
 from ..report import Report, counted, index_text, listed
 from .arguments import Point, Variable, argument_names, filled, find_variables, without_labels
@@ -97,7 +97,7 @@ def _numbers(result: Numeric, who: str) -> np.ndarray:
         raise TypeError(f"{who} returned None. Is a `return` missing?")
     if isinstance(result, list | tuple) and nested.contains(result, Node):
         result = gathered(result)
-    array = as_array(result.snapshot() if isinstance(result, Node) else result)
+    array = as_array(data_of(result))
     return np.array(array, float if array.dtype == bool else None)
 
 

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 from ...engine import Function, recording
+from ...nn import without_side_effects
 from ..parameters import Parameters
 from ..report import Report
 from .by_engine import check_by_engine
@@ -34,8 +35,8 @@ def gradcheck(
     >>> report.status, report.kind
     ('fail', 'sign')
 
-    The work is done in float64, and inputs, parameters and their `.grad` are left as they were.
-    `rng` seeds the random upstream and the sampling.
+    The work is done in float64, and inputs, modules, parameters and their `.grad` are left as they
+    were. `rng` seeds the random upstream and the sampling.
     """
     if not callable(f):
         raise TypeError(
@@ -54,7 +55,8 @@ def gradcheck(
     with np.errstate(all="ignore"), warnings.catch_warnings(), recording(True):
         warnings.simplefilter("ignore", RuntimeWarning)
         if gradient is not None:
-            return check_by_hand(f, gradient, inputs, rng)
+            with without_side_effects():  # once: a backward method may read what forward stored
+                return check_by_hand(f, gradient, inputs, rng)
         return check_by_engine(f, inputs, parameters, rng)
 
 

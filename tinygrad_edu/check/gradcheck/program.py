@@ -20,6 +20,7 @@ from ...engine import (
     order,
 )
 from ...engine.arrays import concatenate
+from ...nn import without_side_effects
 from ..parameters import Parameters, find_parameters
 from ..report import index_text
 from .arguments import Point, Variable, filled, find_variables, without_labels
@@ -71,6 +72,7 @@ class Program:
                 else:
                     node = Value(float(x), variable.name)
                 leaves[variable] = node
+            stack.enter_context(without_side_effects())  # every run finds the model as it was
             yield _one_node(self.f(*filled(self.template, leaves))), list(leaves.values())
 
     def _point(self, x: np.ndarray) -> Point:

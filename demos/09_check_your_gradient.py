@@ -5,7 +5,7 @@
 #
 # $$\frac{\partial f}{\partial x} \approx \frac{f(x + \epsilon) - f(x - \epsilon)}{2 \epsilon}$$
 #
-# `gradcheck` holds your formula against that measurement, and says where the two part.
+# `gradcheck` compares your formula with these finite differences, and says where they differ.
 # We use it to find the derivative of softmax, $z_i = e^{h_i} / \sum_j e^{h_j}$.
 
 # %%
@@ -72,11 +72,11 @@ print(gradcheck(softmax, h, gradient=jacobian))
 #
 # Backpropagation never builds that matrix. A rule is handed `grad`, the gradient $g$ that arrives
 # from upstream, and returns $\sum_i g_i \, \partial z_i / \partial h_j = z_j (g_j - g \cdot z)$.
-# Here it is with a slip, inside a loss. The report names the op.
+# Here it is with a sign error, inside a loss. The report names the op.
 
 # %%
-slipped = Op("my_softmax", softmax, lambda grad, z, h: z * (grad @ z - grad))
-print(gradcheck(lambda h: -slipped(h)[2].log(), h))
+wrong_softmax = Op("my_softmax", softmax, lambda grad, z, h: z * (grad @ z - grad))
+print(gradcheck(lambda h: -wrong_softmax(h)[2].log(), h))
 
 # %%
 my_softmax = Op("my_softmax", softmax, lambda grad, z, h: z * (grad - grad @ z))
@@ -86,7 +86,8 @@ assert_gradcheck(lambda h: -my_softmax(h)[2].log(), h)  # in a test: silent unle
 # ## What the check saw
 #
 # On the left is what the diagonal guess left out. On the right is why no one step suits every
-# function: a long step feels the curvature, and a short one the rounding. `gradcheck` tries many.
+# function: a long step has a truncation error, and a short one a rounding error.
+# `gradcheck` tries many.
 
 
 # %%

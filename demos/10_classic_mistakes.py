@@ -115,7 +115,7 @@ nn.squared_error(y2, t).backward()
 right_delta = -net1.grad[0]
 
 
-def hasty_delta(eta, y1=y1.data, y2=y2.data):
+def delta_after_update(eta, y1=y1.data, y2=y2.data):
     delta2 = (t - y2) * y2 * (1 - y2)
     moved = W2 + eta * np.outer(delta2, y1)
     return (y1 * (1 - y1) * (delta2 @ moved))[0]
@@ -123,7 +123,7 @@ def hasty_delta(eta, y1=y1.data, y2=y2.data):
 
 print(f"4. Moving weights early: the first hidden δ should be {right_delta:+.5f}")
 for eta in (0.1, 0.5, 5.0):
-    print(f"{'':25}with η = {eta} it is {hasty_delta(eta):+.5f}")
+    print(f"{'':25}with η = {eta} it is {delta_after_update(eta):+.5f}")
 
 # %% [markdown]
 # With a small η the δ is only a little off, which makes this one hard to notice. With a large one,
@@ -143,7 +143,7 @@ axes[1].set(title="3: descent never settles", xlabel="step", ylabel="w", ylim=(-
 
 etas = np.linspace(0, 5)
 axes[2].plot(etas, np.full_like(etas, right_delta), label="right")
-axes[2].plot(etas, list(map(hasty_delta, etas)), "--", label="weights moved early")
+axes[2].plot(etas, list(map(delta_after_update, etas)), "--", label="weights moved early")
 axes[2].set(title="4: the error in δ grows with η", xlabel="η", ylabel="first hidden δ")
 
 for ax in axes:

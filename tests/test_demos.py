@@ -107,7 +107,7 @@ CLAIMS = {
     "10": [
         "list(slopes.values()) == [24, 8, 16]",
         "late['right'] < 0.02 and late['no zero_grad'] > 0.9",
-        "close(hasty_delta(0), right_delta) and hasty_delta(5) * right_delta < 0",
+        "close(delta_after_update(0), right_delta) and delta_after_update(5) * right_delta < 0",
     ],
     "11": [
         "difference < 1e-12",

@@ -1,6 +1,7 @@
 """The verdict on a whole gradient: which elements are tested, and at which points."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
@@ -52,8 +53,9 @@ def retest_small_elements(outcome: Outcome, rng: Generator) -> Outcome:
     claim, verdicts = outcome.function.claim, outcome.verdicts
     if outcome.verdict > ROUNDING or not (outcome.informative or claim.scale):
         return outcome
-    for factor in (0.2, 1e-2, 1e-4):
-        if not len(small := np.flatnonzero((verdicts == ZERO) | (verdicts == ROUNDING))):
+    for quick, factor in product((True, False), (0.2, 1e-2, 1e-4)):
+        small = np.flatnonzero((verdicts == ZERO) | (verdicts == ROUNDING))
+        if not len(small) or (not quick and outcome.verdict != ROUNDING):
             break
         nearer = replace(claim, x=np.asarray(factor * perturbed(claim.x, 0.01, rng)))
         try:
@@ -62,7 +64,7 @@ def retest_small_elements(outcome: Outcome, rng: Generator) -> Outcome:
             continue
         if same(function.claimed, outcome.function.claimed):  # it may be a stored array
             break
-        there = judge(function, outcome.elements[small], rng, quick=outcome.verdict != ROUNDING)
+        there = judge(function, outcome.elements[small], rng, quick)
         if there.verdict == WRONG:
             return replace(there, moved=True)
         verdicts[small[there.verdicts == AGREES]] = AGREES

@@ -61,7 +61,7 @@ class Columns:
         median, typical = median_and_deviation(data, centre)
         farthest = np.maximum(high - median, median - low)
         # One far feature can outweigh only so many samples. A far target is squared in the loss.
-        extreme = farthest / (_OUTLIER if target else max(_OUTLIER, len(data) / 20)) > typical
+        extreme = farthest / (_OUTLIER if target else max(_OUTLIER, len(data) / 10)) > typical
         self.heavy = ~self.constant & (typical > 0) & (extreme | (self.scale / 3 > typical))
         reach = np.maximum(high - self.shift, self.shift - low) / self.scale
         self.limit = np.where(self.constant, np.inf, np.maximum(_OUTLIER, 2 * reach))

@@ -151,6 +151,11 @@ def test_unlabelled_arrays_have_the_names_that_explain_gives_them():
     assert (PARAMETER, "v") in [box[:2] for box in boxes(picture)]
 
 
+def test_the_names_inside_a_module_leave_the_other_names_as_in_explain():
+    loss = (examples.mazur_sequential()(X) ** 2).sum()
+    assert "v6 = v5²" in str(explain(loss)) and "v6 = y²" in texts(draw(loss))
+
+
 @pytest.mark.parametrize("f", [lambda x, y: (x + y) * x**2, lambda x, y: x**2 * (y + x)])
 def test_the_arrows_of_a_shared_node_do_not_cross(f):
     lines = [arrow["d"] for arrow in arrows(drawn(f(Value(3.0, "x"), Value(-1.0, "y"))))]

@@ -1,4 +1,4 @@
-"""Nothing in `show` changes a `.data` or a `.grad`."""
+"""Nothing in `show` changes a `.data`, a `.grad`, or the state of a module."""
 
 import contextlib
 
@@ -101,6 +101,65 @@ def test_data_and_gradients_stay(name, make, mode):
     with mode():
         CALLS[name](model, network, loss)
     assert_equal((examples.state(loss), X), before)
+
+
+class RunningMean(nn.Module):
+    """It has no parameters, and keeps every kind of state."""
+
+    def __init__(self):
+        self.mean, self.total, self.seen = 0.0, np.zeros(1), []
+        self.rng = np.random.default_rng(0)
+
+    def forward(self, x):
+        self.mean = 0.9 * self.mean + 0.1 * np.mean(x.data)
+        self.total += 1
+        self.seen.append(self.rng.random())
+        self.out = x - self.mean
+        return self.out
+
+    def state(self):
+        numbers = self.mean, self.total.copy(), list(self.seen), self.rng.bit_generator.state
+        return numbers, list(vars(self))
+
+
+RUNS = {
+    "deltas": lambda net, loss: show.deltas(net, X[1], [1], loss),
+    "draw_network": lambda net, loss: show.draw_network(net, X[1], [1], loss),
+    "plot_gradient_flow": lambda net, loss: show.plot_gradient_flow(
+        net, X, T[:, None], new_axes(), loss=loss
+    ),
+    "plot_boundary": lambda net, loss: show.plot_boundary(
+        lambda x: net(x) + loss(net(x), net(x)), X, T, new_axes(), resolution=8
+    ),
+    "plot_descent": lambda net, loss: show.plot_descent(lambda w: loss(net(w), [1]), X, new_axes()),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_running_mean_and_a_bias_that_is_added_to_stay(name):
+    running, neuron, results = RunningMean(), ValueNeuron(), []
+
+    def loss(output, target):
+        results.append(neuron([1.0, 2.0]).data)
+        return nn.squared_error(output, target)
+
+    before = running.state()
+    with no_grad():  # where `+=` would move a parameter
+        RUNS[name](nn.Sequential(nn.Linear(2, 1, rng=0), running), loss)
+    assert_equal(running.state(), before)
+    assert results and neuron.b.data == -1.5
+    assert_allclose(results, 1 / (1 + np.exp(-1.5)))
+
+
+def test_a_neuron_with_its_own_weighted_sum_is_plotted_as_it_computes():
+    class Shifted(nn.Neuron):
+        def net(self, x):
+            return super().net(x) - 1.5
+
+    neuron = Shifted(2, activation="tanh")
+    neuron.w[0].data = neuron.w[1].data = 1
+    ax = show.plot_boundary(neuron, X, T, new_axes(), threshold=0, resolution=20)
+    assert_allclose(ax.collections[1].get_paths()[0].vertices.sum(axis=1), 1.5, atol=0.01)
 
 
 def test_a_loss_that_assigns_to_a_tensor_parameter_is_refused_as_in_training():

@@ -3,10 +3,10 @@
 None of them changes any `.data` or `.grad`.
 """
 
-from .console import use_utf8
 from .explanations import Explanation, Step, explain
 from .graphs import draw
 from .networks import DeltaTable, deltas, draw_network
+from .output import use_utf8
 from .picture import Picture
 from .plots import plot_boundary, plot_descent, plot_gradient_flow, plot_loss
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 import graphviz
 import pygraphviz
 
-from . import files
+from . import output
 
 _MAX_PNG_SIDE = 8000  # pixels
 _NOTEBOOK_WIDTH = 600  # points: what a cell has room for on a laptop
@@ -38,7 +38,7 @@ class Picture:
         width, height = re.findall(r'(?:width|height)="([\d.]+)pt"', self.svg)[:2]
         return float(width), float(height)
 
-    def save(self, path: files.FilePath, dpi: float = 192) -> None:
+    def save(self, path: output.FilePath, dpi: float = 192) -> None:
         """Write a `.svg`, `.png`, `.pdf` or `.dot` file. `dpi` is the resolution of a PNG."""
         if not dpi >= 1:
             raise ValueError(f"dpi must be at least 1, but is {dpi!r}.")
@@ -48,7 +48,7 @@ class Picture:
             ".pdf": lambda: _render(self.graph.source, "pdf"),
             ".dot": lambda: self.graph.source,
         }
-        files.save(path, formats)
+        output.save(path, formats)
 
     def _png(self, dpi: float) -> bytes:
         dpi = min(dpi, 72 * _MAX_PNG_SIDE / max(self.size))

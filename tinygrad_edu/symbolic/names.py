@@ -38,6 +38,8 @@ class Names:
             if label := labels.get(node):
                 times_seen[label] += 1
                 self._names[node] = (label, None, times_seen[label])
+                if not node.label:
+                    next(fresh)  # so that a suggestion changes no other node's number
             else:
                 i = next(fresh)
                 self._names[node] = (f"v{i}", f"v_{{{i}}}", 1)

@@ -1,9 +1,7 @@
 """The backward pass, recorded edge by edge."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -20,40 +18,40 @@ class Step:
     the input, and `previous` is the total before it: None for the first.
     """
 
-    node: Any
-    input: Any
+    node: Node
+    input: Node
     position: int
     path: int
     paths: int
-    upstream: Any
-    contribution: Any
-    previous: Any
-    total: Any
+    upstream: Numeric
+    contribution: Numeric
+    previous: Numeric
+    total: Numeric
 
     @property
-    def local(self) -> Any:
-        local = edges.local_derivative(self.node, self.position)
-        return None if local is None else _own(local)
+    def local(self) -> Numeric:
+        return _read_only(edges.local_derivative(self.node, self.position))
 
     def __repr__(self) -> str:
         numbers = ("upstream", "local", "contribution", "total")
         return f"Step({self.node.op}, {', '.join(f'{n}={getattr(self, n)}' for n in numbers)})"
 
 
-def backward_steps(root: Any, seed: Any) -> Iterator[Step]:
+def backward_steps(root: Node, seed: Numeric) -> list[Step]:
     """Each step of the engine's backward pass. It changes no `.grad`."""
-    steps = backward_edges(order(root), seed)
-    paths = Counter(step.node.sources[step.position] for step in steps)
-    arrived, totals = Counter[Node](), dict[Node, Numeric]()
-    for node, position, upstream, sent, total in steps:
+    nodes = order(root)
+    paths = Counter(source for node in nodes for source in node.sources)
+    steps, arrived, totals = [], Counter[Node](), dict[Node, Numeric]()
+    for node, position, upstream, sent, total in backward_edges(nodes, seed):
         source = node.sources[position]
-        previous, totals[source] = totals.get(source), total
         arrived[source] += 1
-        numbers = map(_own, (upstream, sent, previous, totals[source]))
-        yield Step(node, source, position, arrived[source], paths[source], *numbers)
+        numbers = map(_read_only, (upstream, sent, totals.get(source), total))
+        steps.append(Step(node, source, position, arrived[source], paths[source], *numbers))
+        totals[source] = total
+    return steps
 
 
-def _own(data: Any) -> Any:
+def _read_only(data: Numeric) -> Numeric:
     """A float, or a view that cannot be written to: an array may be the graph's own."""
     if data is None:
         return None

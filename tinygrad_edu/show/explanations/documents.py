@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ...symbolic import text
 from .equations import Equation
 
-_CUT = "… and more. Use print() or .save() for all of it."
 _CJK = re.compile("[\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef]+")
 _PREAMBLE = r"""% Typeset with xelatex.
 \documentclass[fleqn]{article}
@@ -27,7 +26,7 @@ class Section:
 
     title: str
     items: list[list[Equation]]
-    cut: bool = False
+    length: int  # with the items that are left out
     start: Equation | None = None
 
 
@@ -44,7 +43,9 @@ def as_text(sections: list[Section]) -> str:
                 for row, equation in enumerate(item):
                     lead = "" if row else f"{count}."
                     lines.append(f"{lead:>{width}} {equation.role + ':':<8}{equation}")
-        lines += [f"  {_CUT}"] * section.cut + [""]
+        if len(section.items) < section.length:
+            lines.append("  … and more. Use print() or .save() for all of it.")
+        lines.append("")
     return "\n".join(lines[:-1])
 
 

@@ -2,13 +2,11 @@
 
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
-from ...engine import leaf_values, order
+from ...engine import Node, Numeric, leaf_values, order
 from ...symbolic import Formula, Names, Text, edges, is_small
 from .backward_trace import Step
 
@@ -30,35 +28,32 @@ class Equation:
 class Wording:
     """The equations of one graph."""
 
-    def __init__(self, root: Any, write: Text) -> None:
+    def __init__(self, root: Node, write: Text) -> None:
         self.root, self.write = root, write
         self.with_values = copy(write)
         self.with_values.values = True
         self.graph = {node: edges.inputs(node) for node in order(root, edges.inputs)}
         self.names = Names(self.graph)
+        self.values = leaf_values(list(self.graph))
 
-    @cached_property
-    def values(self) -> dict[Any, Any]:
-        return leaf_values(list(self.graph))
-
-    def name(self, node: Any) -> str:
+    def name(self, node: Node) -> str:
         return self.write(self.names(node))
 
-    def gradient(self, node: Any) -> str:
+    def gradient(self, node: Node) -> str:
         return self.write.partial(self.names(self.root), self.names(node))
 
-    def forward(self, node: Any) -> Equation:
+    def forward(self, node: Node) -> Equation:
         """y = σ(net) = σ(1) = 0.7311"""
         if node.op is None:
             return Equation("value", [self.name(node), self.write.numbers(self.values[node])])
         formula = edges.forward_formula(node, self.names)
         return Equation("value", [self.name(node), *self._worked(formula, node.result)])
 
-    def result(self, node: Any, gradient: Any) -> Equation:
+    def result(self, node: Node, gradient: Numeric) -> Equation:
         """∂y/∂x = 6"""
         return Equation("gradient", [self.gradient(node), self.write.numbers(gradient)])
 
-    def _worked(self, formula: Formula, result: Any) -> list[str]:
+    def _worked(self, formula: Formula, result: Numeric) -> list[str]:
         substituted = [] if np.shape(result) else [self.with_values(formula)]
         return [self.write(formula), *substituted, self.write.numbers(result)]
 
@@ -73,7 +68,7 @@ class Wording:
             equations.append(Equation("total", _without_shapes(sides, step.total)))
         return equations
 
-    def _by_product(self, step: Step, local: Any) -> list[Equation]:
+    def _by_product(self, step: Step, local: Numeric) -> list[Equation]:
         write, node = self.write, step.node
         partial = write.partial(self.names(node), self.names(step.input))
         if sum(source is step.input for source in node.sources) > 1:  # as in x·x
@@ -99,21 +94,16 @@ class Wording:
         shapes[self.gradient(step.input)] = step.input.shape
         listed = (f"{name}{write.words(f': {shape}')}" for name, shape in shapes.items())
         sides = [self._share(step), write(formula), write.numbers(step.contribution)]
-        return [
-            Equation("shapes", [write.words(",  ").join(listed)]),
-            Equation("rule", sides),
-        ]
+        return [Equation("shapes", [write.words(",  ").join(listed)]), Equation("rule", sides)]
 
     def _share(self, step: Step) -> str:
         """One path's share of a gradient is not the gradient, so it is not called that."""
-        return (
-            self.gradient(step.input)
-            if step.paths == 1
-            else self.write.words(f"path {step.path} of {step.paths}")
-        )
+        if step.paths == 1:
+            return self.gradient(step.input)
+        return self.write.words(f"path {step.path} of {step.paths}")
 
 
-def _without_shapes(sides: list[str], data: Any) -> list[str]:
+def _without_shapes(sides: list[str], data: Numeric) -> list[str]:
     """Arithmetic on arrays too large to print would only read "shape × shape"."""
     return sides if is_small(data) else [*sides[:-2], sides[-1]]
 

@@ -1,19 +1,18 @@
 """`explain`: the backward pass as steps, in text, Markdown, LaTeX, or a page to step through."""
 
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
 from ...engine import Node, Numeric, Tensor, as_array
 from ...symbolic import Latex, Text, checked_digits, edges
-from .. import files, web
+from .. import output
 from . import documents, stepper
 from .backward_trace import Step, backward_steps
 from .documents import Section
-from .equations import Equation, Wording
+from .equations import Wording
 
+_BACKWARD = "Backward pass: upstream × local = contribution"
 _MAX_IN_REPR = 100  # items of a section
 
 
@@ -58,7 +57,7 @@ class Explanation:
     @cached_property
     def steps(self) -> list[Step]:
         """One `Step` for each edge, in the order that `backward()` takes them."""
-        return list(backward_steps(self._root, self._seed))
+        return backward_steps(self._root, self._seed)
 
     def __str__(self) -> str:
         return documents.as_text(self._sections(Text(self._digits)))
@@ -81,45 +80,35 @@ class Explanation:
         """The stepper, to paste into a page. `save` writes a whole page."""
         return stepper.fragment(self._root, self._seed, self._digits)
 
-    def save(self, path: files.FilePath) -> None:
+    def save(self, path: output.FilePath) -> None:
         """Write the stepper as `.html`, or the steps as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
         formats = {
-            ".html": lambda: web.fill("page.html", content=self.html),
+            ".html": lambda: stepper.page(self.html),
             ".md": lambda: self.markdown,
             ".tex": lambda: documents.latex_document(self.latex),
             ".txt": lambda: f"{self}\n",
         }
-        files.save(path, formats)
+        output.save(path, formats)
 
     def _repr_html_(self) -> str | None:
         if not stepper.fits(self._root):
             return None  # a notebook then shows the text
-        return web.for_notebook(self.html, str(self))
+        return stepper.for_notebook(self.html, str(self))
 
     def _sections(self, write: Text, limit: int | None = None) -> list[Section]:
+        """The three sections, each with at most `limit` items."""
         wording = Wording(self._root, write)
-        gradients: dict[Node, Numeric] = {}
+        nodes = sorted(wording.graph, key=lambda node: node.op is not None)  # leaves first
+        totals = {step.input: step.total for step in self.steps}
+        leaves = [node for node in nodes if node.op is None and node in totals]
 
-        def backward() -> Iterator[list[Equation]]:
-            for step in backward_steps(self._root, self._seed):
-                if step.input.op is None and step.path == step.paths:
-                    gradients[step.input] = step.total
-                yield wording.backward(step)
-
-        def section(
-            title: str, items: Iterator[list[Equation]], start: Equation | None = None
-        ) -> Section:
-            shown = list(islice(items, limit))
-            return Section(title, shown, cut=next(items, None) is not None, start=start)
-
-        leaves_first = sorted(wording.graph, key=lambda node: node.op is not None)
+        forward = [[wording.forward(node)] for node in nodes[:limit]]
+        backward = [wording.backward(step) for step in self.steps[:limit]]
+        gradients = [[wording.result(leaf, totals[leaf])] for leaf in leaves[:limit]]
         start = wording.result(self._root, self._seed)
         sections = [
-            section("Forward pass", ([wording.forward(node)] for node in leaves_first)),
-            section("Backward pass: upstream × local = contribution", backward(), start),
+            Section("Forward pass", forward, len(nodes)),
+            Section(_BACKWARD, backward, len(self.steps), start),
+            Section("Gradients", gradients, len(leaves)),
         ]
-        if not sections[-1].cut:
-            leaves = (leaf for leaf in wording.graph if leaf in gradients)
-            found = ([wording.result(leaf, gradients[leaf])] for leaf in leaves)
-            sections.append(section("Gradients", found))
         return [section for section in sections if section.items or section.start]

@@ -6,6 +6,8 @@ Python works out every number and sentence. `stepper.js` only shows the frames o
 import html
 import json
 from dataclasses import asdict
+from importlib.resources import files
+from string import Template
 from typing import Any
 
 import graphviz
@@ -13,7 +15,7 @@ import numpy as np
 
 from ...engine import Node, Numeric, order
 from ...symbolic import Formula, Text, edges, named, text
-from .. import style, web
+from .. import style
 from ..graphs import FoldedGraph, Layout, find_parameters, name_in_frame
 from .backward_trace import Step, backward_steps
 from .equations import Equation, Wording
@@ -41,8 +43,26 @@ def fragment(root: Node, seed: Numeric, digits: int) -> str:
         )
     stepper = _Stepper(root, seed, digits)
     data = json.dumps({"nodes": stepper.nodes, "frames": stepper.frames}, ensure_ascii=False)
-    css, js = web.read("stepper.css"), web.read("stepper.js")
-    return web.fill("stepper.html", css=css, js=js, svg=stepper.svg(), data=html.escape(data))
+    css, js = _read("stepper.css"), _read("stepper.js")
+    return _fill("stepper.html", css=css, js=js, svg=stepper.svg(), data=html.escape(data))
+
+
+def page(fragment: str) -> str:
+    return _fill("page.html", content=fragment)
+
+
+def for_notebook(fragment: str, steps: str) -> str:
+    """The stepper, with the steps as text in its place wherever scripts may not run."""
+    in_script = json.dumps(fragment, ensure_ascii=False).replace("</", "<\\/")
+    return _fill("notebook.html", content=in_script, text=html.escape(steps))
+
+
+def _read(name: str) -> str:
+    return (files(__package__) / "web" / name).read_text(encoding="utf-8")
+
+
+def _fill(template: str, **parts: str) -> str:
+    return Template(_read(template)).substitute(parts)
 
 
 class _Stepper:
@@ -60,7 +80,7 @@ class _Stepper:
             if source is not None
         }
         self.nodes = [self.node(node) for node in graph]
-        self.steps = list(backward_steps(root, seed))
+        self.steps = backward_steps(root, seed)
         self.scale = style.largest(step.contribution for step in self.steps)
 
         leaves = [node for node in graph if node.op is None]
@@ -112,21 +132,21 @@ class _Stepper:
         frame["edges"] = [self.edges[step.node, step.position]]
         frame["gradient"] = self.gradient(step.input, step.total, final)
         frame["stroke"] = style.stroke(step.contribution, self.scale)
-        question = wording.gradient(step.input) + " so far" * (not final)
-        if not 0 < np.size(step.total) <= _MAX_TYPED or np.ndim(step.total) > 2:
-            question, answer, tolerance = f"The shape of {question}", np.shape(step.total), 0.0
-        else:  # the student works from rounded numbers, and two paths may nearly cancel
-            answer = np.ravel(step.total)
-            tolerance = 10.0 ** (1 - self.digits) * style.largest([step.previous])
-        frame["quiz"] = {
-            "question": question,
-            "answer": [text.number(x, 17) for x in answer],
-            "exact": question.startswith("The shape"),
-            "tolerance": tolerance,
-            "previous": None if step.previous is None else text.numbers(step.previous, self.digits),
-            "upstream": wording.result(step.node, step.upstream).sides,
-        }
+        frame["quiz"] = self.quiz(step, wording.gradient(step.input) + " so far" * (not final))
         return frame
+
+    def quiz(self, step: Step, question: str) -> Json:
+        typed = 0 < np.size(step.total) <= _MAX_TYPED and np.ndim(step.total) <= 2
+        answer = np.ravel(step.total if typed else np.shape(step.total))
+        return {
+            "question": question if typed else f"The shape of {question}",
+            "answer": [text.number(x, 17) for x in answer],
+            "exact": not typed,
+            # The student works from rounded numbers, and two paths may nearly cancel.
+            "tolerance": 10.0 ** (1 - self.digits) * style.largest([step.previous]),
+            "previous": None if step.previous is None else text.numbers(step.previous, self.digits),
+            "upstream": self.wording.result(step.node, step.upstream).sides,
+        }
 
     def svg(self) -> str:
         graph, box_of = self.wording.graph, self.folded.box_of

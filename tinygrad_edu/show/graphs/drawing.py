@@ -161,7 +161,7 @@ class _Drawing:
         graph = self.graph
         unlabelled = dict(box.sources)
         if box.kind == "node" and not graph.bundled:
-            for node, position in graph.terms(box.nodes[0]):
+            for node, position in graph.terms[box.nodes[0]]:
                 source = graph.box_of.get(graph.inputs[node][position])
                 if source is None or source.kind in ("similar", "left out"):
                     continue

@@ -44,8 +44,8 @@ class FoldedGraph:
         self.inputs = {node: found[node] for node in self.nodes}
         self.groups = find_groups(self.inputs)
         self.absorbed = self._parts_of_sums() if join_sums else set()  # into a long sum's box
-        self._terms: dict[Node, list[tuple[Node, int]]] = {}
         self.shown = [node for node in self.nodes if node not in self.absorbed]
+        self.terms = {node: self._terms(node) for node in self.shown}
         self._make_boxes(self._keys_that_fit())
 
         self.notes = []
@@ -61,11 +61,9 @@ class FoldedGraph:
         if self.bundled:
             self.notes.append("Repeated arrows are drawn once, with no local derivative.")
 
-    def terms(self, node: Node) -> list[tuple[Node, int]]:
+    def _terms(self, node: Node) -> list[tuple[Node, int]]:
         """The edges into a node, as (user, position). A long sum has those of all its parts."""
-        if node in self._terms:
-            return self._terms[node]
-        found = self._terms[node] = []
+        found = []
         stack = [(node, p) for p in reversed(range(len(self.inputs[node])))]
         while stack:
             user, position = stack.pop()
@@ -76,10 +74,8 @@ class FoldedGraph:
                 found.append((user, position))
         return found
 
-    def _sources(self, node: Node) -> Sequence[Node]:
-        if node.op is ops.add and self.absorbed:
-            return [self.inputs[user][position] for user, position in self.terms(node)]
-        return self.inputs[node]
+    def _sources(self, node: Node) -> list[Node]:
+        return [self.inputs[user][position] for user, position in self.terms[node]]
 
     def _absorbed_inputs(self, node: Node) -> list[Node]:
         return [source for source in self.inputs[node] if source in self.absorbed]
@@ -88,21 +84,18 @@ class FoldedGraph:
         """The unnamed nodes that only pass a sum on and, in a network, the neurons' products."""
         uses = Counter(chain.from_iterable(self.inputs.values()))
         neurons = {group for group in self.groups.values() if neuron_number(group)}
-        merged = neurons if len(neurons) > 1 else set()
-        return {
-            source
-            for node, given in self.inputs.items()
-            if node.op is ops.add
-            for source in given
-            if source is not None
-            and (
-                source.op is ops.add or (source.op is ops.mul and self.groups.get(source) in merged)
-            )
-            and not source.label
-            and uses[source] == 1
-            and source.shape == node.shape
-            and (source not in self.groups or self.groups[source] == self.groups.get(node))
-        }
+
+        def is_part(source: Node, total: Node) -> bool:
+            group = self.groups.get(source)
+            if source.label or uses[source] > 1 or source.shape != total.shape:
+                return False
+            if group not in (None, self.groups.get(total)):
+                return False
+            in_network = len(neurons) > 1 and group in neurons
+            return source.op is ops.add or (source.op is ops.mul and in_network)
+
+        sums = [node for node in self.nodes if node.op is ops.add]
+        return {s for node in sums for s in self.inputs[node] if s is not None and is_part(s, node)}
 
     def _keys_that_fit(self) -> Keys:
         """Fold no more than needed: neurons, then layers, and nodes of one signature."""

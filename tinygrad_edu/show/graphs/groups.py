@@ -91,8 +91,7 @@ def lecture_names(inputs: Inputs, groups: Mapping[Node, Group]) -> dict[Node, st
             names[node] = "net"
         elif node.op is not None and node.op.activation and inputs[node][0].op:
             names[inputs[node][0]], names[node] = "net", f"y{neuron_number(group)}"
-    taken = {node.label for node in inputs} if names else set()
-    return {node: name for node, name in names.items() if name not in taken}
+    return names
 
 
 def name_in_frame(path: str) -> str:

@@ -1,11 +1,8 @@
 """The words of `draw`: the title of each box, and the formula on an arrow."""
 
-from functools import cached_property
-
 import numpy as np
 
 from ...engine import Node, Numeric, Op, ops
-from ...nn import ParameterName
 from ...symbolic import Formula, Names, Text, as_formula, edges, named, text
 from .folding import FoldedGraph
 from .groups import lecture_names, name_in_frame
@@ -19,23 +16,17 @@ _NOUNS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient"
 class Titles:
     def __init__(self, graph: FoldedGraph, digits: int) -> None:
         self.graph, self.write = graph, Text(digits)
-        self.lecture_names = lecture_names(graph.inputs, graph.groups)
-
-    @cached_property
-    def generated_names(self) -> Names:
-        return Names(self.graph.inputs)
+        self.suggested = lecture_names(graph.inputs, graph.groups)
+        self.names = Names(graph.inputs, self.suggested)
 
     def name(self, node: Node) -> str:
-        """A node's label. Formulas refer to leaves and arrays, so those get `explain`'s names."""
-        if isinstance(node.label, ParameterName) and node in self.graph.groups:
+        """A node's name, or "" if it needs none. Formulas refer to leaves and arrays by name."""
+        if node.op is None and node in self.graph.groups:
             return text.shortened(name_in_frame(node.label))
-        if node.label:
-            return text.shortened(text.printable(node.label))
-        if node in self.lecture_names:
-            return self.lecture_names[node]
         box = self.graph.box_of.get(node)
-        if box and box.kind == "node" and (node.op is None or node.shape):
-            return self.write(self.generated_names(node))
+        in_formulas = box and box.kind == "node" and (node.op is None or node.shape)
+        if node.label or node in self.suggested or in_formulas:
+            return text.shortened(self.names(node).params["name"])  # boxes need no "#2"
         return ""
 
     def title(self, node: Node) -> str:
@@ -60,7 +51,7 @@ class Titles:
     def _long_sum(self, node: Node) -> str:
         if node.op is not ops.add:
             return ""
-        terms, inputs = self.graph.terms(node), self.graph.inputs
+        terms, inputs = self.graph.terms[node], self.graph.inputs
         products = {user for user, _ in terms if user.op is ops.mul}
         others = [(user, position) for user, position in terms if user not in products]
         given = [inputs[user][position] for user, position in others]
@@ -74,7 +65,7 @@ class Titles:
 
     def _short_formula(self, node: Node) -> str:
         """How a result was made, if that is short and says more than the name of its op."""
-        for depth in (1, 0) if len(self.graph.terms(node)) <= _MAX_TERMS else ():
+        for depth in (1, 0) if len(self.graph.terms[node]) <= _MAX_TERMS else ():
             formula = self._formula(node, depth)
             written = self.write(formula).replace(f"({_UNNAMED}, ", "(…, ")
             unnamed = [arg.params.get("name") == _UNNAMED for arg in formula.args]
@@ -84,7 +75,7 @@ class Titles:
         return ""
 
     def _formula(self, node: Node, depth: int) -> Formula:
-        terms = self.graph.terms(node)
+        terms = self.graph.terms[node]
         if len(terms) == len(node.operands):
             return edges.forward_formula(node, lambda n, data: self._symbol(n, data, depth))
         parts = []

@@ -1,18 +1,17 @@
 """`deltas`: the table that students compute by hand, checked against the engine."""
 
 import html
-from collections.abc import Sequence
 
 import numpy as np
 
 from ... import textbook
-from ...engine import ACTIVATIONS, Function, Value, as_tensor, gradients, order, recording
+from ...engine import ACTIVATIONS, Function, Value, gradients, order, recording
 from ...nn import positive_count
 from ...symbolic import Text, edges, named, text
 from .evaluation import Data, Model, to_array
 from .sample_pass import SIGN, Layer, SamplePass
 
-_HEADINGS = ("layer", "neuron", "net", "y", "δ (engine)", "δ (recursion)")
+_HEADINGS = ["layer", "neuron", "net", "y", "δ (engine)", "δ (recursion)"]
 
 
 def deltas(
@@ -77,20 +76,20 @@ class DeltaTable:
         return rows
 
     def __repr__(self) -> str:
-        rows = [list(_HEADINGS), *self._rows()]
+        rows = [_HEADINGS, *self._rows()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         return "\n".join([self._title, "", *lines, "", *self._notes])
 
     @property
     def markdown(self) -> str:
-        rows = [list(_HEADINGS), ["--:"] * len(_HEADINGS), *self._rows()]
+        rows = [_HEADINGS, ["--:"] * len(_HEADINGS), *self._rows()]
         lines = [f"| {' | '.join(row)} |" for row in rows]
         notes = [f"- {text.markdown(note)}" for note in self._notes]
         return "\n".join([text.markdown(self._title), "", *lines, "", *notes, ""])
 
     def _repr_html_(self) -> str:
-        def row(cells: Sequence[str], tag: str) -> str:
+        def row(cells: list[str], tag: str) -> str:
             return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
 
         body = "".join(row(cells, "td") for cells in self._rows())
@@ -117,7 +116,7 @@ def _recursion(run: SamplePass) -> list[np.ndarray]:
     if run.loss is None:
         error = to_array(run.target).ravel() - run.outputs[-1]  # t − y
     else:
-        error = -run.gradient(run.layers[-1].outputs)
+        error = -run.gradient(run.layers[-1].output)
     found: list[np.ndarray] = []
     for layer in reversed(run.layers):
         found.insert(0, _through_activation(layer, error) + 0.0)
@@ -128,10 +127,7 @@ def _recursion(run: SamplePass) -> list[np.ndarray]:
 def _through_activation(layer: Layer, error: np.ndarray) -> np.ndarray:
     """f′(net) × error, by the activation's own rule. A closed form is a stronger check."""
     if closed_form := getattr(textbook, f"{layer.activation}_derivative", None):
-        return closed_form(to_array(layer.nets).ravel()) * error
-    nets = dict.fromkeys(layer.nets)
-    with recording(True):
-        output = as_tensor(layer.outputs)
-    nodes = order(output, lambda node: () if node in nets else node.sources)
-    totals = gradients(nodes, error.reshape(output.shape))
-    return np.array([totals.get(net, np.zeros(net.shape)) for net in nets], float).ravel()
+        return closed_form(to_array(layer.net)) * error
+    nodes = order(layer.output, lambda node: () if node is layer.net else node.sources)
+    totals = gradients(nodes, error.reshape(layer.output.shape))
+    return to_array(totals.get(layer.net, np.zeros(layer.net.shape)))

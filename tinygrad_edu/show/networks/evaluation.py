@@ -1,25 +1,24 @@
 """Evaluate an MLP of Values, a Sequential and a fitted model in the same way."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ... import nn
-from ...engine import (
-    ACTIVATIONS,
-    Function,
-    Node,
-    Totals,
-    Value,
-    as_tensor,
-    gradients,
-    order,
-    recording,
-)
+from ...engine import Function, Tensor, Totals, Value, as_tensor, gradients, order, recording
 from ...engine.arrays import stack
 
 Model = Any  # a module, a fitted estimator or, for `plot_boundary`, a function
 Data = Any  # numbers as users bring them: lists, arrays, DataFrames or nodes
+
+
+@contextmanager
+def unchanged_models(*, record: bool) -> Iterator[None]:
+    """Run a user's model or loss in this block: its parameters and its state stay as they were."""
+    with recording(record), nn.without_side_effects():
+        yield
 
 
 def to_array(data: Data) -> np.ndarray:
@@ -51,45 +50,39 @@ def in_fitted_order(model: Model, x: Data) -> Data:
     return x[names]
 
 
-def standard_neurons(layer: object) -> list[nn.Neuron]:
+def standard_neurons(layer: Model) -> list[nn.Neuron]:
     """The neurons of a Layer, or a lone Neuron. Empty if a subclass computes something else."""
-    neurons: Any = getattr(layer, "neurons", []) if nn.is_standard(layer, nn.Layer) else [layer]
-    return neurons if all(nn.is_standard(neuron, nn.Neuron) for neuron in neurons) else []
+    neurons = layer.neurons if nn.is_standard(layer, nn.Layer) else [layer]
+    standard = (nn.is_standard(n, nn.Neuron) and type(n).net is nn.Neuron.net for n in neurons)
+    return neurons if all(standard) else []
 
 
-def activate(neuron: nn.Neuron, net: Node) -> Node:
-    return ACTIVATIONS[neuron.activation](net) if neuron.nonlin else net
+def net_and_output(neurons: list[nn.Neuron], x: Data) -> tuple[Tensor, Tensor]:
+    """Run a layer of Values on Tensors, where a whole batch takes one matrix product."""
+    weights, biases = as_tensor([n.w for n in neurons]), as_tensor([n.b for n in neurons])
+    if weights.shape[1] != x.shape[-1]:
+        raise ValueError(f"The network takes {weights.shape[1]} features, but got {x.shape[-1]}.")
+    net = x @ weights.T + biases
+    return net, stack([neuron.activate(net[..., j]) for j, neuron in enumerate(neurons)], -1)
 
 
 def forward(network: Model, X: np.ndarray) -> Data:
     """The outputs for a batch, with a row for each sample, also from a network of Values."""
     layers = [standard_neurons(layer) for layer in nn.layers_of(network)]
-    if all(layers):  # on Tensors, the whole batch at once is far quicker
-        y: Any = as_tensor(np.atleast_2d(X))
+    if all(layers):
+        y = as_tensor(np.atleast_1d(X))
         for neurons in layers:
-            if (wanted := len(neurons[0].w)) != y.shape[1]:
-                raise ValueError(f"The network takes {wanted} features, but got {y.shape[1]}.")
-            y = stack([activate(n, y @ stack(n.w) + n.b) for n in neurons], 1)
-        return y if X.ndim > 1 else y[0]
+            _, y = net_and_output(neurons, y)
+        return y
     parameters = network.parameters() if isinstance(network, nn.Module) else []
     if X.ndim > 1 and any(isinstance(parameter, Value) for parameter in parameters):
         return as_tensor([network([Value(x_i) for x_i in x]) for x in X.tolist()])
     return network(as_tensor(X))
 
 
-def call_recording(function: Function, *args: object) -> Data:
-    """Call a user's forward pass while recording. Under `no_grad`, its `+=` could move a leaf."""
-    try:
-        with recording(True):
-            return function(*args)
-    except TypeError:  # it turns a result into plain numbers, which only `no_grad` allows
-        with recording(False):
-            return function(*args)
-
-
-def gradients_of(loss: Node) -> Totals:
+def gradients_of(loss: Tensor) -> Totals:
     """The gradient at every node behind what a loss function returned. Changes no `.grad`."""
-    if np.size(loss.snapshot()) != 1 or not loss.requires_grad:
+    if loss.size != 1 or not loss.requires_grad:
         raise ValueError(
             "loss(output, target) must return one number that was computed from `output`, as "
             f"nn.squared_error does, but it returned {loss!r}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ... import nn
-from ...engine import ACTIVATIONS, Function, Node, Tensor, as_array, as_tensor, order, recording
+from ...engine import ACTIVATIONS, Function, Node, Tensor, as_tensor, order
 from . import evaluation
 from .evaluation import Data, Model, to_array
 
@@ -21,21 +21,19 @@ _OPS_OF_LOSSES = {
 
 @dataclass
 class Layer:
-    """The numbers and the nodes of one layer. Nodes are one Tensor, or a Value for each neuron."""
-
     weights: np.ndarray  # a row for each neuron
     biases: np.ndarray | None
-    nets: list[Node]
-    outputs: list[Node]
-    activations: list[str]  # a name for each neuron
+    net: Tensor
+    output: Tensor
+    activations: list[str]  # one name, unless its neurons differ
 
     @property
     def activation(self) -> str:
-        return " / ".join(dict.fromkeys(self.activations))
+        return " / ".join(self.activations)
 
 
 class SamplePass:
-    """One forward and one backward pass. It changes no `.data` and no `.grad`."""
+    """One forward and one backward pass. `nets`, `outputs` and `deltas` have an array a layer."""
 
     def __init__(self, model: Model, x: Data, target: Data, loss: Function | None) -> None:
         self.model, self.target = model, target
@@ -46,24 +44,23 @@ class SamplePass:
                 f"Expected an nn.MLP, an nn.Sequential or a fitted model, not a "
                 f"{type(network).__name__}. For any other expression, use draw or explain."
             )
-        with recording(True):
+        with evaluation.unchanged_models(record=True):
             output = self._forward(network, _one_sample(evaluation.in_fitted_order(model, x)))
             error = as_tensor(self._error(output, target))
-        self._totals, self.error = evaluation.gradients_of(error), error.item()
+            self._totals, self.error = evaluation.gradients_of(error), error.item()
         if loss is None and self.loss is not None:
             self.loss_name = _formula_of(error, output) or f"the loss of {type(model).__name__}"
         elif loss in (None, nn.squared_error):
             self.loss_name = SQUARED_ERROR
         else:
             self.loss_name = _function_name(loss, "the loss")
-        self.nets = [to_array(layer.nets).ravel() for layer in self.layers]
-        self.outputs = [to_array(layer.outputs).ravel() for layer in self.layers]
-        self.deltas = [0.0 - self.gradient(layer.nets) for layer in self.layers]
+        self.nets = [to_array(layer.net).ravel() for layer in self.layers]
+        self.outputs = [to_array(layer.output).ravel() for layer in self.layers]
+        self.deltas = [0.0 - self.gradient(layer.net) for layer in self.layers]
 
-    def gradient(self, nodes: list[Node]) -> np.ndarray:
-        """∂E/∂nodes, by the engine."""
-        found = [self._totals.get(node, np.zeros(node.shape)) for node in nodes]
-        return np.array(found, dtype=float).ravel()
+    def gradient(self, node: Tensor) -> np.ndarray:
+        """∂E/∂node, by the engine."""
+        return to_array(self._totals.get(node, np.zeros(node.shape))).ravel()
 
     def _forward(self, network: nn.Module, x: Data) -> Data:
         for part in nn.layers_of(network):
@@ -73,8 +70,9 @@ class SamplePass:
                     self.x = to_array(x).ravel()
                     x = Tensor(as_tensor(x).snapshot(), requires_grad=True)  # δ, even if frozen
                 self.layers.append(_neurons(neurons, x) if neurons else _linear(part, x))
-                outputs = self.layers[-1].outputs
-                x = outputs if len(outputs) > 1 else outputs[0]
+                x = self.layers[-1].output
+                if len(neurons) == 1:  # one neuron gives a number, and no list
+                    x = x[0]
             elif isinstance(part, nn.Module) and part.parameters():
                 raise TypeError(
                     f"Cannot find the neurons of a {type(part).__name__} with its own forward. Use "
@@ -82,7 +80,7 @@ class SamplePass:
                     "model. draw(loss) and explain(loss) work on any network."
                 )
             else:
-                x = part(x)
+                x = as_tensor(part(x))
                 if self.layers:
                     _add_activation(self.layers[-1], part, x)
         if not self.layers:
@@ -106,7 +104,7 @@ class SamplePass:
 
 
 def _one_sample(x: Data) -> Tensor:
-    data = as_array(as_tensor(x).snapshot())
+    data = np.asarray(as_tensor(x).snapshot())
     if sum(size != 1 for size in data.shape) > 1:
         raise ValueError(f"x must be one sample, but has shape {data.shape}. Pass a row: X[0].")
     return Tensor(data.ravel())
@@ -115,26 +113,24 @@ def _one_sample(x: Data) -> Tensor:
 def _linear(layer: nn.Linear, x: Data) -> Layer:
     net = layer(x)
     biases = None if layer.bias is None else to_array(layer.bias)
-    return Layer(to_array(layer.weight), biases, [net], [net], ["identity"] * len(net))
+    return Layer(to_array(layer.weight), biases, net, net, ["identity"])
 
 
-def _neurons(neurons: list[nn.Neuron], x: Data) -> Layer:
-    x = x.tolist() if isinstance(x, Tensor) and x.op is None else x
-    nets = [neuron.net(x) for neuron in neurons]
-    outputs = list(map(evaluation.activate, neurons, nets))
+def _neurons(neurons: list[nn.Neuron], x: Tensor) -> Layer:
+    net, output = evaluation.net_and_output(neurons, x.reshape(-1))
     weights, biases = to_array([n.w for n in neurons]), to_array([n.b for n in neurons])
-    return Layer(weights, biases, nets, outputs, [neuron.activation for neuron in neurons])
+    return Layer(weights, biases, net, output, list(dict.fromkeys(n.activation for n in neurons)))
 
 
-def _add_activation(layer: Layer, function: Function, output: Data) -> None:
+def _add_activation(layer: Layer, function: Function, output: Tensor) -> None:
     """What follows a layer, and has no parameters, is its activation."""
-    if to_array(output).size != len(layer.weights):
+    if output.size != layer.net.size:
         raise ValueError(f"{function!r} must give one output for each neuron of its layer.")
     op = getattr(function, "op", None) if nn.is_standard(function, nn.Activation) else function
     name = _function_name(op, "f")
     if ACTIVATIONS.get(name, op) is not op:
         name += "()"  # it shares no more than a name with ours
-    layer.outputs = output if isinstance(output, list) else [output]
+    layer.output = output
     layer.activations = [name if a == "identity" else f"{name} ∘ {a}" for a in layer.activations]
 
 

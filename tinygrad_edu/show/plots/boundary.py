@@ -43,15 +43,11 @@ def plot_boundary(
     everywhere = np.concatenate([np.column_stack([xs.ravel(), ys.ravel()]), points])
     outputs, chosen = _outputs(model, everywhere), None
     known = [] if labels is None else np.unique(labels).tolist()
-    if outputs.shape[1] > 1:
-        count = outputs.shape[1]
+    are_labels = hasattr(model, "classes_") or outputs.dtype.kind not in "fb"
+    if (count := outputs.shape[1]) > 1:
         classes, scores = known if len(known) == count else list(range(count)), outputs
-    elif (
-        hasattr(model, "classes_")
-        or outputs.dtype.kind not in "fb"
-        or set(outputs.flat) <= set(known)
-    ):
-        classes = np.asarray(getattr(model, "classes_", known or np.unique(outputs))).tolist()
+    elif are_labels or set(outputs.flat) <= set(known):
+        classes = np.asarray(getattr(model, "classes_", known)).tolist()
         classes += [label for label in np.unique(outputs).tolist() if label not in classes]
         scores = _scores_of_labels(model, everywhere, outputs, classes)
     elif len(known) > 2:
@@ -116,11 +112,10 @@ def _labels(y: Data, count: int) -> np.ndarray:
 def _outputs(model: Model, points: np.ndarray, method: str = "predict") -> np.ndarray:
     """The model's output at each point, in a row each. Batches keep the memory bounded."""
     batches = np.array_split(points, 1 + len(points) // _BATCH_SIZE)
-    return np.concatenate(
-        [evaluation.call_recording(_batch_outputs, model, X, method) for X in batches]
-    )
+    return np.concatenate([_batch_outputs(model, batch, method) for batch in batches])
 
 
+@evaluation.unchanged_models(record=False)
 def _batch_outputs(model: Model, points: Data, method: str) -> np.ndarray:
     if hasattr(model, method):
         if hasattr(model, "feature_names_in_"):  # it was fitted on a DataFrame, and expects one

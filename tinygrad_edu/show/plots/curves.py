@@ -3,7 +3,7 @@
 import numpy as np
 
 from ... import nn
-from ...engine import Function, as_tensor, recording
+from ...engine import Function, as_tensor
 from ...symbolic import number
 from ..networks import Data, Model, evaluation, to_array
 from . import axes
@@ -59,8 +59,6 @@ def plot_gradient_flow(
     and changes no `.grad`; the loss is then as in `deltas`. `net` is a module, a fitted model,
     or a dict of them to compare.
     """
-    if hasattr(X, "set_xlabel"):  # plot_gradient_flow(net, ax)
-        X, ax = None, X
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y, or neither and call backward() first.")
     curves = {name: _rms_by_layer(one, X, y, loss) for name, one in axes.by_name(net).items()}
@@ -94,7 +92,7 @@ def _rms_by_layer(net: Model, X: Data, y: Data, loss: Function | None) -> np.nda
         if not any(grad is not None and np.any(grad) for grad in grads.values()):
             raise ValueError("No parameter has a gradient. Call backward() first, or pass X and y.")
     else:
-        with recording(True):
+        with evaluation.unchanged_models(record=True):
             output = evaluation.forward(network, to_array(evaluation.in_fitted_order(net, X)))
             grads = evaluation.gradients_of(as_tensor((loss or nn.squared_error)(output, y)))
 

@@ -47,7 +47,7 @@ def plot_descent(
     ax = axes.prepared(ax, *labels)
     ax.set(xlim=(xs.min(), xs.max()), ylim=(ys.min(), ys.max()))
     drawn = [points[: len(kept[name]) + 1] for name, points in paths.items()]
-    _draw_contours(ax, xs, ys, zs, [*drawn, minimum])
+    _draw_contours(ax, xs, ys, zs)
     lines, names = [], []
     for i, (name, points) in enumerate(paths.items()):
         dots = {"marker": axes.marker(i), "markevery": max(1, len(drawn[i]) // 60), "markersize": 4}
@@ -93,12 +93,13 @@ def _surface_of(loss: Function) -> Surface:
     parameters = inspect.signature(loss).parameters.values()
     two_arguments = sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters) == 2
 
+    @evaluation.unchanged_models(record=False)
     def at(w: np.ndarray) -> np.ndarray:
         return to_array(loss(*map(Tensor, w)) if two_arguments else loss(Tensor(w)))
 
     @np.errstate(all="ignore")  # the points may lie past the loss's domain
     def surface(points: Data) -> np.ndarray:
-        found = to_array([evaluation.call_recording(at, w) for w in points])
+        found = to_array([at(w) for w in points])
         if found.size != len(points):
             raise ValueError(f"loss must return one number, not shape {found.shape[1:]}. Sum it.")
         return found.ravel()
@@ -152,9 +153,7 @@ def _before_divergence(points: np.ndarray, surface: Surface, minimum: np.ndarray
     return kept[: last_low + 1]
 
 
-def _draw_contours(
-    ax: Axes, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray, paths: list[np.ndarray]
-) -> None:
+def _draw_contours(ax: Axes, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> None:
     # Levels at quantiles, crowded towards the bottom, show a valley however steep its walls are.
     finite = zs[np.isfinite(zs)]
     levels: Data = np.unique(np.quantile(finite, np.linspace(0, 1, 14) ** 2)) if finite.size else []
@@ -163,27 +162,7 @@ def _draw_contours(
     ax.contourf(xs, ys, zs, levels, colors=[str(g) for g in np.linspace(1, 0.86, len(levels) - 1)])
     line_style = {"colors": style.NEUTRAL, "linewidths": 0.7, "linestyles": "solid"}
     contours = ax.contour(xs, ys, zs, levels[1:-1], **line_style)
-
-    # Each number goes where its line is farthest from the paths, the frame and the other numbers.
-    scaled = ax.transLimits.transform  # to the unit square
-    taken = np.concatenate([scaled(_along(points)) for points in paths if len(points)])
-    spots = []
-    for line in contours.get_paths()[2::3]:
-        at = scaled(line.vertices)
-        clearance = np.linalg.norm(at[:, None] - taken, axis=2).min(axis=1)
-        clearance = np.minimum(clearance, 1.5 * np.minimum(at, 1 - at).min(axis=1))
-        if clearance.max(initial=0) > 0.07:
-            spots.append(line.vertices[clearance.argmax()])
-            taken = np.vstack([taken, at[clearance.argmax()]])
-    if spots:
-        text_style = {"fmt": lambda z: number(z, 3), "fontsize": 9, "colors": style.MUTED}
-        ax.clabel(contours, manual=spots, **text_style)
-
-
-def _along(points: np.ndarray) -> np.ndarray:
-    """Many points on a path, between its steps too."""
-    steps, dense = np.arange(len(points)), np.linspace(0, len(points) - 1, 1000)
-    return np.column_stack([np.interp(dense, steps, column) for column in points.T])
+    ax.clabel(contours, levels[3:-1:3], fmt=lambda z: number(z, 3), fontsize=9, colors=style.MUTED)
 
 
 def _mark_start(ax: Axes, points: np.ndarray) -> None:

@@ -1,5 +1,7 @@
-"""Saving in the format that a file's name asks for."""
+"""Output to files and to the console, in UTF-8."""
 
+import io
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -13,3 +15,13 @@ def save(path: FilePath, formats: Mapping[str, Callable[[], str | bytes]]) -> No
         raise ValueError(f"Cannot save {path.name!r}. End the name in one of {', '.join(formats)}.")
     content = formats[suffix]()
     write_whole(path, content.encode() if isinstance(content, str) else content)
+
+
+def use_utf8() -> None:
+    """Make `print` write UTF-8.
+
+    On Windows, output that goes to a file or a pipe has the local encoding, such as cp1252 or GBK.
+    Printing a table or an explanation then raises `UnicodeEncodeError`.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's output is Unicode already
+        sys.stdout.reconfigure(encoding="utf-8")

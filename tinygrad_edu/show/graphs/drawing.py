@@ -58,26 +58,26 @@ class _Drawing:
         self.has_gradients = any(style.magnitude(n.peek_grad()) != 0 for n in reversed(results))
 
     def picture(self, with_legend: bool) -> Picture:
-        layout, contributions = Layout(), []
+        layout = Layout()
         kinds = {box: self.kind(box) for box in self.graph.boxes}
         for box, kind in kinds.items():
             lines = self.node_lines(box.nodes[0]) if box.kind == "node" else self.summary(box)
             layout.boxes[box] = {**style.BOXES[kind], "label": style.stacked(*lines)}
-            for source, label, sent in self.arrows_into(box):
-                attributes = {"label": style.on_arrow(label)} if label else {}
-                layout.arrows.append((source, box, attributes))
-                contributions.append(sent)
+        arrows = [(box, *arrow) for box in self.graph.boxes for arrow in self.arrows_into(box)]
+        contributions = [sent for *_, sent in arrows]
         scale = style.largest(contributions)
-        labelled = any(attributes for *_, attributes in layout.arrows)
-        for (*_, attributes), sent in zip(layout.arrows, contributions, strict=True):
-            attributes.update(style.stroke(sent, scale))
+        for box, source, label, sent in arrows:
+            attributes = {"label": style.on_arrow(label)} if label else {}
+            layout.arrows.append((source, box, attributes | style.stroke(sent, scale)))
 
         key, rules = [], ", or the op's rule" * self.shows_rules
         if with_legend:
             key = [legend.box(k) for k in ("input", "parameter", "result") if k in kinds.values()]
             key += legend.signs(contributions, "gradient")
-            key += [legend.words(f"on an arrow: local derivative{rules}")] * labelled
-            key += [legend.words("before backward()")] * (not self.has_gradients)
+            if any(label for _, _, label, _ in arrows):
+                key.append(legend.words(f"on an arrow: local derivative{rules}"))
+            if not self.has_gradients:
+                key.append(legend.words("before backward()"))
         layout.caption = legend.caption(key, self.graph.notes + self.warnings())
         return layout.for_a_slide()
 

@@ -1,7 +1,7 @@
 """Decide what a picture of a graph shows: every node if they fit, else a folded or cut graph."""
 
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, product
@@ -11,7 +11,7 @@ from ...symbolic import edges
 from .groups import Group, find_groups, neuron_number
 
 _ARROWS_PER_BOX = 3
-_CUT_DEPTH, _CUT_WIDTH, _LEAVES_KEPT = 10, 6, 3  # boxes
+_LEAVES_KEPT = 3  # of a graph that is cut
 _LEFT_OUT = "left out"
 
 # Nodes of one key share a box. A key is a node's id, a module's name, or the number of a
@@ -129,27 +129,18 @@ class FoldedGraph:
 
     def _cut(self, keys: Keys) -> Keys:
         """Keep the boxes nearest to the result, and a few leaves. One box stands for the rest."""
-        room = max(1, self.max_nodes // 2 - _LEAVES_KEPT)
-        distance, width = {keys[self.root]: 0}, Counter[int]()
-        seen, queue = {None, self.root}, deque([self.root])
-        while queue:
-            node = queue.popleft()
-            farther = distance[keys[node]] + 1
+        room = self.max_nodes // 6 + 1  # a few boxes give the idea, and stay legible
+        kept, seen, queue = {keys[self.root]}, {None, self.root}, [self.root]
+        for node in queue:  # breadth first
             for source in self._sources(node):
-                if source in seen:
-                    continue
-                if keys[source] not in distance:
-                    full = len(distance) >= room or width[farther] >= _CUT_WIDTH
-                    if full or farther > _CUT_DEPTH:
-                        continue
-                    distance[keys[source]] = farther
-                    width[farther] += 1
-                seen.add(source)
-                queue.append(source)
+                if source not in seen and (keys[source] in kept or len(kept) < room):
+                    kept.add(keys[source])
+                    seen.add(source)
+                    queue.append(source)
         leaves = [n for n in self.shown if n.op is None and n not in self.groups]
         leaves.sort(key=lambda leaf: not leaf.label)
-        spare = [key for key in dict.fromkeys(map(keys.get, leaves)) if key not in distance]
-        kept = {*distance, *spare[: max(0, min(_LEAVES_KEPT, self.max_nodes - len(distance) - 1))]}
+        spare = [key for key in dict.fromkeys(map(keys.get, leaves)) if key not in kept]
+        kept.update(spare[: min(_LEAVES_KEPT, self.max_nodes // 3)])
         return {node: key if key in kept else _LEFT_OUT for node, key in keys.items()}
 
     def _make_boxes(self, keys: Keys) -> None:

@@ -1,9 +1,13 @@
 """Every example in the README and the manual runs, and every link leads somewhere."""
 
+import inspect
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
+
+from tinygrad_edu import Value
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,6 +35,11 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", text_of(page), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_manual_quotes_the_real_backward_pass():
+    source = textwrap.dedent(inspect.getsource(Value.backward))
+    assert f"```py\n{source[source.index('def backward') :]}```" in text_of(ROOT / "docs/engine.md")
 
 
 def test_the_readme_lists_every_page_of_the_manual():

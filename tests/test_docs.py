@@ -39,7 +39,7 @@ def test_links_lead_to_files(page):
 
 def test_the_manual_quotes_the_real_backward_pass():
     source = textwrap.dedent(inspect.getsource(Value.backward))
-    assert f"```py\n{source[source.index('def backward') :]}```" in text_of(ROOT / "docs/engine.md")
+    assert f"```py\n{source}```" in text_of(ROOT / "docs/engine.md")
 
 
 def test_the_readme_lists_every_page_of_the_manual():

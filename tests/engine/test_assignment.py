@@ -51,7 +51,7 @@ def add_to_the_bias(b, w):
 
 def test_a_sum_that_starts_at_a_bias_never_moves_it():
     b, w = Value(0.5), Value(3.0)
-    with no_grad(), pytest.raises(TypeError, match=r"v\.data \+= node\.data.*v = v \+ node"):
+    with no_grad(), pytest.raises(TypeError, match=r"v = v \+ node.*v\.data \+= node\.data"):
         add_to_the_bias(b, w)
     with recording(False):
         assert add_to_the_bias(b, w).data == 6.5
@@ -140,6 +140,15 @@ def test_views_write_through_as_in_numpy(change):
     assert_array_equal(tensor.data, array)
 
 
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("shuffle", [np.random.default_rng(1).shuffle, random.Random(1).shuffle])
+def test_a_shuffle_that_would_duplicate_rows_is_an_error(shuffle):
+    X = Tensor(np.arange(20).reshape(10, 2))
+    with pytest.raises(ValueError, match="permutation"):
+        shuffle(X)
+    assert X.data.ravel().tolist() == list(range(20))
+
+
 def test_the_data_of_a_row_is_that_row():
     W = Tensor(np.ones((3, 2)))
     W[0].data[:] = 0
@@ -203,7 +212,7 @@ MAKE_MASK = [
     *("np.maximum({m}, {n})", "np.minimum({m}, {n})", "{m}.T", "abs({m})", "{m} * {n}.max(0)"),
 ]
 CHANGE = [
-    *("{a} += {b}", "{a} -= 1", "{a} *= {m}", "{a}[0] = {b}[1]", "{a}[1] += 2", "{a}[{m}] = 0"),
+    *("{a} += {b}", "{a} -= 1", "{a} *= {m}", "{a}[0] = {b}[1] * 1", "{a}[1] += 2", "{a}[{m}] = 0"),
     *("{a}[{m} + {n}] -= 1", "{a}[[0, 2], [1, 1]] *= 2", "{a}[:, 0] = {b}[2, 2]"),
 ]
 

@@ -65,7 +65,9 @@ def test_a_value_that_is_kept_under_no_grad_is_no_parameter(declare):
     with no_grad():
         (net := Line())(3.0)
         net.w = net.w - 1
-    assert list(net.state_dict()) == ["w"] and net.parameters() == [net.w]
+    assert net.parameters() == [net.w]
+    (other := Line()).load_state_dict(net.state_dict())
+    assert other.w.data == 1
 
 
 def centring(start, update):
@@ -114,6 +116,42 @@ def test_side_effects_can_be_undone(start, update):
         net(X), net(X)
         assert numbers(net[0].mean) != numbers(start)
     assert numbers(net[0].mean) == numbers(start)
+
+
+def test_statistics_that_are_recorded_or_made_on_first_use_come_back(tmp_path):
+    class Net(nn.Module):
+        def __init__(self):
+            self.w, self.mean = Tensor(2.0, requires_grad=True), Tensor([0, 0])
+
+        def forward(self, x):
+            if not hasattr(self, "largest"):
+                self.largest = x.max(0)
+            self.mean = 0.5 * self.mean + (self.w * x).sum(0)
+
+    (source := Net())(X)
+    target = saved_and_loaded(source, Net(), tmp_path)
+    assert (target.mean.tolist(), target.largest.tolist()) == ([8, 12], [3, 5])
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda net: setattr(net, "cache", (X, 2 * X)),
+        lambda net: net.table.update(x=X),
+        lambda net: net.losses.extend(np.arange(12.0)),
+        lambda net: setattr(net, "history", np.arange(3)),
+    ],
+)
+def test_whatever_arrays_a_module_has_gathered_its_file_loads(keep, tmp_path):
+    class Net(nn.Module):
+        def __init__(self):
+            self.w, self.cache, self.table, self.losses = Value(1.0), None, {}, []
+
+    keep(source := Net())
+    target = saved_and_loaded(source, Net(), tmp_path)
+    assert list(np.ravel(target.losses)) == source.losses
+    for name in "cache", "table", "history":
+        np.testing.assert_equal(getattr(target, name, None), getattr(source, name, None))
 
 
 def test_a_file_without_the_numpy_attributes_still_loads():

@@ -121,7 +121,8 @@ def _with_nan_where_used(
     def careful_edge(node: AnyNode, position: int, upstream: Numeric) -> Numeric:
         if node.op.domain_edge:
             unknown = _zero_at_edge(node, position, upstream) & np.isnan(used[node])
-            upstream = upstream + np.where(unknown, np.nan, 0).astype(np.float32)[()]
+            dtype = getattr(upstream, "dtype", float)
+            upstream = upstream + np.where(unknown, np.nan, 0).astype(dtype)[()]
         return edge(node, position, upstream)
 
     return careful_edge

@@ -1,7 +1,10 @@
 """The rare cases of value.py. They are computed as Tensors, and differentiated by graph.py."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
+
+import numpy as np
 
 from .data import Operand
 from .domain_edges import gradients
@@ -9,7 +12,7 @@ from .graph import Totals, along_edge, order
 from .op import Numeric, Op, Params
 from .ops import add, mul
 from .recording import mode
-from .scalar_node import ScalarNode, as_constant
+from .scalar_node import NotScalar, ScalarNode, as_constant
 from .tensor import Tensor
 
 
@@ -48,20 +51,32 @@ def moved_into(value_class: type[ScalarNode], tensor: Tensor) -> Any:
     return value
 
 
-def needs_general_pass(root: ScalarNode, totals: Totals) -> bool:
-    """Whether the scalar pass has found anything but numbers."""
-    if root.op is None and root.result is not None:
-        raise RuntimeError(
-            "This Value has no graph, so backward() has nothing to do. "
-            "Compute it from Values, outside no_grad()."
-        )
+def general_pass_in_rare_cases(scalar_pass: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Where the scalar pass gives up, before it has changed any `.grad`, use that of graph.py."""
+
+    @wraps(scalar_pass)
+    @np.errstate(all="ignore")  # an infinite gradient is a result, and needs no warning
+    def backward(self: ScalarNode) -> None:
+        if self.op is None and self.result is not None:
+            raise RuntimeError(
+                "This Value has no graph, so backward() has nothing to do. "
+                "Compute it from Values, outside no_grad()."
+            )
+        try:
+            return scalar_pass(self)
+        except (NotScalar, ArithmeticError):  # Python's floats cannot be divided by 0
+            pass
+        for node, grad in gradients(order(self), 1.0, _along_edge).items():
+            node.receive(grad)
+
+    return backward
+
+
+def require_no_nan(totals: Totals) -> None:
+    """A NaN may come from 0 × ∞, which only the general pass knows how to treat."""
     everything = sum(totals.values())
-    return type(everything) is not float or everything != everything
-
-
-def general_backward(root: ScalarNode) -> None:
-    for node, grad in gradients(order(root), 1.0, _along_edge).items():
-        node.receive(grad)
+    if type(everything) is not float or everything != everything:
+        raise NotScalar
 
 
 def _along_edge(node: Any, position: int, upstream: Numeric) -> Numeric:

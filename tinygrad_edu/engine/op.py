@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .data import checked_keywords, compute, guarded, recorder_among
+from .op_facts import OpFacts
 
 # A rule never asks what it is given, so it runs on floats, on arrays, on nodes (for higher
 # derivatives) and on symbols (for formulas and the compiler).
@@ -16,7 +17,7 @@ Function = Callable[..., Numeric]
 Params = dict[str, Any]  # the keyword arguments of a call, such as `axis`
 
 
-class Op:
+class Op(OpFacts):
     """Your own operation: a name, a forward function, and one rule for each input.
 
     >>> from tinygrad_edu import Op, Value
@@ -30,25 +31,17 @@ class Op:
     place of a rule marks an input that has no gradient, such as a label.
     """
 
-    # What a row of the table in ops.py may state about its op.
-    on_floats: Any = None  # a faster forward function, for Python floats
-    notation = ""  # its operator or symbol in a formula, such as + or σ
-    activation = ""  # for an activation: "saturates", "dies", "flat" or "unbounded"
-    elementwise = True  # each output depends only on the inputs at its own position
-    takes_booleans = False  # if not, booleans become 0.0 and 1.0 first
-    bounded_slope = False  # its slope is never infinite
-    domain_edge = True  # its slope can be infinite where its value is finite, as √x at 0
-    is_product = False  # a 0 in one of its first two inputs cancels the other
-
     def __init__(self, name: str, forward: Function, *rules: Function | None) -> None:
         self.name = name
-        self.forward, self.rules = guarded(name, forward, rules)
+        self.forward, self.rules = guarded(
+            name, forward, rules
+        )  # checks them, and gives them copies
 
     def __call__(self, *args: Numeric, **params: Any) -> Numeric:
         """On numbers and arrays, only compute. On nodes, also record the call in a new node."""
         if params or len(args) != len(self.rules):
             params = checked_keywords(self, args, params)
-        recorder = recorder_among(args)
+        recorder = recorder_among(args)  # the Value or Tensor among them, if there is one
         if recorder is None:
             return compute(self, args, params)
         return recorder.apply(self, args, params)
@@ -68,7 +61,7 @@ class Op:
         """Run the rule for one input."""
         return self.rules[position](grad, out, *operands, **params)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Any, ...]:  # for pickle
         return Op, (self.name, *(f and f.function for f in (self.forward, *self.rules)))
 
     def __repr__(self) -> str:
@@ -80,7 +73,10 @@ ACTIVATIONS: dict[str, "Builtin"] = {}
 
 
 class Builtin(Op):
-    """An op of the library. Its functions never change their arguments, so they get no copies."""
+    """An op of the library. Its functions never change their arguments, so they get no copies.
+
+    The `facts` are optional, and are listed in op_facts.py.
+    """
 
     domain_edge = False
 

@@ -13,12 +13,30 @@ from .op import Function, Numeric, Op, Params
 from .recording import mode
 from .tensor import Tensor
 
+NO_INPUT = object()  # in place of the second input of an op that has only one
+
+
+class NotScalar(Exception):
+    """The scalar backward pass has met something that it leaves to the general one."""
+
+
+class _General:
+    """Stands in `left`, for a call that `left` and `right` cannot describe."""
+
+    @property
+    def left(self) -> None:
+        raise NotScalar
+
+
+_GENERAL = _General()
+
 
 def as_constant(arg: object) -> float | None:
     """A plain number as a float. None for anything else."""
     if type(arg) is float:
         return arg
-    return as_float(arg) if isinstance(arg, NUMBERS) else None
+    is_number = type(arg) is int or (arg is not NO_INPUT and isinstance(arg, NUMBERS))
+    return as_float(arg) if is_number else None
 
 
 def as_number(data: Any, label: object = "", others: Sequence[object] = ()) -> float:
@@ -62,8 +80,9 @@ def _in_place(op: Op, name: str) -> Function:
         if isinstance(other, Node) and (other.requires_grad or other.is_computed):
             sign = op.notation
             raise TypeError(
-                f"Under no_grad, `v {sign}= node` on a leaf Value could mean two things. To move "
-                f"the leaf, write `v.data {sign}= node.data`. For a new Value, `v = v {sign} node`."
+                f"Under no_grad, `v {sign}= node` on a leaf Value could mean two things. For a "
+                f"new Value, write `v = v {sign} node`. To move the leaf, as an update does, write "
+                f"`v.data {sign}= node.data`."
             )
         self.number = as_number(op(self, other).snapshot())
         return self
@@ -74,7 +93,7 @@ def _in_place(op: Op, name: str) -> Function:
 class ScalarNode(Node):
     """The base class of `Value`."""
 
-    __slots__ = ("tensor",)  # holds the record of a call that `left` and `right` cannot describe
+    __slots__ = ("tensor",)  # holds the record of a general call
 
     number: Any
     left: Any
@@ -110,7 +129,7 @@ class ScalarNode(Node):
     @property
     def is_general(self) -> bool:
         """Whether its op had a Tensor as an input, keyword arguments, or over two inputs."""
-        return self.left is None and self.right is None and self.op is not None
+        return self.left is _GENERAL
 
     @property
     def is_computed(self) -> bool:
@@ -121,7 +140,7 @@ class ScalarNode(Node):
     def sources(self) -> Sequence[Any]:  # type: ignore[override]
         if self.op is None:
             return ()
-        if self.left is None and self.right is None:
+        if self.left is _GENERAL:
             return self.tensor.sources
         return (self.left,) if self.y is None else (self.left, self.right)
 
@@ -129,7 +148,7 @@ class ScalarNode(Node):
     def operands(self) -> Sequence[Numeric]:  # type: ignore[override]
         if self.op is None:
             return ()
-        if self.x is None:
+        if self.left is _GENERAL:
             return self.tensor.operands
         return (self.x,) if self.y is None else (self.x, self.y)
 
@@ -155,7 +174,7 @@ class ScalarNode(Node):
             self.x, self.y = (*map(_number, operands), None)[:2]
             self._inputs = inputs
         else:
-            self.tensor = Tensor.constant(self.result)
+            self.left, self.tensor = _GENERAL, Tensor.constant(self.result)
             self.tensor.set_call(op, inputs, sources, operands, params)
 
     def snapshot(self) -> Numeric:

@@ -1,21 +1,18 @@
-"""`Value`: one number, and how it was made. With op.py and ops.py, this is all of backpropagation.
+"""`Value`: one number, and how it was made. With op.py and ops.py, this is scalar backpropagation.
 
 Each op that runs on Values records its inputs in its result, and so builds a graph. `backward`
 walks that graph from the result to the leaves, and applies the chain rule on each edge.
+The rare cases (an array as an input, ∞ and NaN) go to the general code for Tensors.
 """
 
 from collections.abc import Sequence
 from math import isfinite
 
-import numpy as np
-
 from . import ops
-from .mixing import general_backward, general_record, needs_general_pass
+from .mixing import general_pass_in_rare_cases, general_record, require_no_nan
 from .op import Numeric, Op, Params
 from .recording import mode
-from .scalar_node import ScalarNode, as_constant, as_number
-
-NO_INPUT = object()  # in place of the second input of an op that has only one
+from .scalar_node import NO_INPUT, ScalarNode, as_constant, as_number
 
 
 class Value(ScalarNode):
@@ -29,18 +26,22 @@ class Value(ScalarNode):
     12.0
     """
 
-    # Slots in place of a dict keep a large graph small and fast. The base class adds only what
-    # Python and NumPy expect of a number, such as comparisons and printing.
-    __slots__ = ("grad", "left", "number", "right", "x", "y")
+    # Slots, in place of a dict, keep a large graph small and fast. The base class has those for
+    # `op`, `result` and `label`, and what Python expects of a number, such as comparisons.
+    __slots__ = (  # noqa: RUF023
+        "number",  # what users read and write as `.data`
+        "grad",
+        "left",  # the op's first input, or None if that was a plain number
+        "right",  # likewise its second
+        "x",  # the number in the first input, when the op ran
+        "y",  # the number in the second, or None for an op of one input
+    )
 
     def __init__(self, data: Numeric, label: str = "", *others: object) -> None:
         if type(data) is not float or type(label) is not str or others:
             data = as_number(data, label, others)
-        self.number = data  # users read and write it as `.data`
-        self.grad = 0.0
-        self.label = label
-        # A leaf was not made by an op. For any other node, `record` fills these in.
-        self.op = self.left = self.right = self.result = None
+        self.number, self.grad, self.label = data, 0.0, label
+        self.op = self.left = self.right = self.result = None  # a leaf: no op made it
 
     def __add__(self, other: Numeric) -> "Value":
         return record(ops.add, self, other)
@@ -64,32 +65,26 @@ class Value(ScalarNode):
             return record(op, *args)
         return general_record(Value, op, args, params)
 
-    @np.errstate(all="ignore")
+    @general_pass_in_rare_cases
     def backward(self) -> None:
         """Add this value's gradient to the `.grad` of every leaf that it was made from."""
         nodes = topological_order(self)
         total = dict.fromkeys(nodes, 0.0)  # ∂self/∂node, summed over the paths found so far
         total[self] = 1.0
-        try:
-            # In reverse order, a node comes after all its uses, so its total is complete.
-            for node in reversed(nodes):
-                if node.op is None:
-                    continue
-                upstream, rules = total[node], node.op.rules
-                # A node that is used twice affects the result along two paths, which add up.
-                if node.y is not None:
-                    if node.left is not None:
-                        total[node.left] += rules[0](upstream, node.result, node.x, node.y)
-                    if node.right is not None:
-                        total[node.right] += rules[1](upstream, node.result, node.x, node.y)
-                elif node.x is not None:
-                    total[node.left] += rules[0](upstream, node.result, node.x)
-                else:  # this op had an array as an input, or more than two inputs
-                    return general_backward(self)
-        except ArithmeticError:  # a slope is infinite, and Python refuses to divide by 0
-            return general_backward(self)
-        if needs_general_pass(self, total):  # there is a NaN, as from 0 × ∞
-            return general_backward(self)
+        # In reverse order, a node comes after all its uses, so its total is complete.
+        for node in reversed(nodes):
+            if node.op is None:
+                continue
+            upstream, rules = total[node], node.op.rules
+            # A node that is used twice affects the result along two paths, so we add: +=
+            if node.y is None:  # an op of one input
+                total[node.left] += rules[0](upstream, node.result, node.x)
+                continue
+            if node.left is not None:
+                total[node.left] += rules[0](upstream, node.result, node.x, node.y)
+            if node.right is not None:
+                total[node.right] += rules[1](upstream, node.result, node.x, node.y)
+        require_no_nan(total)
         for node, grad in total.items():
             if node.op is None:
                 node.grad = (node.grad or 0.0) + grad  # a leaf adds up all passes, until zero_grad
@@ -101,23 +96,23 @@ class Value(ScalarNode):
         return Value.constant(self.number, self.label)
 
 
-def record(op: Op, left: Numeric, right: Numeric = NO_INPUT) -> Value:
+def record(op: Op, a: Numeric, b: Numeric = NO_INPUT) -> Value:
     """Run an op on one or two inputs, Values or plain numbers. The result records the call."""
-    x = left.number if isinstance(left, Value) else as_constant(left)
-    y = right.number if isinstance(right, Value) else as_constant(right)
+    left = a if isinstance(a, Value) else None  # a plain number gets no gradient
+    right = b if isinstance(b, Value) else None
+    x = as_constant(a) if left is None else left.number
+    y = as_constant(b) if right is None else right.number
     try:
-        result = op.on_floats(x) if right is NO_INPUT else op.on_floats(x, y)
+        result = op.on_floats(x) if b is NO_INPUT else op.on_floats(x, y)
     except (ArithmeticError, TypeError, ValueError):
         result = None
     if type(result) is not float or not isfinite(result):  # an array, or ∞ or NaN, as from 1 / 0
-        return general_record(Value, op, (left,) if right is NO_INPUT else (left, right), {})
-    node = object.__new__(Value)
+        return general_record(Value, op, (a,) if b is NO_INPUT else (a, b), {})
+    node = object.__new__(Value)  # an empty Value, to be filled in here
     node.number = node.result = result
     node.grad, node.label = 0.0, ""
     if mode.recording:
-        node.op = op
-        node.left = left if isinstance(left, Value) else None  # a plain number gets no gradient
-        node.right = right if isinstance(right, Value) else None
+        node.op, node.left, node.right = op, left, right
         node.x, node.y = x, y  # the rules read these, so a later change of `.data` does no harm
     else:  # under `no_grad`
         node.op = node.left = node.right = None
@@ -129,7 +124,8 @@ def topological_order(root: Value) -> list[Value]:
 
     It is a depth-first search with its own stack, because recursion would fail on a deep graph.
     """
-    nodes, seen, stack = [], {None, root}, [root]
+    nodes, stack = [], [root]
+    seen = {root, None}  # None stands for a missing input, which is never visited
     while stack:
         node = stack[-1]
         if node.left not in seen:

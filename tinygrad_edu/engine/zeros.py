@@ -9,6 +9,8 @@ import numpy as np
 from .data import Operand, has_nan
 from .op import Builtin, Function, Numeric
 
+_NUMPY_FLOATS = (np.float32, np.float64)
+
 
 def _is_zero_times_infinity(factor: Numeric, product: Numeric) -> Numeric:
     return (factor == 0) & (product != product)
@@ -29,6 +31,8 @@ _zero_wins = Builtin(
 
 def zero_wins(factor: Numeric, product: Numeric) -> Numeric:
     """`product`, but 0 where it is NaN and its `factor` is 0."""
+    if type(factor) in _NUMPY_FLOATS and factor:  # one number, and not 0
+        return product
     if not isinstance(product, Operand) and not has_nan(product):
         return product
     if type(product) is float:

@@ -1,13 +1,13 @@
 """Find what a module holds, by name, and put saved numbers back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..engine import DataValue, Node, Tensor, as_array, nested
+from ..engine import DataValue, Node, Tensor, as_array, data_of, nested
 from .side_effects import SET_BY_FORWARD
 
 _ABSENT = object()
@@ -16,7 +16,11 @@ _ABSENT = object()
 class Container:
     """The base of `Module`: an object whose attributes are searched for parameters."""
 
-    has_own_forward = False  # a user's module may keep state in any attribute
+
+class StateDict(dict[str, np.ndarray]):
+    """`buffers` names the entries that a new module need not have yet, such as a running mean."""
+
+    buffers: Collection[str] = ()
 
 
 def _children(item: object) -> Any:
@@ -70,7 +74,7 @@ def is_parameter(module: Container, path: nested.Path, item: object) -> bool:
 def _is_state(module: Container, path: nested.Path, item: object) -> bool:
     if isinstance(item, Node):
         if item.requires_grad:
-            return is_parameter(module, path, item)
+            return is_parameter(module, path, item) or _set_by_forward(module, path) == "state"
     elif isinstance(item, np.ndarray | np.generic):
         if item.dtype.kind not in "biuf":
             return False
@@ -79,7 +83,7 @@ def _is_state(module: Container, path: nested.Path, item: object) -> bool:
     return _set_by_forward(module, path) != "cache"
 
 
-def state_of(module: Container) -> dict[str, Any]:
+def _state_items(module: Container) -> dict[str, Any]:
     """Each parameter, frozen Tensor and array, by name. What is shared has several names."""
     found = list(walk(module))
     shared = {id(item) for _, item in found if _children(item) is not None}
@@ -93,37 +97,44 @@ def state_of(module: Container) -> dict[str, Any]:
     return {name_of(path): item for path, item in items if _is_state(module, path, item)}
 
 
+def _is_buffer(module: Container, name: str, item: object) -> bool:
+    path = tuple(name.split("."))
+    if is_parameter(module, path, item):
+        return False
+    return not isinstance(item, Node) or bool(_set_by_forward(module, path))
+
+
+def state_of(module: Container) -> StateDict:
+    items = _state_items(module)
+    state = StateDict({name: np.array(data_of(item)) for name, item in items.items()})
+    state.buffers = [name for name, item in items.items() if _is_buffer(module, name, item)]
+    return state
+
+
 def load_state(module: Container, state: Mapping[str, Any]) -> None:
     """Check all of `state`, and only then change the module."""
-    own = state_of(module)
+    own, buffers = _state_items(module), set(getattr(state, "buffers", ()))
     changes: list[Callable[[], None]] = []
     loaded: dict[Node, tuple[str, np.ndarray]] = {}
     extra, problems = [], []
     for name, data in state.items():
-        path = tuple(str(name).split("."))
-        *_, holder, item = _along(module, path)
-        item = own.get(name, item)
-        if _is_replaced(module, path, holder, item):
-            changes.append(partial(setattr, holder, path[-1], _like(item, data)))
-        elif not isinstance(item, Node | np.ndarray) or getattr(item, "op", None):
-            extra.append(name)
-        elif (array := as_array(data)).shape != item.shape:
-            problems.append(f"{name!r} has shape {array.shape}, but the module's has {item.shape}")
-        elif isinstance(item, np.ndarray):
-            if not np.array_equal(item, data):  # a constant table may be read-only
-                changes.append(partial(np.copyto, item, np.asarray(data), "unsafe"))
-        else:
+        path, array = tuple(str(name).split(".")), as_array(data)
+        item = own.get(name, _along(module, path)[-1])
+        is_leaf = isinstance(item, Node) and item.op is None
+        if is_leaf and array.shape == item.shape:
             other, first = loaded.setdefault(item, (name, array))
             if not np.array_equal(first, array, equal_nan=True):
                 problems.append(f"the module ties {other!r} to {name!r}, but their numbers differ")
             changes.append(partial(item.assign, array.copy()))
+        elif _is_buffer(module, name, item) and (name in buffers or name in own):
+            changes.append(partial(_put, module, path, _like(item, data)))
+        elif is_leaf:
+            problems.append(f"{name!r} has shape {array.shape}, but the module's has {item.shape}")
+        else:
+            extra.append(name)
     # Files from PyTorch, and from version 0.1.0, hold no NumPy attributes: those may be missing.
-    missing = [
-        name
-        for name, item in own.items()
-        if isinstance(item, Node) and item not in loaded and name not in state
-        if item.requires_grad or not _set_by_forward(module, tuple(name.split(".")))
-    ]
+    required = {name: item for name, item in own.items() if not _is_buffer(module, name, item)}
+    missing = [name for name, item in required.items() if item not in loaded and name not in state]
     problems = [f"the module has no {_some(extra)}"] * bool(extra) + problems
     problems = [f"they lack {_some(missing)}"] * bool(missing) + problems
     if problems:
@@ -135,18 +146,30 @@ def load_state(module: Container, state: Mapping[str, Any]) -> None:
         change()
 
 
-def _is_replaced(module: Container, path: nested.Path, holder: object, item: object) -> bool:
-    """Whether an attribute takes any shape: a forward pass has set it, or is yet to."""
-    if not getattr(holder, "has_own_forward", False) or is_parameter(module, path, item):
-        return False
-    return item is None or isinstance(item, Real) or bool(_set_by_forward(module, path))
-
-
 def _like(item: object, data: Any) -> Any:
-    as_array(data)  # refuses text
     if isinstance(item, Tensor):
         return Tensor(data)
-    return np.array(data) if np.ndim(data) else np.array(data).item()
+    return (
+        np.array(data) if np.ndim(data) or isinstance(item, np.ndarray) else np.array(data).item()
+    )
+
+
+def _put(holder: Any, path: nested.Path, value: Any) -> Any:
+    """`holder` with `value` at `path`. Lists and dicts that are missing on the way are made."""
+    if not path:
+        return value
+    key, rest = path[0], path[1:]
+    if _children(holder) is None:
+        holder = [] if key.isdigit() else {}
+    if isinstance(holder, Container | dict):
+        items = vars(holder) if isinstance(holder, Container) else holder
+        key = next((known for known in items if str(known) == key), key)
+        items[key] = _put(items.get(key), rest, value)
+        return holder
+    row = holder if isinstance(holder, list) else list(holder)
+    row += [None] * (int(key) + 1 - len(row))
+    row[int(key)] = _put(row[int(key)], rest, value)
+    return getattr(holder, "_make", tuple)(row) if isinstance(holder, tuple) else row
 
 
 def _some(names: list[str]) -> str:

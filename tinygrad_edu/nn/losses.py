@@ -161,6 +161,10 @@ def _scaled(grad: Any, local: Any, axis: int | None, scale: float) -> Any:
     return times(scale * (grad if axis is None else grad[..., None]), local)
 
 
+def _softmax(h: Any) -> Any:
+    return arrays.softmax.forward(h, -1) if type(h) is np.ndarray else arrays.softmax(h, axis=-1)
+
+
 # The negative log-likelihood −Σ t log z, summed over `axis` and multiplied by `scale`.
 nll = Builtin(
     "nll",
@@ -174,9 +178,7 @@ nll = Builtin(
 softmax_loss = Builtin(
     "cross_entropy",
     lambda h, e_y, axis, scale: _nll(arrays.log_softmax.forward(h, -1), e_y, axis, scale),
-    lambda grad, out, h, e_y, axis, scale: _scaled(
-        grad, arrays.softmax(h, axis=-1) - e_y, axis, scale
-    ),
+    lambda grad, out, h, e_y, axis, scale: _scaled(grad, _softmax(h) - e_y, axis, scale),
     None,
     elementwise=False,
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, data_of
+from ..engine import Node
 from .contents import Container, is_parameter, load_state, name_of, state_of, walk
 from .side_effects import watched
 
@@ -43,7 +43,6 @@ class Module(Container):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if not cls.__module__.startswith(f"{__package__}."):
-            cls.has_own_forward = True
             for name in {"forward", "__call__"} & vars(cls).keys():
                 if isinstance(vars(cls)[name], FunctionType):
                     setattr(cls, name, watched(vars(cls)[name]))
@@ -73,7 +72,7 @@ class Module(Container):
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of the parameters, the frozen Tensors and the NumPy arrays, by name."""
-        return {name: np.array(data_of(item)) for name, item in state_of(self).items()}
+        return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the data from a `state_dict`. If any of it does not fit, nothing changes."""

@@ -1,15 +1,18 @@
 """Weights on disk, as safetensors files with PyTorch's key names. Loading one runs no code."""
 
+import json
 import os
 from typing import Any
 
 import numpy as np
 
 from ..files import FilePath, write_whole
+from .contents import StateDict
 from .module import Module
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "tinygrad_edu_format"
+_BUFFERS_KEY = "tinygrad_edu_buffers"
 
 
 def save(module: Module, path: FilePath) -> None:
@@ -17,8 +20,12 @@ def save(module: Module, path: FilePath) -> None:
     from safetensors.numpy import save as encode  # imported late, to keep our own import quick
 
     _require_module(module, "save")
-    arrays = {name: np.asarray(data, order="C") for name, data in module.state_dict().items()}
-    write_whole(path, encode(arrays, metadata={_VERSION_KEY: str(FORMAT_VERSION)}))
+    state = module.state_dict()
+    arrays = {name: np.asarray(data, order="C") for name, data in state.items()}
+    metadata = {_VERSION_KEY: str(FORMAT_VERSION)}
+    if buffers := getattr(state, "buffers", None):
+        metadata[_BUFFERS_KEY] = json.dumps(buffers)
+    write_whole(path, encode(arrays, metadata=metadata))
 
 
 def load(module: Module, path: FilePath) -> None:
@@ -34,13 +41,16 @@ def load(module: Module, path: FilePath) -> None:
     try:
         with safe_open(path, framework="numpy") as file:
             # A file from PyTorch has no version, and the layout of our first.
-            version = (file.metadata() or {}).get(_VERSION_KEY, "1")
+            metadata = file.metadata() or {}
+            version = metadata.get(_VERSION_KEY, "1")
             if version != str(FORMAT_VERSION):
                 raise ValueError(
                     f"{path} has format version {version}, but this tinygrad_edu reads version "
                     f"{FORMAT_VERSION}. Upgrade tinygrad_edu."
                 )
-            state = {name: _array(file, name, path) for name in file.keys()}  # noqa: SIM118
+            names = file.keys()
+            state = StateDict({name: _array(file, name, path) for name in names})
+            state.buffers = json.loads(metadata.get(_BUFFERS_KEY, "[]"))
     except SafetensorError as error:
         raise ValueError(
             f"{path} is truncated, damaged or not a safetensors file ({error}). Copy or save it "

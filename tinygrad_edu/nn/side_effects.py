@@ -39,9 +39,10 @@ def watched(forward: Function) -> Function:
         result = forward(module, *args, **kwargs)
         notes = {}
         for name, value in attributes.items():
-            if name not in before or (type(value) is list and len(value) != lengths.get(name)):
+            is_new = name not in before and not _looks_for(forward, module, name)
+            if is_new or (type(value) is list and len(value) > lengths.get(name, len(value))):
                 notes[name] = "cache"
-            elif value is not before[name]:
+            elif value is not before.get(name):
                 notes[name] = "state"
         notes.pop(SET_BY_FORWARD, None)
         if notes.keys() - attributes.get(SET_BY_FORWARD, {}).keys():
@@ -49,6 +50,11 @@ def watched(forward: Function) -> Function:
         return result
 
     return run
+
+
+def _looks_for(forward: Function, module: Any, name: str) -> bool:
+    """Whether the attribute is made on first use, as after `if not hasattr(self, "mean")`."""
+    return name in forward.__code__.co_consts or hasattr(type(module), name)
 
 
 def _prepare_undo(attributes: dict[str, Any], undo: ExitStack) -> None:

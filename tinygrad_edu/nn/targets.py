@@ -17,7 +17,11 @@ def matched(output: Any, target: Any) -> tuple[Tensor, Tensor]:
                 f"The output has shape {y.shape}, but the target has shape {t.shape}. "
                 "Give one target for each output."
             )
-        t = t.reshape(y.shape)
+        t = (
+            t.reshape(y.shape)
+            if t.requires_grad
+            else Tensor.constant(t.snapshot().reshape(y.shape))
+        )
     if 0 in y.shape:
         raise ValueError(f"The output is empty, with shape {y.shape}. Give at least one sample.")
     return y, _in_precision_of(y, t)
@@ -25,7 +29,11 @@ def matched(output: Any, target: Any) -> tuple[Tensor, Tensor]:
 
 def _in_precision_of(output: Tensor, target: Tensor) -> Tensor:
     dtype = np.dtype(float) if output.dtype == bool else output.dtype
-    return target if target.dtype == dtype else target.astype(dtype)
+    if target.dtype == dtype:
+        return target
+    if target.requires_grad:
+        return target.astype(dtype)
+    return Tensor.constant(target.snapshot().astype(dtype))
 
 
 def _require(valid: Any, data: Any, rule: str, remedy: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..nn.module import positive_count
+from ..nn import positive_count
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 

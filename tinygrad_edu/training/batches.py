@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import as_array
-from ..nn.module import positive_count
+from ..nn import positive_count
 
 Seed = int | np.random.Generator | None
 

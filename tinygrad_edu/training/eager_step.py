@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..engine import DataValue, Node, Numeric, Tensor, Value, mode, order
-from ..nn.module import ParameterName
+from ..nn import ParameterName
 from ..optim import Optimizer
 from .batches import Batches
 

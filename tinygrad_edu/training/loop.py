@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..nn.module import positive_count
+from ..nn import positive_count
 from ..optim import Optimizer
 from .batches import Batches, Seed
 from .eager_step import EagerStep, LossFunction

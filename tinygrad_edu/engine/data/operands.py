@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from .conversion import FLOATS, as_array, as_float
 
-_FLOATS, _FLOAT_TYPES = frozenset(FLOATS), (np.float32, np.float64)
+_FLOAT_TYPES = (np.float32, np.float64)
 
 
 class Operand:
@@ -69,7 +69,7 @@ def prepare(op: Any, args: Sequence[Any]) -> Sequence[Any]:
     """Make floats of the arguments. Numbers and booleans follow the arrays' precision."""
     for arg in args:
         if type(arg) is ndarray:
-            if arg.dtype not in _FLOATS:
+            if arg.dtype.char not in "df":  # float64 or float32
                 break
         elif type(arg) not in _FLOAT_TYPES and not (type(arg) is float and op.on_floats):
             break

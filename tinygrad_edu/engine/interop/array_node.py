@@ -5,6 +5,7 @@ So a leaf hands out a copy, `_shared`, and each op takes a snapshot of that copy
 """
 
 from collections.abc import Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from .node import Node
 from .origin import VIEWS, Origin, origin_of, stays_boolean
 from .whole_number import whole_or_float
 
+_NO_PARAMS: Params = {}
 _COMPUTED = (Origin.PARAMETER, Origin.PARAMETER_VIEW, Origin.PARAMETER_ROW)
 
 
@@ -81,7 +83,7 @@ class ArrayNode(Node, ArrayMethods):
         self._shared: Any = None
         self.origin: Origin | None = None
         self.sources = self.operands = ()
-        self.params = {}
+        self.params = _NO_PARAMS
 
     def set_call(
         self, op: Op, inputs: Sequence[Any], sources: Sequence[Any], operands: Any, params: Params
@@ -96,19 +98,11 @@ class ArrayNode(Node, ArrayMethods):
     @classmethod
     def apply(cls, op: Op, args: Sequence[Any], params: Params) -> Any:
         """Take the data of the arguments, and have `record` run the op on it."""
-        is_part = op in VIEWS and isinstance(args[0], ArrayNode)
-        inputs: list[Any] = [args[0]] if is_part else []
-        operands: list[Numeric] = [args[0].result] if is_part else []
-        for arg in args[1:] if is_part else args:
-            if isinstance(arg, Node):
-                inputs.append(arg)
-                operands.append(arg.snapshot())
-            else:
-                inputs.append(None)
-                operands.append(_operand(arg))
-        if is_part:
-            node = args[0]._part(op, inputs, operands, params)
+        if op in VIEWS and isinstance(args[0], ArrayNode):
+            inputs, operands = _take_apart(args[1:], [args[0]], [args[0].result])
+            node = args[0]._part(op, inputs, prepare(op, operands), params)
         else:
+            inputs, operands = _take_apart(args, [], [])
             node = cls.record(op, inputs, prepare(op, operands), params)
         if node.op is not None:
             node._inputs = inputs
@@ -118,22 +112,22 @@ class ArrayNode(Node, ArrayMethods):
             node.origin = origin_of(op, inputs, operands)
         return node
 
-    def _part(self, op: Op, inputs: list[Any], operands: list[Any], params: Params) -> Any:
+    def _part(self, op: Op, inputs: list[Any], operands: Any, params: Params) -> Any:
         """Index, reshape or transpose, in a time that does not depend on the rest of the array."""
         key = operands[1:]
         if any(isinstance(operand, Operand) for operand in operands):
             operands[0] = self.snapshot()
         elif not (self.requires_grad or self.is_computed):
             current = self.result if self._shared is None else self._shared
-            node = self.constant(op(current, *key, **params))
+            node = self.constant(op.forward(current, *key, **params))
             if np.may_share_memory(node.result, current):  # a view, as in NumPy
-                node.result = node._shared = op(self.data, *key, **params)
+                node.result = node._shared = op.forward(self.data, *key, **params)
             return node
         elif self._shared is not None:
-            now, then = (op(array, *key, **params) for array in (self._shared, self.result))
+            now, then = (op.forward(array, *key, **params) for array in (self._shared, self.result))
             if self.result is self._shared or now.tobytes() != then.tobytes():
                 operands[0] = self.snapshot()
-        return self.record(op, inputs, prepare(op, operands), params)
+        return self.record(op, inputs, operands, params)
 
     @property
     def is_computed(self) -> bool:
@@ -199,13 +193,24 @@ class ArrayNode(Node, ArrayMethods):
     __imatmul__ = _in_place(arrays.matmul)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self.is_computed:
+            raise TypeError(
+                "t[i] = ... cannot change a Tensor that was computed from a parameter. Build a new "
+                "one with where(mask, new, t), or take t.detach() if it needs no gradient. To "
+                "change the parameter itself, index it once: W[i, j], not W[i][j]."
+            )
         nodes = [self, *(leaf for _, leaf in nested.leaves(value) if isinstance(leaf, Node))]
-        needs_gradient = any(node.requires_grad or node.is_computed for node in nodes)
-        if self.is_computed or (needs_gradient and not mode.updating):
+        if not mode.updating and any(node.requires_grad or node.is_computed for node in nodes):
             raise TypeError(
                 "t[i] = ... cannot be differentiated. To change a parameter, write t.data[i] = ... "
-                "or use no_grad; for plain numbers, t.detach() first. Inside a computation, build "
-                "a new tensor with where(mask, new, t) or stack([...])."
+                "or use no_grad. Inside a computation, use where(mask, new, t) or stack([...])."
+            )
+        if isinstance(key, Integral) and _is_another_row(
+            getattr(value, "_shared", None), self, key
+        ):
+            raise ValueError(
+                "One row is a view of the other's array, so a swap or a shuffle would lose rows. "
+                "Write X = X[rng.permutation(len(X))] to shuffle, or X[i] = X[j].copy() to copy."
             )
         parts, indices = arrays.split_key(key)
         indices = [as_array(data_of(index)) for index in indices]
@@ -275,7 +280,7 @@ class ArrayNode(Node, ArrayMethods):
         return self != 0 if self.origin is Origin.MASKS else self
 
     def item(self) -> Any:
-        number = super().item()
+        number = Node.item(self)
         return number if self.requires_grad or self.is_computed else whole_or_float(number)
 
     def tolist(self) -> Any:
@@ -324,8 +329,21 @@ class ArrayNode(Node, ArrayMethods):
     numpy, unsqueeze = instead("Use .data."), instead("Index with None, as in t[:, None].")
 
 
-def _operand(arg: Any) -> Numeric:
-    """Plain data in a form that later changes do not reach."""
-    if isinstance(arg, bool | np.bool_ | Operand):
-        return arg
-    return as_float(arg) if isinstance(arg, NUMBERS) else snapshot(arg)
+def _is_another_row(view: ndarray | None, tensor: ArrayNode, row: Any) -> bool:
+    if view is None or not np.may_share_memory(view, tensor.data):
+        return False
+    return not np.shares_memory(view, tensor.data[row])
+
+
+def _take_apart(args: Sequence[Any], inputs: list[Any], operands: list[Any]) -> Any:
+    """Append each argument's node or None, and its data in a form that later changes miss."""
+    for arg in args:
+        if isinstance(arg, Node):
+            inputs.append(arg)
+            operands.append(arg.snapshot())
+            continue
+        if not isinstance(arg, bool | np.bool_ | Operand):
+            arg = as_float(arg) if isinstance(arg, NUMBERS) else snapshot(arg)
+        inputs.append(None)
+        operands.append(arg)
+    return inputs, operands

@@ -47,7 +47,7 @@ def plot_descent(
     ax = axes.prepared(ax, *labels)
     ax.set(xlim=(xs.min(), xs.max()), ylim=(ys.min(), ys.max()))
     drawn = [points[: len(kept[name]) + 1] for name, points in paths.items()]
-    _draw_contours(ax, xs, ys, zs)
+    _draw_contours(ax, xs, ys, zs, [*drawn, minimum])
     lines, names = [], []
     for i, (name, points) in enumerate(paths.items()):
         dots = {"marker": axes.marker(i), "markevery": max(1, len(drawn[i]) // 60), "markersize": 4}
@@ -153,7 +153,9 @@ def _before_divergence(points: np.ndarray, surface: Surface, minimum: np.ndarray
     return kept[: last_low + 1]
 
 
-def _draw_contours(ax: Axes, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> None:
+def _draw_contours(
+    ax: Axes, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray, paths: list[np.ndarray]
+) -> None:
     # Levels at quantiles, crowded towards the bottom, show a valley however steep its walls are.
     finite = zs[np.isfinite(zs)]
     levels: Data = np.unique(np.quantile(finite, np.linspace(0, 1, 14) ** 2)) if finite.size else []
@@ -162,7 +164,27 @@ def _draw_contours(ax: Axes, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> 
     ax.contourf(xs, ys, zs, levels, colors=[str(g) for g in np.linspace(1, 0.86, len(levels) - 1)])
     line_style = {"colors": style.NEUTRAL, "linewidths": 0.7, "linestyles": "solid"}
     contours = ax.contour(xs, ys, zs, levels[1:-1], **line_style)
-    ax.clabel(contours, levels[3:-1:3], fmt=lambda z: number(z, 3), fontsize=9, colors=style.MUTED)
+
+    # Each number goes where its line is farthest from the paths, the frame and the other numbers.
+    scaled = ax.transLimits.transform  # to the unit square
+    taken = np.concatenate([scaled(_along(points)) for points in paths if len(points)])
+    spots = []
+    for line in contours.get_paths()[2::3]:
+        at = scaled(line.vertices)
+        clearance = np.linalg.norm(at[:, None] - taken, axis=2).min(axis=1)
+        clearance = np.minimum(clearance, 1.5 * np.minimum(at, 1 - at).min(axis=1))
+        if clearance.max(initial=0) > 0.07:
+            spots.append(line.vertices[clearance.argmax()])
+            taken = np.vstack([taken, at[clearance.argmax()]])
+    if spots:
+        text_style = {"fmt": lambda z: number(z, 3), "fontsize": 9, "colors": style.MUTED}
+        ax.clabel(contours, manual=spots, **text_style)
+
+
+def _along(points: np.ndarray) -> np.ndarray:
+    """Many points on a path, between its steps too."""
+    steps, dense = np.arange(len(points)), np.linspace(0, len(points) - 1, 1000)
+    return np.column_stack([np.interp(dense, steps, column) for column in points.T])
 
 
 def _mark_start(ax: Axes, points: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """`deltas` and `draw_network`."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +160,8 @@ def test_the_other_models_have_delta_t_minus_y(model):
         (models.Perceptron, 2, "Σ (step(net) − t)·net"),
         (models.LogisticRegression, 2, "−t log σ(y) − (1 − t) log(1 − σ(y))"),
         (models.SoftmaxRegression, 2, "−Σ t log softmax(y)"),
+        (models.MLPClassifier, 2, "−t log σ(y) − (1 − t) log(1 − σ(y))"),
+        (partial(models.MLPClassifier, loss="squared_error"), 3, "½ Σ (t − y)²"),
         (models.MLPClassifier, 3, "−Σ t log softmax(y)"),
     ],
 )

@@ -102,6 +102,7 @@ class Perceptron(LinearClassifier):
 
     _can_diverge = False  # its loss is 0 at the start, and need not fall
     batch_size: int | None = 1
+    loss_formula = "Σ (step(net) − t)·net"
 
     def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.perceptron_loss(output, t, reduction)
@@ -146,6 +147,7 @@ class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
     """
 
     threshold: float = 0.5
+    loss_formula = "−t log σ(y) − (1 − t) log(1 − σ(y))"
 
     def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.binary_cross_entropy_with_logits(output, t, reduction)
@@ -179,6 +181,8 @@ class SoftmaxRegression(ProbabilisticClassifier, LinearClassifier):
     >>> model.predict([[0], [5.5], [12]]).tolist()
     ['a', 'b', 'c']
     """
+
+    loss_formula = "−Σ t log softmax(y)"
 
     def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.cross_entropy(output, t, reduction)

@@ -14,6 +14,7 @@ from .. import nn
 from ..engine import Tensor
 from ..optim import Adam
 from .base import Model
+from .linear import LinearUnit, LogisticRegression, SoftmaxRegression
 from .solvers import LossCurve, Problem, fit_network, linear_layers
 from .tasks import ProbabilisticClassifier, Regressor
 
@@ -106,6 +107,12 @@ class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
     def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
         network = super()._hypothesis(features, dtype)
         return nn.Sequential(*network, nn.Sigmoid()) if self._sigmoid_outputs else network
+
+    @property
+    def loss_formula(self) -> str:
+        if self._sigmoid_outputs:
+            return LinearUnit.loss_formula
+        return (LogisticRegression if self.n_outputs_ == 1 else SoftmaxRegression).loss_formula
 
     def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         if self._sigmoid_outputs:

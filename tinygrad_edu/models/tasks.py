@@ -137,6 +137,8 @@ class Regressor(RegressorMixin, Model):
             )
         return t
 
+    loss_formula = "½ Σ (t − y)²"
+
     def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.squared_error(output, t, reduction)
 

@@ -5,18 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ... import nn
-from ...engine import ACTIVATIONS, Function, Node, Tensor, as_tensor, order
+from ...engine import ACTIVATIONS, Function, Node, Tensor, as_tensor
 from . import evaluation
 from .evaluation import Data, Model, to_array
 
 SIGN = "δ = −∂E/∂net"
 SQUARED_ERROR = "½ Σ (t − y)²"
-_OPS_OF_LOSSES = {
-    SQUARED_ERROR: {"sub", "pow", "mul"},
-    "Σ (step(net) − t)·net": {"step", "sub", "mul"},
-    "−t log σ(y) − (1 − t) log(1 − σ(y))": {"binary_cross_entropy_with_logits"},
-    "−Σ t log softmax(y)": {"cross_entropy"},
-}
 
 
 @dataclass
@@ -49,7 +43,7 @@ class SamplePass:
             error = as_tensor(self._error(output, target))
             self._totals, self.error = evaluation.gradients_of(error), error.item()
         if loss is None and self.loss is not None:
-            self.loss_name = _formula_of(error, output) or f"the loss of {type(model).__name__}"
+            self.loss_name = model.loss_formula
         elif loss in (None, nn.squared_error):
             self.loss_name = SQUARED_ERROR
         else:
@@ -137,10 +131,3 @@ def _add_activation(layer: Layer, function: Function, output: Tensor) -> None:
 def _function_name(function: object, unnamed: str) -> str:
     name = getattr(function, "__name__", getattr(function, "name", type(function).__name__))
     return unnamed if name in ("<lambda>", "partial") else str(name)
-
-
-def _formula_of(error: Node, output: Node) -> str | None:
-    """A fitted model's loss, known by the ops that lead from its output to its error."""
-    nodes = order(error, lambda node: () if node is output else node.sources)
-    used = {node.op.name for node in nodes if node is not output and node.op} - {"sum"}
-    return next((formula for formula, names in _OPS_OF_LOSSES.items() if names == used), None)

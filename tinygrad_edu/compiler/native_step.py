@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine import Numeric
 from ..optim import State
-from .codegen import ALIGNMENT, bytecode, processor
+from .codegen import ALIGNMENT, Processor, bytecode, processor
 from .scheduling import build
 from .tracing import Trace
 
@@ -14,15 +14,16 @@ from .tracing import Trace
 class NativeStep:
     """Made from one trace, or from two if the last batch of an epoch is smaller."""
 
-    def __init__(self, traces: Sequence[Trace]) -> None:
+    def __init__(self, traces: Sequence[Trace], target: Processor | None = None) -> None:
+        target = target or processor()
         inputs, constants = traces[0].inputs, [trace.listing.constants for trace in traces]
         programs = tuple(trace.program for trace in traces)
         self.names = [list(own) for own in inputs]
         types = tuple((s.shape, s.dtype) for own in inputs for s in own.values())
         if traces[0].task.on_values:
-            code, image = bytecode.build(programs, constants, len(types))
+            code, image = bytecode.build(programs, constants, len(types), target)
         else:
-            code, image = build(programs, types, processor()), np.empty(0, np.uint8)
+            code, image = build(programs, types, target), np.empty(0, np.uint8)
         self.code = code
         self.memory = np.zeros(code.size + 2 * code.margin + ALIGNMENT, np.uint8)
         start = code.margin - self.memory.ctypes.data % -ALIGNMENT

@@ -3,6 +3,6 @@
 from .driver import Executable, Step, link
 from .ir import Module
 from .kernels import Body, Kernel, Lookup, Loop, Reduction, copy
-from .machine import Processor, is_available, processor, require_llvm
+from .machine import WEBASSEMBLY, Processor, is_available, processor, require_llvm
 from .memory import ALIGNMENT, Memory, Place
 from .vector_math import LONG

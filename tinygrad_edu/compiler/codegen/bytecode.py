@@ -15,6 +15,7 @@ from ...engine import Numeric
 from ..tracing import ELEMENTWISE, FLOAT64, VIEWS, CompileError, Instruction, Program
 from .driver import Executable, Step, link
 from .ir import Module
+from .machine import Processor
 from .memory import Place
 from .vector_math import OPS
 
@@ -151,7 +152,10 @@ def _place(cells: Cells) -> Place:
 
 
 def build(
-    programs: Sequence[Program], constants: Sequence[Sequence[Numeric]], variables: int
+    programs: Sequence[Program],
+    constants: Sequence[Sequence[Numeric]],
+    variables: int,
+    target: Processor,
 ) -> tuple[Executable, np.ndarray]:
     """The code, and what its memory must hold at the start: the cells, then the bytecode."""
     bytecode, module = _Bytecode(variables), Module()
@@ -174,7 +178,8 @@ def build(
             module.do(f"call void @interpret(ptr %memory, {bounds})")
         steps.append(Step([name], *places))
     places = [_place(cell) for cell in range(variables)]
-    return Executable(link(module, steps), len(memory), 0, places, steps, [{}] * len(steps)), memory
+    run = link(module, steps, target)
+    return Executable(run, len(memory), 0, places, steps, [{}] * len(steps)), memory
 
 
 def _write_interpreter(module: Module) -> None:

@@ -2,12 +2,12 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .ir import Index, Module
-from .machine import machine_code
+from .machine import Processor, machine_code, webassembly
 from .memory import Place
 
 # run(memory, X, y, plan, losses, start, stop, samples, stop_if_not_finite) -> the first step that
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 
 class Executable(NamedTuple):
-    run: Callable[..., int]
+    run: Any  # a function on the host, and the bytes of a module in WebAssembly
     size: int  # of the memory, which has a margin on each side
     margin: int
     variables: Sequence[Place]
@@ -39,10 +39,11 @@ class Executable(NamedTuple):
     constants: Sequence[dict[int, Place]]  # for each step: where each of its constants goes
 
 
-def link(module: Module, steps: Sequence[Step]) -> Callable[..., int]:
+def link(module: Module, steps: Sequence[Step], target: Processor) -> Any:
     """Add the driver to the module, and compile it. A second step is for a smaller last batch."""
     size = steps[0].x.shape[0]
-    with module.function(f"i64 @run({_ARGUMENTS})", result="i64 %stop"):
+    export = "" if target.is_host else ' "wasm-export-name"="run"'
+    with module.function(f"i64 @run({_ARGUMENTS}){export}", result="i64 %stop"):
         per_epoch = module.value(
             f"udiv i64 {module.value(f'add i64 %samples, {size - 1}')}, {size}"
         )
@@ -64,7 +65,7 @@ def link(module: Module, steps: Sequence[Step]) -> Callable[..., int]:
                     for function in code.functions:
                         module.do(f"call void @{function}(ptr %memory)")
                     _finish(module, code, step)
-    return machine_code(module.text(), _SIGNATURE)
+    return machine_code(module.text(), _SIGNATURE) if target.is_host else webassembly(module.text())
 
 
 def _fetch(module: Module, data: str, rows: str, left: str, batch: Place) -> None:

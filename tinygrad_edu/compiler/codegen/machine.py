@@ -1,4 +1,7 @@
-"""The host processor, and LLVM, which compiles our IR for it. llvmlite is imported on first use."""
+"""LLVM, which compiles our IR for the host processor or to WebAssembly.
+
+llvmlite is imported on first use.
+"""
 
 import ctypes
 import threading
@@ -18,6 +21,10 @@ _lock = threading.Lock()
 class Processor(NamedTuple):
     vector_bytes: int
     registers: int
+    is_host: bool = True  # so its code can call this process's BLAS
+
+
+WEBASSEMBLY = Processor(16, 16, is_host=False)
 
 
 @cache
@@ -46,15 +53,28 @@ def machine_code(source: str, signature: type) -> Callable[..., int]:
             opt=2,
             jit=True,
         )
-        module = llvm.parse_assembly(source, _context())
-        module.data_layout = str(target.target_data)
-        module.verify()
-        _optimize(module, target)
-        engine = llvm.create_mcjit_compiler(module, target)
+        engine = llvm.create_mcjit_compiler(_optimized(source, target), target)
         engine.finalize_object()
         function = signature(engine.get_function_address("run"))
     function.engine = engine  # the code lives as long as its engine
     return function
+
+
+@lru_cache(maxsize=16)
+def webassembly(source: str) -> bytes:
+    """Compile a module of LLVM IR to an object that a browser runs with no linker.
+
+    It imports its memory, and the functions sin, cos, pow and atan where it uses them.
+    """
+    import llvmlite.binding as llvm
+
+    with _lock:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        target = llvm.Target.from_triple("wasm32-unknown-unknown").create_target_machine(
+            features="+simd128,+bulk-memory,+nontrapping-fptoint,+sign-ext", opt=2
+        )
+        return target.emit_object(_optimized(source, target))
 
 
 @cache
@@ -67,10 +87,13 @@ def _context() -> "ContextRef":
     return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
 
 
-def _optimize(module: "ModuleRef", target: "TargetMachine") -> None:
+def _optimized(source: str, target: "TargetMachine") -> "ModuleRef":
     """The code is vectorised and tiled already, so three cheap passes are enough."""
     import llvmlite.binding as llvm
 
+    module = llvm.parse_assembly(source, _context())
+    module.data_layout = str(target.target_data)
+    module.verify()
     if llvm.llvm_version_info[0] > 15:
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
@@ -83,6 +106,7 @@ def _optimize(module: "ModuleRef", target: "TargetMachine") -> None:
         passes.add_instruction_combining_pass()
         passes.add_cfg_simplification_pass()
         passes.run(module)
+    return module
 
 
 def is_available() -> bool:
@@ -90,12 +114,12 @@ def is_available() -> bool:
     return _failure() is None
 
 
-def require_llvm() -> None:
+def require_llvm(alternative: str = ", or train with compile=False") -> None:
     if failure := _failure():
         raise ImportError(
             f"Compiling needs llvmlite 0.44 or later, which does not work here ({failure}). Run "
             '`pip install "llvmlite>=0.44" --only-binary llvmlite`, with --force-reinstall if it '
-            "is damaged, or train with compile=False."
+            f"is damaged{alternative}."
         )
 
 

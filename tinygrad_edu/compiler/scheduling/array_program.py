@@ -24,12 +24,12 @@ def build(programs: tuple[Program, ...], variables: Variables, processor: Proces
     main_type = max(variables, key=lambda variable: np.prod(variable[0]))[1]
     memory = Memory(main_type, processor.vector_bytes)
     places = [memory.for_vectors(shape, dtype) for shape, dtype in variables]
-    schedules = [Schedule(program, places, memory, processor.registers) for program in programs]
+    schedules = [Schedule(program, places, memory, processor) for program in programs]
     module = Module()
     steps = [Step(_write(module, s), s.x, s.y, s.loss, s.valid) for s in schedules]
     constants = [schedule.constants for schedule in schedules]
     margin = module.reach + -module.reach % ALIGNMENT  # unused lanes are read from somewhere
-    return Executable(link(module, steps), memory.size, margin, places, steps, constants)
+    return Executable(link(module, steps, processor), memory.size, margin, places, steps, constants)
 
 
 def _write(module: Module, schedule: Schedule) -> list[str]:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..codegen import Body, Kernel, Loop, Memory, Place, Reduction, blas, copy
+from ..codegen import Body, Kernel, Loop, Memory, Place, Processor, Reduction, blas, copy
 
 _BLAS_FROM = 3_000_000  # multiplications; below this, its packing and threads cost too much
 _LATENCY = 4  # cycles before the result of a multiply-add can be used again
@@ -35,13 +35,14 @@ class Product:
         shape: tuple[int, ...],
         number: int,
         memory: Memory,
-        registers: int,
+        processor: Processor,
     ) -> None:
         self.operands, self.shape, self.number, self.memory = [a, b], shape, number, memory
         self.space = (*shape, a.shape[-1])
         self.shared = len(shape)
+        registers = processor.registers
         self.registers = min(registers, registers * memory.dtype.itemsize // a.dtype.itemsize)
-        self.is_large = (
+        self.is_large = processor.is_host and (
             len(shape) == 2 and min(self.space) > 16 and math.prod(self.space) >= _BLAS_FROM
         )
 

@@ -6,7 +6,7 @@ into that kernel. It is stored only if another needs it too. A view only changes
 
 from collections.abc import Sequence
 
-from ..codegen import LONG, Body, Kernel, Lookup, Loop, Memory, Place, Reduction, copy
+from ..codegen import LONG, Body, Kernel, Lookup, Loop, Memory, Place, Processor, Reduction, copy
 from ..tracing import ELEMENTWISE, REDUCTIONS, VIEWS, Program
 from .matmul_tiling import Product
 
@@ -17,9 +17,9 @@ class Schedule:
     """The kernels of one program, in order, and the places of its inputs and results."""
 
     def __init__(
-        self, program: Program, variables: Sequence[Place], memory: Memory, registers: int
+        self, program: Program, variables: Sequence[Place], memory: Memory, processor: Processor
     ) -> None:
-        self.code, self.memory, self.registers = program.instructions, memory, registers
+        self.code, self.memory, self.processor = program.instructions, memory, processor
         self.kernels: list[Kernel] = []
         self.constants: dict[int, Place] = {}
         self.x, self.y = (memory.for_vectors(i.shape, i.dtype) for i in (program.x, program.y))
@@ -229,4 +229,4 @@ class Schedule:
 
     def _product(self, number: int) -> Product:
         _, (a, b), shape, _, _ = self.code[number]
-        return Product(self.place(a), self.place(b), shape, number, self.memory, self.registers)
+        return Product(self.place(a), self.place(b), shape, number, self.memory, self.processor)

@@ -92,6 +92,17 @@ for op in ["exp", "sin", "cos", "sinh", "cosh", "tanh", "abs", "sign"]:
 row("expm1", real(2, 3), formula="exp(x) - 1")
 row("tan", spread(-1, 1, (2, 3)), formula="tan(x)")
 row("arctan", real(2, 3), formula="atan(x)")
+for op in ["arcsin", "arccos", "arctanh"]:
+    row(op, spread(-0.7, 0.7, (2, 3)), formula=f"a{op[3:]}(x)")
+row("arcsinh", real(2, 3), formula="asinh(x)")
+row("arccosh", 1 + positive(2, 3), formula="acosh(x)")
+row("arctan2", real(2, 4), real(4), formula="atan2(x, y)")
+row("hypot", real(2, 3), real(3), formula="sqrt(x**2 + y**2)")
+# Each formula holds near these numbers.
+row("floor", [-0.3, 0.6], formula="Heaviside(x) - 1")
+row("ceil", [-0.6, 0.3], formula="Heaviside(x)")
+row("trunc", [-1.6, 1.6], formula="sign(x)")
+row("rint", [-0.7, 1.3], formula="sign(x)")
 row("sigmoid", real(2, 3), formula="1 / (1 + exp(-x))")
 row("softplus", real(2, 3), formula="log(1 + exp(x))")
 row("relu", real(2, 3), formula="Max(x, 0)")
@@ -120,6 +131,8 @@ for op in ["sum", "mean", "max", "min", "prod", "logsumexp"]:
 for op in ["softmax", "log_softmax"]:
     row(op, real(2, 3), axis=-1)
     row(op, real(3, 2), axis=0)
+row("cumsum", real(2, 5), axis=1)
+row("cumsum", real(3, 2), axis=0)
 
 # --- Matrix products ---
 
@@ -133,6 +146,12 @@ row("matmul", real(2, 1, 2, 3), real(2, 3, 2))
 row("linear", real(4, 3), real(2, 3), real(2))
 row("linear", real(3), real(2, 3), real(2))
 row("linear", real(2, 2, 3), real(2, 3))
+
+LINALG = ["inv", "det", "slogdet", "solve"]  # the compiler refuses these
+for op in LINALG[:3]:
+    row(op, 4 * np.eye(3) + real(2, 3, 3) / 2)
+row("solve", 4 * np.eye(3) + real(2, 3, 3) / 2, real(3, 2))
+row("solve", 4 * np.eye(2) + real(2, 2) / 2, real(3, 2, 1))
 
 # --- Shapes, indexing and joining ---
 
@@ -171,3 +190,5 @@ row("nll", -positive(2, 3), probability(2, 3), axis=None, scale=0.5)
 row("nll", -positive(2, 3), probability(2, 3), axis=-1, scale=1.0)
 row("cross_entropy", real(2, 3), f=lambda h: nn.cross_entropy(h, [2, 0]))
 row("cross_entropy", real(2, 3), f=lambda h: nn.cross_entropy(h, [1, 1], reduction="none"))
+
+COMPILED_CASES = [case for case in CASES if case.op not in LINALG]

@@ -25,6 +25,7 @@ from .engine.ops import (
     where,
 )
 from .nn import softmax
+from .other_spellings import module_getattr
 from .training import History, train
 
 # `abs` is left out, so that `import *` does not hide Python's own.
@@ -63,3 +64,6 @@ __all__ = [
     "value_and_grad",
     "where",
 ]
+
+
+__getattr__ = module_getattr(__name__)

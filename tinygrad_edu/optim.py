@@ -11,6 +11,7 @@ import numpy as np
 
 from .engine import Node, Numeric
 from .engine.ops import div, sqrt
+from .other_spellings import module_getattr
 
 State = dict[str, Numeric]
 
@@ -202,3 +203,6 @@ def _in_range(name: str, number: Any, below: float = math.inf) -> float:
         limit = "" if below == math.inf else f" and below {below}"
         raise ValueError(f"{name} must be a finite number of at least 0{limit}, not {number!r}.")
     return float(number)
+
+
+__getattr__ = module_getattr(__name__)

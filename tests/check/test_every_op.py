@@ -20,7 +20,14 @@ MUTATIONS = {
         lambda rule: lambda grad, *args, **params: rule(np.ones_like(grad)[()], *args, **params),
     ),
 }
-ALWAYS_ZERO = ("sign", "step")  # no factor changes a rule that returns 0
+ALWAYS_ZERO = (
+    "sign",
+    "step",
+    "floor",
+    "ceil",
+    "trunc",
+    "rint",
+)  # no factor changes a rule that returns 0
 RULES = [
     (name, position)
     for name, op in BUILTINS.items()

@@ -6,13 +6,13 @@ import pytest
 import tinygrad_edu as tg
 from tests.compiler.compare import NO_DATA, OPTIMISERS, assert_same_training
 from tests.compiler.programs import random_program
-from tests.op_cases import CASES
+from tests.op_cases import COMPILED_CASES
 from tinygrad_edu import Op, Tensor, Value, nn
 from tinygrad_edu.compiler import native_step
 from tinygrad_edu.compiler.codegen import Processor
 
 DTYPES = [np.float64, np.float32]
-OPS = sorted({case.op for case in CASES})
+OPS = sorted({case.op for case in COMPILED_CASES})
 
 
 def weighted(out):
@@ -22,7 +22,7 @@ def weighted(out):
 
 
 def cases_of(op):
-    return [case for case in CASES if case.op == op]
+    return [case for case in COMPILED_CASES if case.op == op]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -39,7 +39,7 @@ def test_every_op_on_tensors(op, dtype):
 def test_every_op_on_values():
     def build():
         as_values = np.vectorize(Value, otypes=[object])
-        calls = [(case.f, [as_values(x) for x in case.inputs]) for case in CASES]
+        calls = [(case.f, [as_values(x) for x in case.inputs]) for case in COMPILED_CASES]
 
         def loss_fn(x, t):
             joined = [

@@ -7,7 +7,7 @@ import pytest
 
 import tinygrad_edu as tg
 from tests.compiler.programs import random_program
-from tests.op_cases import CASES
+from tests.op_cases import COMPILED_CASES
 from tinygrad_edu import Op, Tensor, Value, nn
 from tinygrad_edu.compiler import CompileError, to_source
 
@@ -30,7 +30,7 @@ def assert_engines_gradients(loss, leaves):
             np.testing.assert_allclose(grads[leaf.label], leaf.grad, rtol=1e-12, atol=1e-14)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
+@pytest.mark.parametrize("case", COMPILED_CASES, ids=lambda case: case.id)
 def test_every_op(case):
     leaves = case.tensors()
     assert_engines_gradients(tg.sin(case.f(*leaves)).sum(), leaves)
@@ -112,6 +112,6 @@ def test_plain_numbers_in_the_text_behave_as_the_engines_do(f):
 
 
 def test_an_op_that_cannot_be_printed_is_refused_at_its_line():
-    running = Op("running", lambda x: x.cumsum()[-1], lambda grad, out, x: grad)
-    with pytest.raises(CompileError, match=r"(?s)\.cumsum.*test_source"):
+    running = Op("running", lambda x: x.cumprod()[-1], lambda grad, out, x: grad)
+    with pytest.raises(CompileError, match=r"(?s)\.cumprod.*test_source"):
         to_source(running(Value(1.0)))

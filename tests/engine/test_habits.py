@@ -2,12 +2,15 @@
 
 import operator
 import pickle
+import re
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from tinygrad_edu import Tensor, Value, concatenate, grad, nn, no_grad, stack
+from tinygrad_edu.other_spellings import SPELLINGS
 
 METHODS = ["softmax", "log_softmax", "var", "std", "argmax", "argmin", "all", "any", "squeeze"]
 
@@ -79,3 +82,27 @@ def test_named_returns_its_node(node):
     assert x.named("x") is x and (2 * x).named("y").label == "y" and x.label == "x"
     with pytest.raises(TypeError, match="text"):
         x.named(3)
+
+
+OWNERS = {"Value": Value(1.0), "Tensor": Tensor([1.0]), "Module": nn.Linear(1, 1)}
+
+
+@pytest.mark.parametrize("owner", SPELLINGS)
+def test_every_spelling_in_the_table_gets_its_remedy(owner):
+    thing = OWNERS[owner] if owner in OWNERS else import_module(owner)
+    for names, remedy in SPELLINGS[owner].items():
+        for name in names.split():
+            with pytest.raises(AttributeError, match=f"'{name}'. {re.escape(remedy)}"):
+                getattr(thing, name)
+
+
+def test_size_is_a_number_that_says_so_when_it_is_called():
+    assert Tensor([[1, 2]]).size == 2
+    with pytest.raises(TypeError, match=r"t\.shape"):
+        Tensor([[1, 2]]).size(0)
+
+
+def test_a_module_may_still_have_an_attribute_of_such_a_name():
+    net = nn.Linear(1, 1)
+    net.to = 3
+    assert net.to == 3

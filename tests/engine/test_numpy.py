@@ -1,5 +1,6 @@
 """NumPy's own functions, called on nodes."""
 
+import random
 import re
 from pathlib import Path
 
@@ -8,13 +9,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from tests.reference import check_against_numpy
-from tinygrad_edu import Tensor, Value, grad
-from tinygrad_edu.engine.interop.numpy_functions import DIFFERENTIABLE, OF_DATA, OF_SHAPE
+from tests.compiler.compare import NO_DATA, assert_same_training
+from tests.reference import check_against_numpy, differences
+from tinygrad_edu import Tensor, Value, grad, hessian, optim, train
+from tinygrad_edu.compiler import CompileError
+from tinygrad_edu.engine.numpy_api import DIFFERENTIABLE, OF_DATA, OF_SHAPE
 
 UNARY = "negative positive square reciprocal exp expm1 sin cos tan arctan sinh cosh tanh abs sign"
+UNARY += " arcsinh floor ceil trunc rint fix round around"
+BELOW_ONE = "arcsin arccos arctanh"
 ON_POSITIVES = "sqrt log log1p log2 log10"
-BINARY = "add subtract multiply divide logaddexp maximum minimum"
+BINARY = "add subtract multiply divide logaddexp maximum minimum hypot arctan2"
 COMPARISONS = "less less_equal greater greater_equal equal not_equal"
 LOGIC = "logical_and logical_or bitwise_and bitwise_or"
 REDUCTIONS = "sum mean max amax min amin prod var std linalg.norm"
@@ -53,6 +58,32 @@ CALLS = [
     *("np.hstack([v, 1.0, v[0]])", "np.column_stack([x, v[:2]])"),
     *("np.column_stack([v[0], 2.0, v[1]])", "np.column_stack([x[..., None], x[..., None] * 2])"),
     *("np.ravel(x, order='C')", "np.reshape(x, 6, order='C')", "np.trace(x, axis1=0, axis2=1)"),
+    *(f"np.{name}(np.tanh(x))" for name in BELOW_ONE.split()),
+    *("np.arccosh(2 + x * x)", "np.round(x, 2)", "np.round(100 * x, -1)", "x.round(1)"),
+    *(
+        "np.cumsum(x)",
+        "np.cumsum(x, -1)",
+        "x.cumsum(axis=0)",
+        "np.diff(x, 2)",
+        "np.diff(x, axis=0)",
+    ),
+    *("np.sort(x)", "np.sort(x, 0)", "np.sort(x, None)", "np.tril(x)", "np.triu(x, 1)"),
+    *("np.tril(v)", "np.triu(np.stack([x, x]), k=-1)", "np.pad(x, 1)", "np.pad(v, (0, 2))"),
+    *("np.pad(x, ((1, 2), (0, 0)), 'constant', constant_values=(5, 7))", "np.pad(x, [[1], [2]])"),
+    *(f"np.pad(x, (1, 4), mode={mode!r})" for mode in ["edge", "reflect", "symmetric", "wrap"]),
+    *("np.split(x, 3, axis=1)[1]", "np.hstack(np.split(v, [2, 1, 7]))", "np.vsplit(x, 2)[1]"),
+    *("np.array_split(v, 2)[0]", "np.hsplit(x, [1])[1]", "np.hsplit(v, 3)[2]"),
+    *("np.dsplit(x[None], [-1])[0]", "np.lib.stride_tricks.sliding_window_view(x, (2, 2))"),
+    *("np.lib.stride_tricks.sliding_window_view(x, 2, axis=1)", "np.inner(x, x)", "np.inner(2, v)"),
+    *("np.tensordot(x, x)", "np.tensordot(x, v, 0)", "np.tensordot(x, [1, 2, 3], 1)"),
+    *("np.tensordot(x, x.T, axes=([0, 1], [1, 0]))", "np.einsum('ij,j', x, v, optimize=True)"),
+    *("np.linalg.inv(x @ x.T + np.eye(2))", "np.linalg.solve(x.T @ x + np.eye(3), v)"),
+    *("np.linalg.solve(np.eye(2) + 1, x)", "np.linalg.det(x[:, :2])", "np.linalg.det(x[:1, :1])"),
+    *(
+        "np.linalg.slogdet(x[:, :2])[1] * np.linalg.slogdet(x[:, :2]).sign",
+        "np.linalg.det(x.T @ x)",
+    ),
+    *("np.linalg.det(np.eye(9) + np.outer(np.tile(v, 3), np.append(x, v)))",),
     *("np.flip(x)", "np.moveaxis(x[None], (0, 1), (2, 0))"),
 ]
 
@@ -119,10 +150,12 @@ def test_functions_of_indices_booleans_and_shapes_work_on_the_data():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("np.cumsum(t)", "numpy.cumsum"),
-        ("np.arccos(t)", "numpy.arccos"),
-        ("np.arccos(Value(0.5))", "numpy.arccos"),
-        ("np.linalg.inv(t)", "numpy.linalg.inv"),
+        ("np.cumprod(t)", "numpy.cumprod"),
+        ("np.cbrt(t)", "numpy.cbrt"),
+        ("np.cbrt(Value(0.5))", "numpy.cbrt"),
+        ("np.linalg.pinv(t)", "numpy.linalg.pinv"),
+        ("np.pad(t, 1, 'mean')", "numpy.pad with mode='mean'"),
+        ("np.einsum(t, [0, 0])", "subscripts as text"),
         ("np.add.accumulate(t)", "numpy.add.accumulate"),
         ("np.block([[t]])", "numpy.block"),
         ("np.linalg.norm(t, 2)", "numpy.linalg.norm with ord=2"),
@@ -148,7 +181,7 @@ def test_what_cannot_be_differentiated_is_an_error_that_names_it(call, message):
 
 def test_any_function_reads_a_tensor_that_needs_no_gradient_and_none_writes_to_it():
     t = Tensor([1, 2])
-    assert_array_equal(np.cumsum(t), [1, 3])
+    assert_array_equal(np.cumprod(t), [1, 2])
     with pytest.raises(ValueError, match="read-only"):
         np.copyto(t, 0)
 
@@ -158,6 +191,69 @@ def test_any_function_reads_a_tensor_that_needs_no_gradient_and_none_writes_to_i
 )
 def test_a_function_gives_numpys_own_digits(name, x):
     assert function(name)(Value(x)).data == function(name)(Tensor(x)).item() == function(name)(x)
+
+
+OF_WHOLE_ARRAYS = [
+    "cumsum",
+    "diff",
+    "sort",
+    "tri",
+    "pad",
+    "split",
+    "window",
+    "inner",
+    "tensordot",
+    "linalg",
+]
+
+
+@pytest.mark.parametrize("call", [c for c in CALLS if any(name in c for name in OF_WHOLE_ARRAYS)])
+def test_a_call_has_the_right_second_derivatives(call):
+    f = eval(f"lambda x, v: np.sum(np.sin({call}))")
+    point = [np.random.default_rng(0).normal(size=shape) for shape in ((2, 3), (3,))]
+    for i in range(2):
+        expected = differences(grad(f, i), point, i, h=1e-5)
+        assert_allclose(hessian(f, i)(*point), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("call", [c for c in CALLS if any(name in c for name in OF_WHOLE_ARRAYS)])
+def test_a_call_compiles_or_is_refused_by_name(call):
+    f = eval(f"lambda x, v: np.sum(np.sin({call})) + x.sum() + v.sum()")
+
+    def build():
+        params = [Tensor(np.random.default_rng(0).normal(size=s), True) for s in ((2, 3), (3,))]
+        return params, lambda x, t: f(*params)
+
+    if name := re.search(r"sort|(?<=linalg\.)(inv|solve|det|slogdet)", call):
+        params, loss = build()
+        with pytest.raises(CompileError, match=name[0]):
+            train(loss, optim.SGD(params, 0.1), *NO_DATA, compile=True)
+    elif "norm" not in call:
+        assert_same_training(build, *NO_DATA)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_einsum(seed):
+    rng = random.Random(seed)
+    sizes = {letter: rng.randint(1, 3) for letter in "ijkL"}
+    terms = ["".join(rng.choices("ijkL", k=rng.randint(0, 3))) for _ in range(rng.randint(1, 3))]
+    shapes = [tuple(sizes[letter] for letter in term) for term in terms]
+    letters = sorted(set("".join(terms)))
+    output = "->..." + "".join(rng.sample(letters, rng.randint(0, len(letters))))
+    if seed % 3 == 0:  # leading axes, which broadcast
+        terms = [f"...{term}" for term in terms]
+        shapes = [rng.choice([(), (2,), (1,), (2, 1)]) + shape for shape in shapes]
+    subscripts = ",".join(terms) + output * (seed % 4 > 0)
+    check_against_numpy(lambda *xs: np.einsum(subscripts, *xs), *shapes)
+
+
+@pytest.mark.parametrize("n", [2, 3, 8])
+def test_the_gradient_of_a_singular_determinant(n):
+    a = np.eye(n)
+    a[0, 0] = 0
+    assert_array_equal(grad(np.linalg.det)(a), np.eye(n) - a)
+    if n == 2:
+        assert_array_equal(hessian(np.linalg.det)(a).reshape(4, 4), np.diag([1, -1, -1, 1])[::-1])
 
 
 def test_take_refuses_a_fractional_index():

@@ -173,3 +173,25 @@ def test_values_in_values_out_under_no_grad_and_by_keyword():
         loss = nn.mse_loss(output=[Value(3.0)], target=[1])
         z = nn.softmax([Value(0.0), Value(0.0)])
     assert isinstance(loss, Value) and loss.data == 4 and [v.data for v in z] == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 3), (2, 2, 4, 3), (1, 1, 5)])
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_cross_entropy_of_sequences(shape, reduction):
+    rng = np.random.default_rng(0)
+    scores, y = rng.normal(size=shape), rng.integers(shape[-1], size=shape[:-1])
+    z, e_y = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True), np.eye(shape[-1])[y]
+    each = -np.log((z * e_y).sum(-1))
+    for target, axis in (y, None), (e_y, None), (y, 1), (np.moveaxis(e_y, -1, 1), 1):
+        h = Tensor(scores, requires_grad=True)
+        given = h if axis is None else np.moveaxis(h, -1, axis)
+        loss = nn.cross_entropy(given, target, reduction, axis=axis)
+        loss.sum().backward()
+        assert_allclose(loss.data, each if reduction == "none" else getattr(each, reduction)())
+        assert_allclose(h.grad, (z - e_y) / (y.size if reduction == "mean" else 1), atol=1e-15)
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 3), (2, 5, 3)])
+def test_sequences_that_could_have_their_classes_on_axis_1_are_refused(shape):
+    with pytest.raises(ValueError, match="axis=1, or axis=-1"):
+        nn.cross_entropy(np.zeros(shape), np.zeros((2, 3)))

@@ -20,7 +20,8 @@ from .data import (
 from .domain_edges import Edge, backward_edges, gradients
 from .functional import grad, hessian, jacobian, value_and_grad
 from .graph import Totals, along_edge, backward_pass, contribution, order
-from .interop import OF_SHAPE, ArrayMethods, Node, register_old_paths
+from .interop import ArrayMethods, Node, register_old_paths
+from .numpy_api import OF_SHAPE
 from .op import ACTIVATIONS, BUILTINS, Builtin, Function, Numeric, Op, Params
 from .recording import mode, no_grad, recording
 from .replay import leaf_values, replay

@@ -89,8 +89,31 @@ sin = Builtin("sin", np.sin, lambda grad, out, x: grad * cos(x), on_floats=math.
 cos: Builtin = Builtin("cos", np.cos, lambda grad, out, x: -grad * sin(x), on_floats=math.cos)
 tan = Builtin("tan", np.tan, lambda grad, out, x: grad * (1 + out * out))
 arctan = Builtin("arctan", np.arctan, lambda grad, out, x: grad / (1 + x * x), on_floats=math.atan)
+arcsin = Builtin(
+    "arcsin", np.arcsin, lambda grad, out, x: grad / sqrt((1 - x) * (1 + x)), domain_edge=True
+)
+arccos = Builtin(
+    "arccos", np.arccos, lambda grad, out, x: -grad / sqrt((1 - x) * (1 + x)), domain_edge=True
+)
+arctan2 = Builtin(
+    "arctan2",
+    np.arctan2,
+    lambda grad, out, y, x: grad * (x / hypot(x, y) / hypot(x, y)),
+    lambda grad, out, y, x: -grad * (y / hypot(x, y) / hypot(x, y)),
+    domain_edge=True,
+)
+hypot: Builtin = Builtin(
+    "hypot",
+    np.hypot,
+    lambda grad, out, x, y: grad * div(x, out),
+    lambda grad, out, x, y: grad * div(y, out),
+    domain_edge=True,
+)
 sinh = Builtin("sinh", np.sinh, lambda grad, out, x: grad * cosh(x))
 cosh: Builtin = Builtin("cosh", np.cosh, lambda grad, out, x: grad * sinh(x))
+arcsinh = Builtin("arcsinh", np.arcsinh, lambda grad, out, x: grad / cosh(out))
+arccosh = Builtin("arccosh", np.arccosh, lambda grad, out, x: grad / sinh(out), domain_edge=True)
+arctanh = Builtin("arctanh", np.arctanh, lambda grad, out, x: grad / ((1 - x) * (1 + x)))
 
 # --- Activations ---
 
@@ -151,6 +174,10 @@ sign: Builtin = Builtin(
     lambda grad, out, x: 0.0,
     on_floats=lambda x: x if x == 0 or x != x else math.copysign(1.0, x),
 )
+floor = Builtin("floor", np.floor, lambda grad, out, x: 0.0)
+ceil = Builtin("ceil", np.ceil, lambda grad, out, x: 0.0)
+trunc = Builtin("trunc", np.trunc, lambda grad, out, x: 0.0)
+rint = Builtin("rint", np.rint, lambda grad, out, x: 0.0)
 
 
 def _share_of_larger(grad: Numeric, x: Numeric, y: Numeric) -> Numeric:

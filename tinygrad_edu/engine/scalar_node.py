@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..other_spellings import OWN_OP, answers_spellings_of
 from . import ops
 from .data import NUMBERS, Operand, as_array, as_float
-from .interop import OWN_OP, Node, instead
+from .interop import Node
 from .op import Function, Numeric, Op, Params
 from .recording import mode
 from .tensor import Tensor
@@ -90,6 +91,7 @@ def _in_place(op: Op, name: str) -> Function:
     return method
 
 
+@answers_spellings_of("Value")
 class ScalarNode(Node):
     """The base class of `Value`."""
 
@@ -219,8 +221,6 @@ class ScalarNode(Node):
 
     def conjugate(self) -> Self:
         return self  # np.var asks for it, on a list of Values
-
-    _prev, _op, _backward = instead("Use .inputs."), instead("Use .op."), instead(OWN_OP)
 
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""

@@ -1,5 +1,6 @@
 """Networks and losses: neurons on Values, layers on Tensors."""
 
+from ..other_spellings import module_getattr
 from .layers import Activation, Linear, ReLU, Sequential, Sigmoid, Tanh
 from .losses import (
     binary_cross_entropy,
@@ -36,3 +37,6 @@ __all__ = [
     "softmax",
     "squared_error",
 ]
+
+
+__getattr__ = module_getattr(__name__)

@@ -23,12 +23,12 @@ from ..engine import (
 )
 from ..engine.ops import log, log1p, sigmoid, step
 from .targets import (
-    logits_shape,
     matched,
     one_hot_rows,
     probability_rows,
     require_probabilities,
     require_zero_or_one,
+    with_classes_last,
 )
 
 
@@ -185,18 +185,23 @@ softmax_loss = Builtin(
 
 
 @_values_in_values_out
-def cross_entropy(output: Any, target: Any, reduction: str = "mean") -> Any:
+def cross_entropy(
+    output: Any, target: Any, reduction: str = "mean", *, axis: int | None = None
+) -> Any:
     """ℓ = −h_y + log Σⱼ exp(hⱼ), for logits h and labels 0…k−1, or for one-hot rows.
+
+    The classes are on the last axis, as in (samples, positions, classes), unless `axis` says
+    otherwise. "mean" is over all labels.
 
     >>> cross_entropy([[900, 0]], [1]).item()
     900.0
     """
     _check_reduction(reduction)
-    h, t = as_tensor(output), as_tensor(target)
-    shape = logits_shape(h)
+    h, t = with_classes_last(as_tensor(output), as_tensor(target), axis)
+    shape = h.shape
     params = {
         "axis": -1 if reduction == "none" else None,
-        "scale": 1 / shape[0] if reduction == "mean" and len(shape) == 2 else 1.0,
+        "scale": 1 / math.prod(shape[:-1]) if reduction == "mean" else 1.0,
     }
     if t.shape == shape:
         return nll(h.log_softmax(), probability_rows(h, t), **params)

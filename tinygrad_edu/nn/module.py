@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Node
+from ..other_spellings import answers_spellings_of
 from .contents import Container, is_parameter, load_state, name_of, state_of, walk
 from .side_effects import watched
 
@@ -18,6 +19,7 @@ class ParameterName(str):
     __slots__ = ()
 
 
+@answers_spellings_of("Module")
 class Module(Container):
     """Base class of networks. Calling a module runs its `forward`.
 

@@ -57,14 +57,23 @@ def require_zero_or_one(target: Tensor) -> None:
     _require((data == 0) | (data == 1), data, "The target must be 0 or 1", remedy)
 
 
-def logits_shape(logits: Tensor) -> tuple[int, ...]:
+def with_classes_last(logits: Any, target: Any, axis: int | None) -> tuple[Tensor, Tensor]:
     shape = logits.shape
-    if len(shape) not in (1, 2) or shape[-1] < 2 or not shape[0]:
+    if axis is not None:
+        target = np.moveaxis(target, axis, -1) if target.shape == shape else target
+        logits = np.moveaxis(logits, axis, -1)
+    elif len(shape) > 2 and target.shape == (shape[0], *shape[2:]):
         raise ValueError(
-            f"The logits must have shape (samples, classes) or (classes,), but have {shape}. "
-            "For a single logit per sample, use binary_cross_entropy_with_logits."
+            f"Logits of shape {shape} fit labels of shape {target.shape} with the classes on axis "
+            "1, as PyTorch has them. Say which axis holds the classes: axis=1, or axis=-1."
         )
-    return shape
+    if not shape or logits.shape[-1] < 2 or 0 in shape:
+        raise ValueError(
+            f"The logits must have shape (samples, classes), (classes,) or (samples, positions, "
+            f"classes), but have {shape}. For a single logit per sample, use "
+            "binary_cross_entropy_with_logits."
+        )
+    return logits, target
 
 
 _LABELS_OR_ROWS = "Give one label for each row of logits, or one-hot rows."

@@ -13,6 +13,7 @@ import numpy as np
 from ...engine import require
 from ...engine.arrays import ARRAY, axes_of, concatenate, count, full_key
 from ...engine.ops import sqrt, where
+from .identities import IDENTITIES
 from .symbols import BOOL, FLOAT32, FLOAT64, REDUCTIONS, Symbol, elementwise, symbol
 
 _LONG_SUM = 4096  # beyond this many terms, a running float32 total loses digits that NumPy keeps
@@ -29,6 +30,8 @@ _POWERS: dict[float, Callable[[Symbol], Symbol]] = {
 
 def lower(s: Symbol) -> Symbol:
     """An equal symbol in a simpler form, or `s` itself if it has none."""
+    if s.op in IDENTITIES:
+        return IDENTITIES[s.op](*s.args)
     rule = _RULES.get(s.op)
     return rule(s, *s.args) if rule else s
 

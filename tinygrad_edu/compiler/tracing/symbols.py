@@ -6,9 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...engine import OF_SHAPE, Builtin, Op, Params, as_data, ops, prepare
+from ...engine import OF_SHAPE, Builtin, Op, Params, as_data, prepare
 from ...engine.arrays import ARRAY
 from ...symbolic import Expression
+from .identities import IDENTITIES
 
 BOOL, FLOAT32, FLOAT64 = np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)
 
@@ -24,14 +25,6 @@ VIEWS = {"reshape", "transpose", "broadcast_to", "index"}
 REDUCTIONS = {"sum", "max", "min", "prod"}
 _STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "stack", "concatenate"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "zero_wins"}
-# Ops whose forward function is NumPy's own, in terms of the primitives.
-_REWRITTEN = {
-    "log2": lambda x: ops.log(x) / math.log(2),
-    "log10": lambda x: ops.log(x) / math.log(10),
-    "tan": lambda x: ops.sin(x) / ops.cos(x),
-    "sinh": lambda x: (ops.expm1(x) - ops.expm1(-x)) / 2,
-    "cosh": lambda x: (ops.exp(x) + ops.exp(-x)) / 2,
-}
 _OWN_TYPE = {"where", "zero_wins"}  # their first input only selects, and sets no precision
 
 requirements: ContextVar[list["Symbol"]] = ContextVar("requirements")
@@ -77,7 +70,7 @@ class Symbol(Expression):
                 "It adds booleans, and True + True is True in NumPy but 2 in Python. Write a | b "
                 "for the one, or start with 1.0 * a for the other."
             )
-        if name in ELEMENTWISE:
+        if name in ELEMENTWISE or name in IDENTITIES:
             return elementwise(name, *args)
         if name == "matmul":
             return _matmul(op, symbol(args[0]), symbol(args[1]), params)
@@ -86,7 +79,7 @@ class Symbol(Expression):
         if name == "require":
             return requirements.get([]).append(args[0])
         try:
-            out = symbol(_REWRITTEN.get(name, op.forward)(*prepare(op, args), **params))
+            out = symbol(op.forward(*prepare(op, args), **params))
         except CompileError as error:
             raise CompileError(f"The op {op.name!r} cannot be compiled. {error}") from error
         if op.activation and name:
@@ -113,7 +106,7 @@ class Symbol(Expression):
 
     def __round__(self, *args: Any) -> NoReturn:
         raise CompileError(
-            "Rounding (round, //, %, astype(int)) is not among the ops that compile."
+            "round(), //, % and astype(int) do not compile. Use np.round or np.floor."
         )
 
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __round__

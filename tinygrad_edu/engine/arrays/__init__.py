@@ -1,11 +1,13 @@
 """Ops on whole arrays: shapes, indexing, reductions and the matrix product."""
 
 from . import fast_numpy
+from .linalg import det, inv, log_abs_det, solve
 from .matmul import matmul, upstream_matmul
 from .reductions import (
     Axis,
     axes_of,
     count,
+    cumsum,
     log_softmax,
     logsumexp,
     reduce_max,
@@ -20,6 +22,7 @@ from .shapes import (
     ARRAY,
     Join,
     RowSums,
+    along,
     broadcast_to,
     broadcasts,
     concatenate,

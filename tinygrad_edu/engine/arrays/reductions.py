@@ -10,7 +10,7 @@ from ..op import Builtin, Function, Numeric
 from ..ops import astype, power, sqrt, where
 from ..zeros import times
 from . import fast_numpy
-from .shapes import broadcast_to, concatenate, inverse_order
+from .shapes import along, broadcast_to, concatenate, inverse_order
 
 Axis = int | tuple[int, ...] | None
 
@@ -51,16 +51,32 @@ def _product_of_others(x: Any, axes: tuple[int, ...]) -> Any:
     return others.reshape(moved.shape).transpose(inverse_order(order))
 
 
-def _product_before(rows: Any) -> Any:
-    products = concatenate([np.ones(rows[..., :1].shape, rows.dtype), rows[..., :-1]], axis=-1)
-    if type(products) is np.ndarray:
-        return np.cumprod(products, axis=-1)
-    reach = 1  # the same, in ops that can be differentiated. Each round doubles the factors.
-    while reach < rows.shape[-1]:
-        longer = products[..., reach:] * products[..., :-reach]
-        products = concatenate([products[..., :reach], longer], axis=-1)
+def _product_before(rows: Numeric) -> Numeric:
+    shifted = concatenate([np.ones(rows[..., :1].shape, rows.dtype), rows[..., :-1]], axis=-1)
+    return _running(np.multiply, shifted, rows.ndim - 1)
+
+
+def _running(combine: np.ufunc, x: Numeric, axis: int) -> Numeric:
+    """The running sums or products along an axis."""
+    if type(x) is np.ndarray:
+        return combine.accumulate(x, axis=axis)
+    reach = 1  # on nodes and symbols, each round doubles the number of terms
+    while reach < x.shape[axis]:
+        longer = combine(x[along(axis, slice(reach, None))], x[along(axis, slice(-reach))])
+        x = concatenate([x[along(axis, slice(reach))], longer], axis=axis)
         reach *= 2
-    return products
+    return x
+
+
+def _cumsum_rule(grad: Numeric, out: Numeric, x: Numeric, axis: int) -> Numeric:
+    """An element is in all later sums, so its gradient is a running sum from the end."""
+    backwards = along(axis, slice(None, None, -1))
+    return cumsum(grad[backwards], axis=axis)[backwards]
+
+
+cumsum: Builtin = Builtin(
+    "cumsum", lambda x, axis: _running(np.add, x, axis), _cumsum_rule, elementwise=False
+)
 
 
 def _logsumexp(x: Any, axis: Axis, keepdims: Any) -> Any:

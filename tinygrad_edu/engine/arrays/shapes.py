@@ -165,19 +165,19 @@ class Join(Builtin):
         return super().backward(0, grad, out, (position,), params)
 
 
-def _along(axis: int, part: int | slice) -> tuple[Any, ...]:
+def along(axis: int, part: int | slice) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, part)
 
 
 _stack = Join(
     "stack",
     lambda *parts, axis: np.stack(parts, axis) if axis or parts[0].ndim else np.array(parts),
-    lambda grad, out, i, axis: grad[_along(axis, i)],
+    lambda grad, out, i, axis: grad[along(axis, i)],
 )
 _concatenate = Join(
     "concatenate",
     lambda *parts, axis, starts: np.concatenate(parts, axis),
-    lambda grad, out, i, axis, starts: grad[_along(axis, slice(starts[i], starts[i + 1]))],
+    lambda grad, out, i, axis, starts: grad[along(axis, slice(starts[i], starts[i + 1]))],
 )
 
 

@@ -2,9 +2,7 @@
 
 from .arguments import checked_seed, new_leaf_data
 from .array_node import ArrayNode
-from .hints import OWN_OP, instead
 from .methods import ArrayMethods
 from .migration import register_old_paths
 from .node import Node
-from .numpy_functions import OF_SHAPE
-from .whole_number import whole_or_float
+from .numbers import whole_or_float

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from ...other_spellings import answers_spellings_of
 from .. import arrays, ops
 from ..data import (
     NUMBERS,
@@ -25,11 +26,10 @@ from ..data import (
 )
 from ..op import Function, Numeric, Op, Params
 from ..recording import mode
-from .hints import instead
 from .methods import ArrayMethods
 from .node import Node
+from .numbers import Size, whole_or_float
 from .origin import VIEWS, Origin, origin_of, stays_boolean
-from .whole_number import whole_or_float
 
 _NO_PARAMS: Params = {}
 _COMPUTED = (Origin.PARAMETER, Origin.PARAMETER_VIEW, Origin.PARAMETER_ROW)
@@ -66,6 +66,7 @@ def _in_place(op: Op) -> Function:
     return method
 
 
+@answers_spellings_of("Tensor")
 class ArrayNode(Node, ArrayMethods):
     """The base class of `Tensor`."""
 
@@ -259,6 +260,10 @@ class ArrayNode(Node, ArrayMethods):
         return self.result.shape
 
     @property
+    def size(self) -> int:
+        return Size(self.result.size)
+
+    @property
     def dtype(self) -> np.dtype:
         return self.result.dtype
 
@@ -324,9 +329,6 @@ class ArrayNode(Node, ArrayMethods):
         if self.label:
             parts.append(f"label={self.label!r}")
         return f"Tensor({', '.join(parts)})"
-
-    view, clamp = instead("Use .reshape(...)."), instead("Use .clip(low, high).")
-    numpy, unsqueeze = instead("Use .data."), instead("Index with None, as in t[:, None].")
 
 
 def _is_another_row(view: ndarray | None, tensor: ArrayNode, row: Any) -> bool:

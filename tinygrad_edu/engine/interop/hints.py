@@ -1,21 +1,10 @@
-"""Errors for what works in another library, with what to write here."""
+"""The error for a NumPy function that cannot be differentiated."""
 
 from typing import Any
 
 import numpy as np
 
 from ..op import Params
-
-OWN_OP = "For an op of your own, write Op(name, forward, rule)."
-
-
-def instead(remedy: str) -> Any:
-    """Stands for an attribute that another library has, and says what to write here."""
-
-    def refuse(self: Any, *value: Any) -> None:
-        raise AttributeError(f"A {type(self).__name__} has no such attribute. {remedy}")
-
-    return property(refuse, refuse)
 
 
 def cannot_differentiate(function: Any, options: Params | None) -> TypeError:

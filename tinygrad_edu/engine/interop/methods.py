@@ -11,8 +11,8 @@ import numpy as np
 from .. import arrays, ops
 from ..arrays import Axis
 from ..data import Operand, takes_axis
+from ..numpy_api import DIFFERENTIABLE, arithmetic, dispatch, products, rearranging
 from ..op import Function, Op
-from . import numpy_functions as functions
 
 
 def _method(op: Op) -> Function:
@@ -57,10 +57,10 @@ class NumberMethods(Operand):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
-        return functions.dispatch(self, function, args, kwargs)
+        return dispatch(self, function, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return functions.dispatch(self, function, args, kwargs)
+        return dispatch(self, function, args, kwargs)
 
     def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Answer a call of a NumPy function that is none of our ops."""
@@ -79,17 +79,18 @@ class ArrayMethods(NumberMethods):
     shape: tuple[int, ...]
 
     __matmul__, __rmatmul__ = _method(arrays.matmul), _reflected(arrays.matmul)
-    __and__ = __rand__ = functions.bitwise(ops.logical_and)
-    __or__ = __ror__ = functions.bitwise(ops.logical_or)
-    __invert__ = functions.bitwise(ops.logical_not)
+    __and__ = __rand__ = arithmetic.bitwise(ops.logical_and)
+    __or__ = __ror__ = arithmetic.bitwise(ops.logical_or)
+    __invert__ = arithmetic.bitwise(ops.logical_not)
     __getitem__ = arrays.getitem
 
-    sum, mean, prod = functions.total, functions.mean, functions.product
-    max, min = functions.largest, functions.smallest
-    var, std = takes_axis(functions.var), takes_axis(functions.std)
-    logsumexp = functions.reducer(arrays.logsumexp)
-    clip, dot, swapaxes = functions.clip, functions.dot, functions.swapaxes
-    squeeze = takes_axis(functions.DIFFERENTIABLE[np.squeeze])
+    sum, mean, prod = arithmetic.total, arithmetic.mean, arithmetic.product
+    max, min = arithmetic.largest, arithmetic.smallest
+    var, std = takes_axis(arithmetic.var), takes_axis(arithmetic.std)
+    logsumexp = arithmetic.reducer(arrays.logsumexp)
+    clip, dot, swapaxes = arithmetic.clip, products.dot, rearranging.swapaxes
+    cumsum, round = takes_axis(arithmetic.cumsum), arithmetic.rounded
+    squeeze = takes_axis(DIFFERENTIABLE[np.squeeze])
 
     def copy(self) -> Any:
         return ops.identity(self)
@@ -104,7 +105,7 @@ class ArrayMethods(NumberMethods):
 
     def reshape(self, *shape: Any) -> Any:
         return arrays.reshape(
-            self, shape=functions.as_shape(shape[0] if len(shape) == 1 else shape)
+            self, shape=rearranging.as_shape(shape[0] if len(shape) == 1 else shape)
         )
 
     def flatten(self, *others: Any) -> Any:
@@ -122,7 +123,7 @@ class ArrayMethods(NumberMethods):
                 "nothing. To swap two axes, as PyTorch would, use .T or swapaxes.",
                 stacklevel=2,
             )
-        return functions.permute(self, axes[0] if len(axes) == 1 else axes or None)
+        return rearranging.permute(self, axes[0] if len(axes) == 1 else axes or None)
 
     def astype(self, dtype: Any) -> Any:
         if np.dtype(dtype) not in (np.float32, np.float64):
@@ -150,11 +151,11 @@ class ArrayMethods(NumberMethods):
 
     @property
     def T(self) -> Any:
-        return functions.permute(self)
+        return rearranging.permute(self)
 
     @property
     def mT(self) -> Any:
-        return functions.swapaxes(self, -1, -2)
+        return rearranging.swapaxes(self, -1, -2)
 
     @property
     def ndim(self) -> int:

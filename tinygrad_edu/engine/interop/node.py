@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..data import nested, read_only
+from ..numpy_api import DIFFERENTIABLE, OF_DATA, OF_SHAPE
 from ..op import Numeric, Op, Params
 from . import pickling
 from .hints import cannot_differentiate
 from .methods import NumberMethods
-from .numpy_functions import DIFFERENTIABLE, OF_DATA, OF_SHAPE
 
 
 class Node(NumberMethods):

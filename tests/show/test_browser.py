@@ -12,36 +12,6 @@ from tinygrad_edu import Tensor, Value, nn
 from tinygrad_edu.show import draw, draw_network, explain
 
 
-@pytest.fixture(scope="module")
-def tab(browser):
-    return browser.new_page(viewport={"width": 1600, "height": 900}, offline=True)
-
-
-@pytest.fixture
-def visit(tab, tmp_path):
-    """Opens an explanation, or some HTML. Any console message or request fails the test."""
-    file, noise = tmp_path / "page.html", []
-
-    def hear(event):
-        if getattr(event, "url", None) != file.as_uri():
-            noise.append(event)
-
-    def open_page(content):
-        if isinstance(content, str):
-            file.write_text(f"<!DOCTYPE html><meta charset='utf-8'>{content}", encoding="utf-8")
-        else:
-            content.save(file)
-        tab.goto(file.as_uri())
-        return tab
-
-    for event in ("console", "pageerror", "request"):
-        tab.on(event, hear)
-    yield open_page
-    for event in ("console", "pageerror", "request"):
-        tab.remove_listener(event, hear)
-    assert noise == []
-
-
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...engine import Node, Numeric, Tensor, as_array
 from ...symbolic import Latex, Text, checked_digits, edges
-from .. import output
+from .. import output, web
 from . import documents, stepper
 from .backward_trace import Step, backward_steps
 from .documents import Section
@@ -83,7 +83,7 @@ class Explanation:
     def save(self, path: output.FilePath) -> None:
         """Write the stepper as `.html`, or the steps as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
         formats = {
-            ".html": lambda: stepper.page(self.html),
+            ".html": lambda: web.document(stepper.TITLE, self.html),
             ".md": lambda: self.markdown,
             ".tex": lambda: documents.latex_document(self.latex),
             ".txt": lambda: f"{self}\n",
@@ -93,7 +93,7 @@ class Explanation:
     def _repr_html_(self) -> str | None:
         if not stepper.fits(self._root):
             return None  # a notebook then shows the text
-        return stepper.for_notebook(self.html, str(self))
+        return web.for_notebook(self.html, str(self))
 
     def _sections(self, write: Text, limit: int | None = None) -> list[Section]:
         """The three sections, each with at most `limit` items."""

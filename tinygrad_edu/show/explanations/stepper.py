@@ -1,29 +1,24 @@
 """The stepper: a page that plays the forward and the backward pass on the graph.
 
-Python works out every number and sentence. `stepper.js` only shows the frames one by one.
+Python works out every number and sentence. `web/stepper` only shows the frames one by one.
 """
 
-import html
-import json
 from dataclasses import asdict
-from importlib.resources import files
-from string import Template
-from typing import Any
 
 import graphviz
 import numpy as np
 
 from ...engine import Node, Numeric, order
 from ...symbolic import Formula, Text, edges, named, text
-from .. import style
+from .. import style, web
 from ..graphs import FoldedGraph, Layout, find_parameters, name_in_frame
+from ..web import Json
 from .backward_trace import Step, backward_steps
 from .equations import Equation, Wording
 
+TITLE = "Backpropagation, step by step"
 MAX_NODES, MAX_EDGES = 150, 400
 _MAX_TYPED = 6  # numbers in a quiz answer; of a larger gradient, the quiz asks for the shape
-
-Json = dict[str, Any]
 
 
 def fits(root: Node) -> bool:
@@ -42,27 +37,8 @@ def fragment(root: Node, seed: Numeric, digits: int) -> str:
             "network, or save the steps as .md or .txt."
         )
     stepper = _Stepper(root, seed, digits)
-    data = json.dumps({"nodes": stepper.nodes, "frames": stepper.frames}, ensure_ascii=False)
-    css, js = _read("stepper.css"), _read("stepper.js")
-    return _fill("stepper.html", css=css, js=js, svg=stepper.svg(), data=html.escape(data))
-
-
-def page(fragment: str) -> str:
-    return _fill("page.html", content=fragment)
-
-
-def for_notebook(fragment: str, steps: str) -> str:
-    """The stepper, with the steps as text in its place wherever scripts may not run."""
-    in_script = json.dumps(fragment, ensure_ascii=False).replace("</", "<\\/")
-    return _fill("notebook.html", content=in_script, text=html.escape(steps))
-
-
-def _read(name: str) -> str:
-    return (files(__package__) / "web" / name).read_text(encoding="utf-8")
-
-
-def _fill(template: str, **parts: str) -> str:
-    return Template(_read(template)).substitute(parts)
+    data = {"nodes": stepper.nodes, "frames": stepper.frames}
+    return web.fragment("stepper", TITLE, data, svg=stepper.svg())
 
 
 class _Stepper:

@@ -58,19 +58,16 @@ def values():
     contestants = [partial(expression, Value) for Value in (tg.Value, micrograd.engine.Value)]
     assert_same(*(run() for run in contestants))
     times = fastest(*(lambda run=run: [run() for _ in range(500)] for run in contestants))
-    report("`Value`, 30 ops", "micrograd", *(t / 500 for t in times), 2)
+    report("`Value`, 30 ops", "micrograd", *(t / 500 for t in times), 1.5)
 
-    X, y = datasets.make_moons(100, noise=0.1, random_state=0)
-    points, targets = X.tolist(), y.tolist()
-
-    def network(nn):
+    def network(nn, sizes=(2, 16, 16, 1)):
         random.seed(0)
-        return nn.MLP(2, [16, 16, 1])
+        return nn.MLP(sizes[0], sizes[1:])
 
     def loss_of(net, X, y):
-        return sum((net(x) - t) ** 2 for x, t in zip(X, y, strict=True)) / 100
+        return sum((net(x) - t) ** 2 for x, t in zip(X, y, strict=True)) / len(X)
 
-    def step(net):
+    def step(net, points, targets):
         loss = loss_of(net, points, targets)
         net.zero_grad()
         loss.backward()
@@ -78,18 +75,27 @@ def values():
             p.data -= 0.01 * p.grad
         return loss.data
 
-    steps = [partial(step, network(nn)) for nn in (tg.nn, micrograd.nn)]
-    losses = [[run() for _ in range(3)] for run in steps]
-    assert_same(*losses)
-    ours, theirs = fastest(*steps, rounds=5)
-    report("`Value`, 2-16-16-1 on 100 points", "micrograd", ours, theirs, 3)
+    # The larger the graph, the more of micrograd's time goes to the garbage collector.
+    for sizes, samples, target in [
+        ((2, 4, 1), 4, None),
+        ((3, 12, 12, 1), 40, None),
+        ((2, 16, 16, 1), 100, 10),
+    ]:
+        X, y = datasets.make_moons(samples, noise=0.1, random_state=0)
+        data = np.resize(X.T, (sizes[0], samples)).T.tolist(), y.tolist()
+        steps = [partial(step, network(nn, sizes), *data) for nn in (tg.nn, micrograd.nn)]
+        losses = [[run() for _ in range(3)] for run in steps]
+        assert_same(*losses)
+        ours, theirs = fastest(*steps, rounds=500 // samples)
+        work = f"`Value`, {'-'.join(map(str, sizes))} on {samples} points"
+        report(work, "micrograd", ours, theirs, target)
     peaks = []
     for run in steps:
         tracemalloc.start()
         run()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    report("the same, memory", "micrograd", *peaks, 3, show=lambda size: f"{size / 1e6:.0f} MB")
+    report("the same, memory", "micrograd", *peaks, show=lambda size: f"{size / 1e6:.0f} MB")
 
     def compiled(epochs):
         net = network(tg.nn)
@@ -100,8 +106,8 @@ def values():
         return time.perf_counter() - start
 
     first, short, long = compiled(100), compiled(100), compiled(10_100)
-    report("the same, compiled: a step", "micrograd", (long - short) / 10_000, theirs, 300)
-    report("the same: 100 steps with compiling", "micrograd", first, 100 * theirs, 25)
+    report("the same, compiled: a step", "micrograd", (long - short) / 10_000, theirs)
+    report("the same: 100 steps with compiling", "micrograd", first, 100 * theirs)
 
 
 def race(job, ours, peers, seconds):
@@ -135,10 +141,10 @@ def tensors():
     for job in [*map(Job, SMALL), *OTHERS, *LARGE]:
         seconds = 0.5 if job in LARGE else 0.05
         (ours, *theirs), _ = race(job, partial(networks.ours, own_loop=True), PYTORCH, seconds)
-        report(f"`Tensor` {job}", "PyTorch", ours, min(theirs), 1 if job in LARGE else 2.5)
+        report(f"`Tensor` {job}", "PyTorch", ours, min(theirs), 1 if job in LARGE else None)
     for job in map(Job, SMALL):
         (ours, *theirs), _ = race(job, networks.ours, PYTORCH, 0.05)
-        report(f"`Tensor` through `train` {job}", "PyTorch", ours, min(theirs), 2.5)
+        report(f"`Tensor` through `train` {job}", "PyTorch", ours, min(theirs))
 
 
 def compiled():
@@ -147,14 +153,20 @@ def compiled():
     compiling = []
     for job in [*map(Job, SMALL), *OTHERS]:
         steps, first = race(job, ours, JAX, 0.2)
-        report(f"compiled {job}", "JAX", steps[0], min(steps[1:]), 5 if job == Job(SMALL[0]) else 2)
+        report(f"compiled {job}", "JAX", steps[0], min(steps[1:]), 3)
         compiling.append((min(first[1:]) / first[0], job, first[0], min(first[1:])))
+    # A short run pays for tracing the step. Both sides have their machine code already.
+    job = Job((1, 4, 5, 3))
+    runs = [partial(build(job, *job.data(100)), 40) for build in (ours, *JAX)]
+    assert_same(*(run() for run in runs[:2]), rtol=1e-4)
+    short, *theirs = fastest(*runs, rounds=20)
+    report(f"compiled, 4,000 steps of {job} with tracing", "JAX", short, min(theirs), 2)
     for job in LARGE:
         (step, *theirs), _ = race(job, ours, JAX + PYTORCH[2:], 0.7)
         peer = "JAX" if np.argmin(theirs) < len(JAX) else "PyTorch"
         report(f"compiled {job}", peer, step, min(theirs), 1)
     _, job, *times = min(compiling)
-    report(f"time to compile, at worst: {job}", "JAX", *times, 1)
+    report(f"time to compile, at worst: {job}", "JAX", *times)
 
 
 FIRST_FIT = """

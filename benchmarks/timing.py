@@ -2,6 +2,9 @@
 
 import time
 
+import numpy as np
+from threadpoolctl import threadpool_info
+
 
 def fastest(*contestants, rounds=7, pause=0.0):
     """The least time in seconds of each function. They take turns, so all meet the same noise.
@@ -34,5 +37,20 @@ def report(work, peer, ours, theirs, target=None, show=readable):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
+def machine():
+    """The processor and NumPy's BLAS kernel, on which many ratios depend."""
+    from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+    vectors = [name for name in ("avx512f", "avx2", "neon") if get_host_cpu_features().get(name)]
+    kernels = {
+        f"{p['internal_api']} {p.get('architecture')}"
+        for p in threadpool_info()
+        if p["user_api"] == "blas"
+    }
+    processor = " ".join([get_host_cpu_name(), *vectors[:1]])
+    return f"Processor: {processor}. NumPy {np.__version__}, with BLAS: {', '.join(kernels)}."
+
+
 def heading():
+    print(machine(), end="\n\n")
     print("| Work | Peer | Ours | Peer's | Ratio | Target |\n|---|---|---|---|---|---|")

@@ -8,6 +8,7 @@ from .arrays import broadcasts
 from .batch_values import DataValue, as_value
 from .data import (
     CHEAP_TO_COPY,
+    Data,
     Operand,
     as_array,
     as_data,

@@ -98,7 +98,7 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 class _Call:
     """One run of `f`, with fresh nodes in place of the arguments to differentiate by."""
 
-    def __init__(self, f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Any) -> None:
+    def __init__(self, f: Function, argnums: Argnums, args: Sequence[Numeric], kwargs: Any) -> None:
         self.variables: list[Tensor] = []
         given = [leaf for _, leaf in nested.leaves((args, kwargs)) if isinstance(leaf, Node)]
         args = list(args)
@@ -124,7 +124,7 @@ class _Call:
         self.returns_nodes = mode.differentiating or bool(given or captured)
         self.returns_values = {isinstance(node, Value) for node in given or captured} == {True}
 
-    def _variable(self, path: nested.Path, arg: Any) -> Tensor:
+    def _variable(self, path: nested.Path, arg: Numeric) -> Tensor:
         if not (isinstance(arg, Node) and arg.requires_grad):
             leaf = arg.detach() if isinstance(arg, Tensor) else Tensor(as_array(arg))
             arg = leaf.astype(float) if leaf.dtype == bool else leaf
@@ -173,7 +173,7 @@ def _parts(item: Any) -> Any:
     return nested.children(item)
 
 
-def _as_result(out: Any) -> Tensor:
+def _as_result(out: Numeric) -> Tensor:
     if out is None or isinstance(out, dict):
         raise TypeError(
             f"The function must return a number or an array, not {type(out).__name__}. "

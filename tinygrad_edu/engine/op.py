@@ -2,19 +2,14 @@
 
 A rule is `(grad, out, *inputs) -> gradient of one input`. `grad` is the upstream gradient, which
 arrives at the op's result `out`, and the rule multiplies it by the local derivative.
+`Numeric` is a float, an array or a node: the same rule runs on them all.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from .data import checked_keywords, compute, guarded, recorder_among
+from .data import Function, Numeric, Params, checked_keywords, compute, guarded, recorder_among
 from .op_facts import OpFacts
-
-# A rule never asks what it is given, so it runs on floats, on arrays, on nodes (for higher
-# derivatives) and on symbols (for formulas and the compiler).
-Numeric = Any
-Function = Callable[..., Numeric]
-Params = dict[str, Any]  # the keyword arguments of a call, such as `axis`
 
 
 class Op(OpFacts):

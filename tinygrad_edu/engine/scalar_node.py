@@ -8,7 +8,7 @@ import numpy as np
 
 from ..other_spellings import OWN_OP, answers_spellings_of
 from . import ops
-from .data import NUMBERS, Operand, as_array, as_float
+from .data import NUMBERS, Data, Operand, as_array, as_float
 from .interop import Node
 from .op import Function, Numeric, Op, Params
 from .recording import mode
@@ -40,7 +40,7 @@ def as_constant(arg: object) -> float | None:
     return as_float(arg) if is_number else None
 
 
-def as_number(data: Any, label: object = "", others: Sequence[object] = ()) -> float:
+def as_number(data: Data, label: object = "", others: Sequence[object] = ()) -> float:
     """The float that a Value is to hold, or an error that says why there is none."""
     if others or not isinstance(label, str):
         raise TypeError(f"A Value takes one number and a text label. {OWN_OP}")
@@ -65,7 +65,7 @@ def _reflected(op: Op) -> Function:
 
 
 def _comparison(op: Op, on_floats: Function) -> Function:
-    def compare(self: "ScalarNode", other: Any) -> Any:
+    def compare(self: "ScalarNode", other: Numeric) -> Any:
         x, y = self.number, other.number if isinstance(other, ScalarNode) else other
         return on_floats(x, y) if type(x) is float and type(y) in (float, int) else op(self, other)
 
@@ -75,7 +75,7 @@ def _comparison(op: Op, on_floats: Function) -> Function:
 def _in_place(op: Op, name: str) -> Function:
     """`v += other` makes a new Value, as for a float. Under `no_grad`, it moves a leaf."""
 
-    def method(self: "ScalarNode", other: Any) -> Any:
+    def method(self: "ScalarNode", other: Numeric) -> Any:
         if self.op is not None or not mode.updating or self.is_computed:
             return getattr(self, name)(other)
         if isinstance(other, Node) and (other.requires_grad or other.is_computed):
@@ -125,7 +125,7 @@ class ScalarNode(Node):
         return float(self.number)
 
     @data.setter
-    def data(self, data: Any) -> None:
+    def data(self, data: Data) -> None:
         self.number = data if type(data) is float else as_number(data)
 
     @property
@@ -166,7 +166,12 @@ class ScalarNode(Node):
         return self.tensor.call() if self.is_general else super().call()
 
     def set_call(
-        self, op: Op, inputs: Sequence[Any], sources: Sequence[Any], operands: Any, params: Params
+        self,
+        op: Op,
+        inputs: Sequence[Any],
+        sources: Sequence[Any],
+        operands: Sequence[Numeric],
+        params: Params,
     ) -> None:
         from_values = all(s is None or isinstance(s, ScalarNode) for s in sources)
         are_floats = all(isinstance(x, float) or getattr(x, "weak", False) for x in operands)

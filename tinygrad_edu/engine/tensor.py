@@ -5,7 +5,7 @@ from typing import Any
 
 from . import ops
 from .arrays import gathered
-from .data import Operand, run, snapshot
+from .data import Data, Operand, run, snapshot
 from .domain_edges import gradients
 from .graph import order
 from .interop import ArrayNode, Node, checked_seed, new_leaf_data
@@ -30,7 +30,7 @@ class Tensor(ArrayNode):
     __slots__ = ()
 
     def __init__(
-        self, data: Any, requires_grad: bool = False, label: str = "", dtype: Any = None
+        self, data: Data, requires_grad: bool = False, label: str = "", dtype: Any = None
     ) -> None:
         self.become_leaf(new_leaf_data(data, requires_grad, dtype), label)
         self.requires_grad = bool(requires_grad)
@@ -59,7 +59,7 @@ class Tensor(ArrayNode):
             node.op, node.sources, node.operands, node.params = op, sources, operands, params
         return node
 
-    def backward(self, upstream: Any = None) -> None:
+    def backward(self, upstream: Numeric = None) -> None:
         """Add this tensor's gradient to the `.grad` of every leaf that requires one.
 
         A tensor of several numbers needs `upstream`: the gradient that arrives at it.
@@ -69,7 +69,7 @@ class Tensor(ArrayNode):
             node.receive(grad)
 
 
-def as_tensor(data: Any) -> Tensor:
+def as_tensor(data: Data) -> Tensor:
     """A Tensor from a Tensor, a Value, nested lists of them, or plain data. Gradients pass."""
     if isinstance(data, Tensor):
         return data

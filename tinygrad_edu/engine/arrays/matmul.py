@@ -1,17 +1,15 @@
 """The matrix product. For C = A @ B, the gradients are grad @ Bᵀ and Aᵀ @ grad."""
 
-from typing import Any
-
 import numpy as np
 
-from ..data import has_nan
+from ..data import Numeric, has_nan
 from ..op import Builtin
 from ..zeros import times
 from . import fast_numpy
 from .shapes import unbroadcast
 
 
-def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
+def _matmul(a: Numeric, b: Numeric, zero_wins: int | None = None) -> Numeric:
     """`a @ b`. In a rule, `zero_wins` is the position of the upstream gradient (see `times`)."""
     try:
         product = np.matmul(a, b)
@@ -34,13 +32,15 @@ def _matmul(a: Any, b: Any, zero_wins: int | None = None) -> Any:
     return total.reshape(product.shape)
 
 
-def upstream_matmul(grad: Any, local: Any) -> Any:
+def upstream_matmul(grad: Numeric, local: Numeric) -> Numeric:
     """`grad @ local`, where a 0 in `grad` gives 0 even against ∞ or NaN."""
     product = fast_numpy.product_without_nan(grad, local)
     return matmul(grad, local, zero_wins=0) if product is None else product
 
 
-def _left_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = None) -> Any:
+def _left_rule(
+    grad: Numeric, out: Numeric, a: Numeric, b: Numeric, zero_wins: int | None = None
+) -> Numeric:
     if b.ndim == 1:
         return times(grad[..., None] if grad.ndim else grad, b)
     if a.ndim == 1 and b.ndim > 2:
@@ -48,7 +48,9 @@ def _left_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = None
     return unbroadcast(upstream_matmul(grad, b.mT), a.shape)
 
 
-def _right_rule(grad: Any, out: Any, a: Any, b: Any, zero_wins: int | None = None) -> Any:
+def _right_rule(
+    grad: Numeric, out: Numeric, a: Numeric, b: Numeric, zero_wins: int | None = None
+) -> Numeric:
     if a.ndim == 1:
         return times(grad, a) if b.ndim == 1 else times(grad[..., None, :], a[:, None])
     if b.ndim == 1 and a.ndim > 2:

@@ -1,4 +1,4 @@
-"""Ops that work along an axis: sums and their kin, and softmax."""
+"""Ops that work along an axis: reductions, running sums and softmax."""
 
 import math
 from typing import Any
@@ -15,14 +15,16 @@ from .shapes import along, broadcast_to, concatenate, inverse_order
 Axis = int | tuple[int, ...] | None
 
 
-def axes_of(x: Any, axis: Axis) -> tuple[int, ...]:
+def axes_of(x: Numeric, axis: Axis) -> tuple[int, ...]:
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
 def _reduction(name: str, forward: Function, rule: Function) -> Builtin:
     """The rule is `(grad, out, x, axes)`, with `grad` and `out` ready to broadcast against x."""
 
-    def with_axes_restored(grad: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
+    def with_axes_restored(
+        grad: Numeric, out: Numeric, x: Numeric, axis: Axis, keepdims: bool
+    ) -> Numeric:
         axes = axes_of(x, axis)
         if not keepdims and grad.ndim:
             kept = tuple(1 if i in axes else size for i, size in enumerate(x.shape))
@@ -32,17 +34,17 @@ def _reduction(name: str, forward: Function, rule: Function) -> Builtin:
     return Builtin(name, forward, with_axes_restored, elementwise=False)
 
 
-def count(x: Any, axis: Axis) -> int:
+def count(x: Numeric, axis: Axis) -> int:
     """How many elements go into each result of a reduction."""
     return x.size if axis is None else math.prod([x.shape[i] for i in axes_of(x, axis)])
 
 
-def _shared_among_ties(grad: Any, out: Any, x: Any, axes: tuple[int, ...]) -> Any:
+def _shared_among_ties(grad: Numeric, out: Numeric, x: Numeric, axes: tuple[int, ...]) -> Numeric:
     ties = astype(x == out, dtype=x.dtype)
     return times(ties, grad / ties.sum(axis=axes, keepdims=True))
 
 
-def _product_of_others(x: Any, axes: tuple[int, ...]) -> Any:
+def _product_of_others(x: Numeric, axes: tuple[int, ...]) -> Numeric:
     """∂(∏x)/∂xᵢ, as (all before i) × (all after i). Dividing by xᵢ would fail at a zero."""
     order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
     moved = x.transpose(order)
@@ -79,7 +81,7 @@ cumsum: Builtin = Builtin(
 )
 
 
-def _logsumexp(x: Any, axis: Axis, keepdims: Any) -> Any:
+def _logsumexp(x: Numeric, axis: Axis, keepdims: Any) -> Numeric:
     largest = np.maximum.reduce(x, axis=axis, keepdims=True)
     shift = np.where(abs(largest) < math.inf, largest, 0.0)  # so that exp cannot overflow
     total = np.add.reduce(np.exp(x - shift), axis=axis, keepdims=keepdims)
@@ -125,21 +127,21 @@ root = Builtin("root", _root, lambda grad, out, x, degree: grad * root_slope(x, 
 # --- Softmax ---
 
 
-def _shifted(h: Any, axis: Axis) -> Any:
+def _shifted(h: Numeric, axis: Axis) -> Numeric:
     return h - np.maximum.reduce(h, axis=axis, keepdims=True)  # same softmax, and no overflow
 
 
-def _softmax(h: Any, axis: Axis) -> Any:
+def _softmax(h: Numeric, axis: Axis) -> Numeric:
     e = np.exp(h if fast_numpy.moderate(h) else _shifted(h, axis))
     return e / fast_numpy.total(e, axis)
 
 
-def _softmax_rule(grad: Any, z: Any, h: Any, axis: Axis) -> Any:
+def _softmax_rule(grad: Numeric, z: Numeric, h: Numeric, axis: Axis) -> Numeric:
     weighted = times(grad, z)
     return weighted - times(fast_numpy.total(weighted, axis), z)
 
 
-def _log_softmax(h: Any, axis: Axis) -> Any:
+def _log_softmax(h: Numeric, axis: Axis) -> Numeric:
     if fast_numpy.moderate(h):
         e = np.exp(h)
         return np.log(e / fast_numpy.total(e, axis))

@@ -1,6 +1,6 @@
 """Ops that move elements about: reshaping, broadcasting, indexing and joining.
 
-Ops come in partners (broadcast and sum, index and scatter). Each is the other's rule, so every
+Ops come in pairs (broadcast and sum, index and scatter). Each is the other's rule, so every
 rule can itself be differentiated.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..data import Operand, nested, shape_of, takes_axis, whole_numbers
+from ..data import Data, Operand, nested, shape_of, takes_axis, whole_numbers
 from ..op import Builtin, Function, Numeric, Op, Params
 from . import fast_numpy
 
@@ -43,7 +43,7 @@ def inverse_order(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(axes.index(axis) for axis in range(len(axes)))
 
 
-def unbroadcast(grad: Any, shape: tuple[int, ...]) -> Any:
+def unbroadcast(grad: Numeric, shape: tuple[int, ...]) -> Numeric:
     """An input that was broadcast was used many times, so its gradient is a sum."""
     if grad.ndim > len(shape):
         grad = fast_numpy.sum_to_ndim(grad, len(shape))
@@ -79,12 +79,12 @@ def fit_to_input(
 ARRAY = "array"
 
 
-def full_key(key: tuple[Any, ...], arrays: Sequence[Any]) -> tuple[Any, ...]:
+def full_key(key: tuple[Any, ...], arrays: Sequence[Numeric]) -> tuple[Any, ...]:
     remaining = iter(arrays)
     return tuple(whole_numbers(next(remaining)) if part == ARRAY else part for part in key)
 
 
-def _add_at(total: np.ndarray, grad: Any, *arrays: Any, key: tuple[Any, ...]) -> np.ndarray:
+def _add_at(total: np.ndarray, grad: Numeric, *arrays: Numeric, key: tuple[Any, ...]) -> np.ndarray:
     if arrays:
         fast_numpy.add_at(total, full_key(key, arrays), grad)  # += counts a repeated index once
     else:
@@ -160,8 +160,13 @@ class Join(Builtin):
         return self.rules[0]
 
     def backward(
-        self, position: int, grad: Any, out: Any, operands: Sequence[Any], params: Params
-    ) -> Any:
+        self,
+        position: int,
+        grad: Numeric,
+        out: Numeric,
+        operands: Sequence[Numeric],
+        params: Params,
+    ) -> Numeric:
         return super().backward(0, grad, out, (position,), params)
 
 
@@ -181,13 +186,13 @@ _concatenate = Join(
 )
 
 
-def gathered(data: Any) -> Any:
+def gathered(data: Data) -> Numeric:
     """Nested lists of nodes as one node. Lists of plain numbers become an array."""
     is_sequence = nested.children(data) is not None and not isinstance(data, dict)
     return stack(data) if is_sequence and len(data) else data
 
 
-def _parts(arrays: Any, name: str) -> list[Any]:
+def _parts(arrays: Numeric, name: str) -> list[Any]:
     parts = [gathered(part) for part in arrays]
     if not parts:
         raise ValueError(f"{name} needs at least one array.")
@@ -195,7 +200,7 @@ def _parts(arrays: Any, name: str) -> list[Any]:
 
 
 @takes_axis
-def stack(arrays: Any, axis: int = 0) -> Any:
+def stack(arrays: Numeric, axis: int = 0) -> Numeric:
     """Join Tensors, Values or arrays of one shape along a new axis, as `np.stack` does."""
     parts = _parts(arrays, "stack")
     if len(shapes := {shape_of(part) for part in parts}) > 1:
@@ -204,7 +209,7 @@ def stack(arrays: Any, axis: int = 0) -> Any:
 
 
 @takes_axis
-def concatenate(arrays: Any, axis: int | None = 0) -> Any:
+def concatenate(arrays: Numeric, axis: int | None = 0) -> Numeric:
     """Join Tensors or arrays along an axis that they already have, as `np.concatenate` does."""
     parts = _parts(arrays, "concatenate")
     if axis is None:

@@ -1,6 +1,7 @@
 """What ops are given: users' data as floats, in arrays that are safe to keep in a graph."""
 
 from . import nested
+from .aliases import Data, Function, Numeric, Params
 from .conversion import (
     CHEAP_TO_COPY,
     FLOATS,

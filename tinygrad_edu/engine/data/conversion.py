@@ -1,6 +1,5 @@
 """Turn what users bring into arrays that are safe to keep in a graph."""
 
-from collections.abc import Callable
 from functools import wraps
 from math import inf
 from numbers import Complex, Number, Real
@@ -9,6 +8,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from .aliases import Data, Function, Numeric
+
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _KEPT = (*FLOATS, np.dtype(bool))
@@ -16,7 +17,7 @@ CHEAP_TO_COPY = 1024  # bytes
 _snapshots: WeakValueDictionary[tuple[Any, ...], np.ndarray] = WeakValueDictionary()
 
 
-def as_array(data: Any) -> np.ndarray:
+def as_array(data: Data) -> np.ndarray:
     """`data` as float64, unless it came as float32 or as booleans. May share its memory."""
     if type(data) is np.ndarray and data.dtype in _KEPT:
         return data
@@ -45,7 +46,7 @@ def _is_real(item: Any) -> bool:
     return is_decimal or isinstance(item, Real | np.bool_)
 
 
-def as_float(number: Any) -> float:
+def as_float(number: Numeric) -> float:
     """`float(number)`, but an integer past the largest float, such as 200!, rounds to ∞."""
     try:
         return float(number)
@@ -63,7 +64,7 @@ def _not_a_number(item: Any) -> str:
     return f"Expected numbers, but got {item!r}. Pass a number, a list of numbers or an array."
 
 
-def snapshot(data: Any) -> np.ndarray:
+def snapshot(data: Data) -> np.ndarray:
     """A private copy of `data`. One copy serves for as long as the contents stay the same."""
     array = as_array(data)
     if array.nbytes <= CHEAP_TO_COPY:
@@ -77,7 +78,7 @@ def snapshot(data: Any) -> np.ndarray:
     return copy
 
 
-def whole_numbers(array: Any) -> Any:
+def whole_numbers(array: Numeric) -> Any:
     """Indices travel through a graph as floats. This turns them back."""
     if array.dtype == bool:
         return array
@@ -89,7 +90,7 @@ def whole_numbers(array: Any) -> Any:
     return integers
 
 
-def takes_axis(function: Callable[..., Any]) -> Callable[..., Any]:
+def takes_axis(function: Function) -> Function:
     """Answers PyTorch's names for the arguments of `function` with NumPy's."""
 
     @wraps(function)
@@ -101,18 +102,18 @@ def takes_axis(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def shape_of(data: Any) -> tuple[int, ...]:
+def shape_of(data: Data) -> tuple[int, ...]:
     return getattr(data, "shape", ())
 
 
-def has_nan(data: Any) -> bool:
+def has_nan(data: Data) -> bool:
     """`np.isnan(data).any()`, but faster."""
     if type(data) is np.ndarray:
         data = data.size and data.item(data.argmax())  # a NaN counts as the largest
     return data != data
 
 
-def read_only(data: Any) -> np.ndarray:
+def read_only(data: Data) -> np.ndarray:
     view = np.asarray(data).view()
     view.flags.writeable = False
     return view

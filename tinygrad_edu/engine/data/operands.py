@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from .aliases import Numeric, Params
 from .conversion import FLOATS, as_array, as_float
 
 _FLOAT_TYPES = (np.float32, np.float64)
@@ -19,24 +20,24 @@ class Operand:
     precedence = 0  # among the arguments of one call, the highest records it
 
     @classmethod
-    def apply(cls, op: Any, args: Sequence[Any], params: dict[str, Any]) -> Any:
+    def apply(cls, op: Any, args: Sequence[Numeric], params: Params) -> Numeric:
         raise NotImplementedError
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> Numeric:
         """The data as it is now, in a form that will never change. Do not write to it."""
         return self
 
-    def as_index(self) -> Any:
+    def as_index(self) -> Numeric:
         """What it stands for inside square brackets."""
         return self
 
 
-def data_of(x: Any) -> Any:
+def data_of(x: Numeric) -> Numeric:
     """The data of a node. Anything else stays as it is."""
     return x.snapshot() if isinstance(x, Operand) else x
 
 
-def recorder_among(args: Sequence[Any]) -> Operand | None:
+def recorder_among(args: Sequence[Numeric]) -> Operand | None:
     """The argument that records a call: a Tensor before a Value, and a Value before a symbol."""
     found = None
     for arg in args:
@@ -45,7 +46,7 @@ def recorder_among(args: Sequence[Any]) -> Operand | None:
     return found
 
 
-def compute(op: Any, args: Sequence[Any], params: dict[str, Any]) -> Any:
+def compute(op: Any, args: Sequence[Numeric], params: Params) -> Numeric:
     """Run an op on plain data. Python floats give a Python float."""
     if op.on_floats is None or type(args[0]) is not float or type(args[-1]) is not float:
         return op.forward(*prepare(op, args), **params)
@@ -57,7 +58,7 @@ def compute(op: Any, args: Sequence[Any], params: dict[str, Any]) -> Any:
     return float(op.forward(*args))
 
 
-def run(op: Any, operands: Sequence[Any], params: dict[str, Any]) -> Any:
+def run(op: Any, operands: Sequence[Numeric], params: Params) -> Numeric:
     """Run an op on operands that are prepared already. While compiling, they are symbols."""
     for operand in operands:
         if isinstance(operand, Operand):
@@ -65,7 +66,7 @@ def run(op: Any, operands: Sequence[Any], params: dict[str, Any]) -> Any:
     return op.forward(*operands, **params)
 
 
-def prepare(op: Any, args: Sequence[Any]) -> Sequence[Any]:
+def prepare(op: Any, args: Sequence[Numeric]) -> Sequence[Any]:
     """Make floats of the arguments. Numbers and booleans follow the arrays' precision."""
     for arg in args:
         if type(arg) is ndarray:
@@ -87,7 +88,7 @@ def prepare(op: Any, args: Sequence[Any]) -> Sequence[Any]:
     return args
 
 
-def as_data(arg: Any) -> Any:
+def as_data(arg: Numeric) -> Numeric:
     """A Python float for a number, and an array for anything else that holds numbers."""
     if isinstance(arg, Operand | np.float32 | np.bool_) or type(arg) is np.float64:
         return arg

@@ -1,11 +1,12 @@
 """Guards around the functions and the keyword arguments of a user's `Op`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
+from .aliases import Data, Function, Numeric, Params
 from .conversion import as_array
 from .operands import Operand, data_of
 
@@ -15,7 +16,7 @@ _MUTABLE = (np.ndarray, list, tuple, dict, set)
 class UserFunction:
     """Calls a user's function on copies, so that `grad *= 2` inside it harms no graph."""
 
-    def __init__(self, function: Callable[..., Any], description: str) -> None:
+    def __init__(self, function: Function, description: str) -> None:
         self.function, self.description = function, description
 
     def __call__(self, *args: Any, **params: Any) -> Any:
@@ -49,7 +50,7 @@ def guarded(name: str, forward: Any, rules: Sequence[Any]) -> tuple[Any, tuple[A
     )
 
 
-def checked_keywords(op: Any, args: Sequence[Any], params: dict[str, Any]) -> dict[str, Any]:
+def checked_keywords(op: Any, args: Sequence[Numeric], params: Params) -> dict[str, Any]:
     """Refuse arguments that an op would misread. Returns keywords that are safe to keep."""
     if not isinstance(op.forward, UserFunction):
         inputs = getattr(op.forward, "nin", None) or (op.on_floats and len(op.rules))
@@ -70,11 +71,11 @@ def checked_keywords(op: Any, args: Sequence[Any], params: dict[str, Any]) -> di
     return _copies(params)
 
 
-def _copies(params: dict[str, Any]) -> dict[str, Any]:
+def _copies(params: Params) -> dict[str, Any]:
     return {name: deepcopy(v) if isinstance(v, _MUTABLE) else v for name, v in params.items()}
 
 
-def _copy(data: Any) -> Any:
+def _copy(data: Data) -> Any:
     if isinstance(data, Operand):  # `*=` changes a leaf Tensor in place, but no other operand
         return data if getattr(data, "is_computed", True) else data.copy()  # type: ignore[attr-defined]
     return as_array(data).copy()[()]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data import FLOATS, as_array
+from ..data import FLOATS, Data, as_array
 from ..op import Numeric
 
 
-def new_leaf_data(data: Any, requires_grad: Any, dtype: Any) -> np.ndarray:
+def new_leaf_data(data: Data, requires_grad: Any, dtype: Any) -> np.ndarray:
     """The array that `Tensor(data, requires_grad, dtype=dtype)` holds."""
     if not isinstance(requires_grad, int | np.bool_) or requires_grad not in (False, True):
         raise TypeError(
@@ -26,7 +26,7 @@ def new_leaf_data(data: Any, requires_grad: Any, dtype: Any) -> np.ndarray:
     return array.astype(dtype, order="C")
 
 
-def checked_seed(tensor: Any, upstream: Any) -> Numeric:
+def checked_seed(tensor: Any, upstream: Numeric) -> Numeric:
     """The gradient that a backward pass from `tensor` starts with: `upstream`, or else 1."""
     data = tensor.result
     if not tensor.requires_grad:

@@ -15,6 +15,7 @@ from ...other_spellings import answers_spellings_of
 from .. import arrays, ops
 from ..data import (
     NUMBERS,
+    Data,
     Operand,
     as_array,
     as_float,
@@ -38,7 +39,7 @@ _COMPUTED = (Origin.PARAMETER, Origin.PARAMETER_VIEW, Origin.PARAMETER_ROW)
 def _in_place(op: Op) -> Function:
     """`t += other` writes into a leaf. It makes a new node if either side was computed."""
 
-    def method(self: "ArrayNode", other: Any) -> Any:
+    def method(self: "ArrayNode", other: Numeric) -> Any:
         if self.origin is Origin.PARAMETER_ROW and mode.updating:
             raise RuntimeError(
                 "The rows of a parameter are copies, so this would not move it. Loop over W.data, "
@@ -97,7 +98,7 @@ class ArrayNode(Node, ArrayMethods):
         raise NotImplementedError
 
     @classmethod
-    def apply(cls, op: Op, args: Sequence[Any], params: Params) -> Any:
+    def apply(cls, op: Op, args: Sequence[Numeric], params: Params) -> Any:
         """Take the data of the arguments, and have `record` run the op on it."""
         if op in VIEWS and isinstance(args[0], ArrayNode):
             inputs, operands = _take_apart(args[1:], [args[0]], [args[0].result])
@@ -151,7 +152,7 @@ class ArrayNode(Node, ArrayMethods):
         return self._shared
 
     @data.setter
-    def data(self, data: Any) -> None:
+    def data(self, data: Data) -> None:
         if self.is_computed:
             raise ValueError(
                 "This Tensor was computed from a parameter, and only a leaf's .data can change. "
@@ -180,7 +181,7 @@ class ArrayNode(Node, ArrayMethods):
                 self._shared = None
         self.result = data
 
-    def _fitted(self, data: Any, name: str) -> ndarray:
+    def _fitted(self, data: Data, name: str) -> ndarray:
         array = as_array(data)
         if array.shape not in (self.shape, ()):
             raise ValueError(
@@ -229,7 +230,7 @@ class ArrayNode(Node, ArrayMethods):
         return self._grad
 
     @grad.setter
-    def grad(self, grad: Any) -> None:
+    def grad(self, grad: Numeric) -> None:
         if grad is not None and grad is not self._grad:
             grad = self._fitted(grad, "grad").astype(
                 self.dtype if self.dtype.kind == "f" else float
@@ -277,7 +278,7 @@ class ArrayNode(Node, ArrayMethods):
         """A copy that passes gradients on. Under `no_grad` it is a new leaf, which may change."""
         return self.detach().named("") if mode.updating else ops.identity(self)
 
-    def flatten(self, *others: Any) -> Any:
+    def flatten(self, *others: Numeric) -> Any:
         flat = super().flatten(*others)
         return flat if flat._shared is None else flat.detach()  # never a view, as in NumPy
 
@@ -317,7 +318,7 @@ class ArrayNode(Node, ArrayMethods):
             raise TypeError("Only a Tensor of one whole number, of shape (), is a Python index.")
         return int(self)
 
-    def __contains__(self, number: Any) -> bool:
+    def __contains__(self, number: Numeric) -> bool:
         return bool((self == number).any())
 
     def __repr__(self) -> str:
@@ -337,7 +338,7 @@ def _is_another_row(view: ndarray | None, tensor: ArrayNode, row: Any) -> bool:
     return not np.shares_memory(view, tensor.data[row])
 
 
-def _take_apart(args: Sequence[Any], inputs: list[Any], operands: list[Any]) -> Any:
+def _take_apart(args: Sequence[Numeric], inputs: list[Any], operands: list[Numeric]) -> Any:
     """Append each argument's node or None, and its data in a form that later changes miss."""
     for arg in args:
         if isinstance(arg, Node):

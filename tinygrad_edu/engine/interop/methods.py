@@ -10,13 +10,13 @@ import numpy as np
 
 from .. import arrays, ops
 from ..arrays import Axis
-from ..data import Operand, takes_axis
+from ..data import Numeric, Operand, takes_axis
 from ..numpy_api import DIFFERENTIABLE, arithmetic, dispatch, products, rearranging
 from ..op import Function, Op
 
 
 def _method(op: Op) -> Function:
-    def method(self: Operand, *others: Any) -> Any:
+    def method(self: Operand, *others: Numeric) -> Numeric:
         return op(self, *others) if others else self.apply(op, (self,), {})
 
     return method
@@ -27,7 +27,7 @@ def _reflected(op: Op) -> Function:
 
 
 def _equality(op: Op) -> Function:
-    def compare(self: Any, other: Any) -> Any:
+    def compare(self: Any, other: Numeric) -> Numeric:
         is_numeric = isinstance(other, Operand | Number | list | tuple | range)
         return op(self, other) if is_numeric or hasattr(other, "__array__") else NotImplemented
 
@@ -53,16 +53,16 @@ class NumberMethods(Operand):
 
     if TYPE_CHECKING:  # the functions, such as `exp`, are added below
 
-        def __getattr__(self, name: str) -> Any: ...
+        def __getattr__(self, name: str) -> Numeric: ...
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Numeric:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
         return dispatch(self, function, args, kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Numeric:
         return dispatch(self, function, args, kwargs)
 
-    def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
+    def on_data(self, function: Any, args: Any, kwargs: Any) -> Numeric:
         """Answer a call of a NumPy function that is none of our ops."""
         raise NotImplementedError
 
@@ -92,31 +92,31 @@ class ArrayMethods(NumberMethods):
     cumsum, round = takes_axis(arithmetic.cumsum), arithmetic.rounded
     squeeze = takes_axis(DIFFERENTIABLE[np.squeeze])
 
-    def copy(self) -> Any:
+    def copy(self) -> Numeric:
         return ops.identity(self)
 
     @takes_axis
-    def softmax(self, axis: Axis = -1) -> Any:
+    def softmax(self, axis: Axis = -1) -> Numeric:
         return arrays.softmax(self, axis=axis)
 
     @takes_axis
-    def log_softmax(self, axis: Axis = -1) -> Any:
+    def log_softmax(self, axis: Axis = -1) -> Numeric:
         return arrays.log_softmax(self, axis=axis)
 
-    def reshape(self, *shape: Any) -> Any:
+    def reshape(self, *shape: Any) -> Numeric:
         return arrays.reshape(
             self, shape=rearranging.as_shape(shape[0] if len(shape) == 1 else shape)
         )
 
-    def flatten(self, *others: Any) -> Any:
+    def flatten(self, *others: Numeric) -> Numeric:
         if others:
             raise TypeError("flatten() takes no argument. To keep rows, use reshape(len(t), -1).")
         return self.reshape(-1)
 
-    def ravel(self) -> Any:
+    def ravel(self) -> Numeric:
         return self.reshape(-1)
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: Any) -> Numeric:
         if len(axes) == 2 and arrays.axes_of(self, axes) == (0, 1) and self.ndim == 2:
             warnings.warn(
                 f"transpose{axes} lists the new order of the axes, as in NumPy, and so changes "
@@ -125,7 +125,7 @@ class ArrayMethods(NumberMethods):
             )
         return rearranging.permute(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: Any) -> Any:
+    def astype(self, dtype: Any) -> Numeric:
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise TypeError(
                 f"A Tensor holds float64 or float32, not {np.dtype(dtype)}. Whole floats serve "
@@ -134,27 +134,27 @@ class ArrayMethods(NumberMethods):
         return ops.astype(self, dtype=np.dtype(dtype))
 
     @takes_axis
-    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Any:
+    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.argmax, (self, axis), {"keepdims": keepdims})
 
     @takes_axis
-    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Any:
+    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.argmin, (self, axis), {"keepdims": keepdims})
 
     @takes_axis
-    def all(self, axis: Axis = None, keepdims: bool = False) -> Any:
+    def all(self, axis: Axis = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.all, (self, axis), {"keepdims": keepdims})
 
     @takes_axis
-    def any(self, axis: Axis = None, keepdims: bool = False) -> Any:
+    def any(self, axis: Axis = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.any, (self, axis), {"keepdims": keepdims})
 
     @property
-    def T(self) -> Any:
+    def T(self) -> Numeric:
         return rearranging.permute(self)
 
     @property
-    def mT(self) -> Any:
+    def mT(self) -> Numeric:
         return rearranging.swapaxes(self, -1, -2)
 
     @property

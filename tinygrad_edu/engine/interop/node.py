@@ -79,7 +79,12 @@ class Node(NumberMethods):
         return self.op, inputs, self.sources, self.operands, self.params
 
     def set_call(
-        self, op: Op, inputs: Sequence[Any], sources: Sequence[Any], operands: Any, params: Params
+        self,
+        op: Op,
+        inputs: Sequence[Any],
+        sources: Sequence[Any],
+        operands: Sequence[Numeric],
+        params: Params,
     ) -> None:
         """Make this node the result of a call, which is given as `call` returns it."""
         raise NotImplementedError
@@ -131,7 +136,7 @@ class Node(NumberMethods):
         return format(self.item(), spec) if spec else str(self)
 
     def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
-        def plain(path: nested.Path, arg: Any) -> Any:
+        def plain(path: nested.Path, arg: Numeric) -> Any:
             if not isinstance(arg, Node):
                 return arg
             is_harmless = function in OF_DATA or (function in OF_SHAPE and path[:2] == (0, 0))

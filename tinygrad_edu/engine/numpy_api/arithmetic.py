@@ -13,7 +13,7 @@ from ..zeros import require
 
 
 def reducer(op: Function) -> Function:
-    def reduce(a: Numeric, axis: Axis = None, keepdims: bool = False, **others: Any) -> Numeric:
+    def reduce(a: Numeric, axis: Axis = None, keepdims: bool = False, **others: Numeric) -> Numeric:
         if others:
             raise TypeError(f"{op} takes axis= and keepdims=, but not {', '.join(others)}=.")
         return op(a, axis=axis, keepdims=keepdims)
@@ -50,7 +50,12 @@ def norm(x: Numeric, ord: Any = None, axis: Axis = None, keepdims: bool = False)
 
 
 def clip(
-    a: Numeric, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+    a: Numeric,
+    a_min: Numeric = None,
+    a_max: Numeric = None,
+    *,
+    min: Numeric = None,
+    max: Numeric = None,
 ) -> Numeric:
     low = next(bound for bound in (a_min, min, -math.inf) if bound is not None)
     high = next(bound for bound in (a_max, max, math.inf) if bound is not None)

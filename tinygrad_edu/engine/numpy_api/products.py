@@ -39,7 +39,7 @@ def outer(a: Numeric, b: Numeric) -> Numeric:
     return reshape(a, shape=(-1, 1)) * reshape(b, shape=(1, -1))
 
 
-def _contract(a: Numeric, of_a: list[Any], b: Numeric, of_b: list[Any], kept: set[Any]) -> Any:
+def _contract(a: Numeric, of_a: list[Any], b: Numeric, of_b: list[Any], kept: set[Any]) -> Numeric:
     """The product, summed over the labels that both have and that are not `kept`; its labels."""
     sizes = dict(zip(of_a + of_b, np.shape(a) + np.shape(b), strict=True))
     batch = [label for label in of_a if label in of_b and label in kept]
@@ -107,7 +107,9 @@ def _without_repeats(x: Numeric, labels: list[Any]) -> tuple[Numeric, list[Any]]
     return x, labels
 
 
-def _reduced(x: Numeric, labels: list[Any], y: Numeric, others: list[Any], kept: set[Any]) -> Any:
+def _reduced(
+    x: Numeric, labels: list[Any], y: Numeric, others: list[Any], kept: set[Any]
+) -> Numeric:
     """`x` summed over the axes that nothing else needs, and those that broadcast against `y`."""
     sizes = dict(zip(others, np.shape(y), strict=True))
     axes = tuple(
@@ -124,6 +126,6 @@ def solve(a: Numeric, b: Numeric) -> Numeric:
     return arrays.solve(a, b[:, None])[..., 0] if np.ndim(b) == 1 else arrays.solve(a, b)
 
 
-def slogdet(a: Numeric) -> Any:
+def slogdet(a: Numeric) -> Numeric:
     logarithm = arrays.log_abs_det(a)
     return np.linalg.slogdet(data_of(a))._replace(logabsdet=logarithm)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import arrays, ops
 from ..arrays import Axis, concatenate, getitem, reshape, transpose
-from ..data import Operand, whole_numbers
+from ..data import Data, Operand, whole_numbers
 from ..op import Function, Numeric
 
 
@@ -68,12 +68,12 @@ def moveaxis(a: Numeric, source: Any, destination: Any) -> Numeric:
     return permute(a, np.moveaxis(numbered, source, destination).shape)
 
 
-def column_stack(tup: Any) -> Numeric:
+def column_stack(tup: Data) -> Numeric:
     columns = [part if np.ndim(part) > 1 else np.reshape(part, (-1, 1)) for part in tup]
     return concatenate(columns, axis=1)
 
 
-def hstack(tup: Any) -> Numeric:
+def hstack(tup: Data) -> Numeric:
     parts = [np.atleast_1d(part) for part in tup]
     return concatenate(parts, axis=0 if parts[0].ndim == 1 else 1)
 

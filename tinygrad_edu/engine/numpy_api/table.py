@@ -8,13 +8,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import arrays, ops
 from ..arrays import broadcast_to, concatenate, reshape, stack
+from ..data import Numeric
 from ..op import BUILTINS, Function, Params
 from . import arithmetic, products, rearranging
 from .arithmetic import bitwise, numpy_reducer
 from .rearranging import as_shape, picking, splitting
 
 
-def dispatch(operand: Any, function: Any, args: Any, kwargs: Params) -> Any:
+def dispatch(operand: Any, function: Any, args: Any, kwargs: Params) -> Numeric:
     """Answer `function(*args, **kwargs)`, which NumPy has passed on to one of the arguments."""
     if function is np.where and len(args) == 1:
         function = np.nonzero

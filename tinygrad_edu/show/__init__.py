@@ -5,14 +5,16 @@ None of them changes any `.data` or `.grad`.
 
 from .explanations import Explanation, Step, explain
 from .graphs import draw
-from .networks import DeltaTable, deltas, draw_network
+from .networks import DeltaStep, DeltaTable, Notation, deltas, draw_network
 from .output import use_utf8
 from .picture import Picture
 from .plots import plot_boundary, plot_descent, plot_gradient_flow, plot_loss
 
 __all__ = [
+    "DeltaStep",
     "DeltaTable",
     "Explanation",
+    "Notation",
     "Picture",
     "Step",
     "deltas",

@@ -41,10 +41,10 @@ def _line(color: str, meaning: str) -> str:
     return cell(table([sample + cell(span(f" {meaning}", _SIZE, color))], padding=0))
 
 
-def caption(key: Sequence[str], notes: Sequence[str], headline: str = "") -> str:
-    lines = [span(headline, 19)] * bool(headline) + [span(note, 14) for note in notes]
+def caption(key: Sequence[str], notes: Sequence[str]) -> str:
+    lines = [span(note, 14) for note in notes]
     if key:
         # Graphviz shares spare width among all cells. The empty ones keep the legend together.
-        spare = cell(" ") * 12 * bool(notes or headline)
+        spare = cell(" ") * 12 * bool(notes)
         lines.append(table([spare + cell(table(["".join(key)], spacing=8)) + spare], padding=0))
     return style.stacked(span(" ", 8), *lines) if lines else ""

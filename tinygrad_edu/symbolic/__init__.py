@@ -7,6 +7,6 @@ from .latex_printer import Latex
 from .names import Identifiers, Names, describe
 from .numpy_printer import HELPERS as NUMPY_HELPERS
 from .numpy_printer import NumPy
-from .printer import Printed
+from .printer import PRODUCT, Printed
 from .text import checked_digits, is_small, number, printable, shortened
 from .text_printer import Text

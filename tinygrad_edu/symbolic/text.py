@@ -65,6 +65,15 @@ def shortened(text: str, most: int = 80) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def subscript(index: object) -> str:
+    """Digits are lowered. Most letters have no such form, so they stay as they are."""
+    return str(index).translate(str.maketrans("0123456789()", "₀₁₂₃₄₅₆₇₈₉₍₎"))
+
+
+def superscript(index: object) -> str:
+    return str(index).translate(str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾"))
+
+
 def markdown(text: str) -> str:
     text = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", text)
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,17 +1,28 @@
-"""`deltas`: the table that students compute by hand, checked against the engine."""
+"""`deltas`: the table that students compute by hand, and its working, checked by the engine."""
 
 import html
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
 from ... import textbook
-from ...engine import ACTIVATIONS, Function, Value, gradients, order, recording
+from ...engine import ACTIVATIONS, Function
 from ...nn import positive_count
-from ...symbolic import Text, edges, named, text
+from ...symbolic import named, text
+from .. import output
+from ..explanations import latex_document
+from ..picture import Picture
+from .diagram import Diagram
 from .evaluation import Data, Model, to_array
-from .sample_pass import SIGN, Layer, SamplePass
+from .notation import Notation, as_latex, checked_notation
+from .sample_pass import SamplePass
+from .working import MAX_WIDTH, DeltaStep, Working, WorkingText, slope
 
-_HEADINGS = ["layer", "neuron", "net", "y", "δ (engine)", "δ (recursion)"]
+_LINE = 88  # characters. A longer step has a line for each side
 
 
 def deltas(
@@ -20,94 +31,259 @@ def deltas(
     target: Data,
     loss: Function | None = None,
     *,
+    notation: Notation | str | None = None,
+    learning_rate: float | None = None,
+    update_biases: bool = True,
     digits: int = 6,
     max_neurons: int = 12,
 ) -> "DeltaTable":
-    """Each neuron's net, y and δ = −∂E/∂net, for one sample. Mind the minus sign.
+    """Each neuron's net, y and δ = −∂E/∂net, for one sample, with the working. Mind the minus sign.
 
     `net` is an `nn.MLP`, an `nn.Sequential` or a fitted model. E is ½ Σ (t − y)², or the model's
     own loss, unless `loss(output, target)` gives another. It needs no `backward()` beforehand.
+    `notation` is "neurons", "layers" (where δ has no minus sign) or a `Notation`.
 
     >>> from tinygrad_edu import nn
     >>> from tinygrad_edu.show import deltas
-    >>> net = nn.MLP(2, [2, 1], activation="sigmoid", output_activation="sigmoid", rng=0)
-    >>> table = deltas(net, [1, 0], [1])
-    >>> [delta.shape for delta in table.delta], table.difference < 1e-15
-    ([(2,), (1,)], True)
+    >>> net = nn.MLP(3, [4, 2], activation="sigmoid", output_activation="sigmoid", rng=0)
+    >>> table = deltas(net, [1, 0, 1], [1, 0], notation="neurons")
+    >>> [step.symbols for step in table.steps if step.name == "δ₄"], table.difference < 1e-15
+    (['a₄(1 − a₄)(w₈₄δ₈ + w₉₄δ₉)'], True)
 
-    The printed table shows at most `max_neurons` of a layer. The arrays always hold them all.
+    With `learning_rate`, the working goes on to each update and the new loss; `net` stays as it
+    is. The printed table shows at most `max_neurons` of a layer. The arrays always hold them all.
     """
     max_neurons, digits = positive_count("max_neurons", max_neurons), text.checked_digits(digits)
-    return DeltaTable(SamplePass(net, x, target, loss), digits, max_neurons)
+    rate = learning_rate
+    if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+        raise ValueError(f"learning_rate must be a positive number, but is {rate!r}.")
+    if x is None or (target is None and loss is None):
+        raise ValueError("deltas needs a sample x and its target.")
+    working = Working(SamplePass(net, x, target, loss), checked_notation(notation), digits)
+    return DeltaTable(working, rate, update_biases, max_neurons)
 
 
 class DeltaTable:
     """`net`, `output`, `delta` and `recursion` each list one array for each layer.
 
     `delta` is the engine's, and `recursion` is the δ recursion's. `difference` is the largest
-    gap between the two, and `loss` is E.
+    gap between the two, and `loss` is E. It was made from `weights`, `biases`, `activations`, `x`
+    and `target`. With a learning rate, it has `new_weights`, `new_biases` and `new_loss`.
     """
 
-    def __init__(self, run: SamplePass, digits: int, max_neurons: int) -> None:
-        self.net, self.output, self.delta = run.nets, run.outputs, run.deltas
-        self.loss, self.recursion = run.error, _recursion(run)
+    def __init__(
+        self, working: Working, learning_rate: float | None, update_biases: bool, max_neurons: int
+    ) -> None:
+        run, self._working, self._max_neurons = working.run, working, max_neurons
+        self.notation, self.digits = working.notation, working.digits
+        self.learning_rate, self.update_biases = learning_rate, update_biases
+        self.weights = [layer.weights for layer in run.layers]
+        self.biases = [layer.biases for layer in run.layers]
+        self.activations = [layer.activation for layer in run.layers]
+        self.x, self.target, self.loss_function = run.x, run.target, run.loss
+        self.net, self.output, self.loss = run.nets, run.outputs, run.error
+        self.delta = [0.0 - self.notation.sign * delta for delta in run.deltas]
+        self.recursion = [0.0 - self.notation.sign * delta for delta in _recursion(run)]
         with np.errstate(all="ignore"):
             gaps = np.concatenate(self.delta) - np.concatenate(self.recursion)
         self.difference = float(np.max(np.abs(gaps)))
-        self._digits, self._max_neurons = digits, max_neurons
-        self._title = f"{SIGN}, where E = {run.loss_name} = {text.number(run.error, digits)}"
-        error = "(t − y)" if run.loss is None else "(−∂E/∂y)"
-        self._notes = [f"Output layer: δ = f′(net) {error}"]
+        if learning_rate is not None:
+            self._after = run.after_update(learning_rate, update_biases)
+            self.new_weights = [layer.weights for layer in self._after.layers]
+            self.new_biases = [layer.biases for layer in self._after.layers]
+            self.new_loss = self._after.error
+
+    def replace(
+        self,
+        *,
+        weights: Sequence[Data] | None = None,
+        biases: Sequence[Data] | None = None,
+        x: Data = None,
+        target: Data = None,
+    ) -> "DeltaTable":
+        """The table of the same network on other numbers. What is not given stays."""
+        layers = [
+            replace(layer, weights=w, biases=b)
+            for layer, w, b in zip(
+                self._working.run.layers,
+                _shaped_like(self.weights, weights, "weights"),
+                _shaped_like(self.biases, biases, "biases"),
+                strict=True,
+            )
+        ]
+        x, target = self.x if x is None else x, self.target if target is None else target
+        working = Working(self._working.run.again(layers, x, target), self.notation, self.digits)
+        return DeltaTable(working, self.learning_rate, self.update_biases, self._max_neurons)
+
+    @property
+    def steps(self) -> list[DeltaStep]:
+        """Each net and output, the loss, each δ and, with a learning rate, each update."""
+        return [step for steps in self.sections.values() for step in steps]
+
+    @cached_property
+    def sections(self) -> dict[str, list[DeltaStep]]:
+        """The steps, under their headings."""
+        working = self._working
+        if max(working.sizes) > MAX_WIDTH:
+            raise ValueError(
+                f"The working is written for layers of at most {MAX_WIDTH} inputs or neurons, but "
+                f"one has {max(working.sizes)}. Read .net, .output and .delta instead."
+            )
+        with np.errstate(all="ignore"):
+            found = {"Forward pass": [*working.forward()], "Backward pass": [*working.backward()]}
+            if (rate := self.learning_rate) is not None:
+                found["Update"] = [*working.updates(rate, self.update_biases, self._after)]
+        return found
+
+    def picture(self, hidden: Collection[str] = (), blanks: Collection[str] = ()) -> Picture:
+        """The network. `hidden` and `blanks` list kinds, such as "delta", or the ids of steps.
+
+        A hidden number leaves its name, and a blank also a line to write on. Nothing in the
+        picture depends on either. In the SVG, each number has its id as a class; a neuron has one
+        such as "neuron-0-1", and a weight's arrow one such as "arrow-0-1-0".
+        """
+        layers = len(self.weights)
+        return Diagram(self._working, self._max_neurons, layers, hidden, blanks).picture(False)
+
+    # --- As text ---
+
+    def _fits(self) -> bool:
+        return max(self._working.sizes) <= min(self._max_neurons, MAX_WIDTH)
+
+    def _shown(self) -> dict[str, list[DeltaStep]]:
+        return self.sections if self._fits() else {}
+
+    def _title(self) -> str:
+        loss = self.notation.translate(f"E = {self._working.run.loss_name}")
+        return f"{self.notation.definition}, where {loss} = {text.number(self.loss, self.digits)}"
+
+    def _notes(self) -> list[str]:
+        run, minus, translate = self._working.run, self.notation.sign < 0, self.notation.translate
+        error = ("t − y" if minus else "y − t") if run.loss is None else "−" * minus + "∂E/∂y"
+        notes = [translate(f"Output layer: δ = f′(net) ({error})")]
         if run.layers[1:]:
-            self._notes.append("Hidden layer: δ = f′(net) Σₖ δₖ wₖ, over the next layer's neurons")
+            recursion = translate(f"δ = f′(net) Σₖ {self.notation.letter('delta')}ₖ")
+            weight = self.notation.letter("weight")
+            notes.append(f"Hidden layer: {recursion} {weight}ₖ, over the next layer's neurons")
         for name in dict.fromkeys(name for layer in run.layers for name in layer.activations):
-            self._notes.append(f"For {text.printable(name)}, f′(net) {_slope_in_words(name)}")
-        self._notes.append(f"The two δ columns differ by at most {text.number(self.difference, 2)}")
+            notes.append(f"For {text.printable(name)}, {translate(_slope_in_words(name))}")
+        return [*notes, *self._remarks()]
+
+    def _remarks(self) -> list[str]:
+        remarks = [f"The two δ columns differ by at most {text.number(self.difference, 2)}"]
+        if not self._fits():
+            most = min(self._max_neurons, MAX_WIDTH)
+            remarks.append(f"The working is left out, because a layer is wider than {most}")
+            if self.learning_rate is not None:
+                new = text.number(self.new_loss, self.digits)
+                remarks.append(f"After one update, {self.notation.letter('loss')} = {new}")
+        return remarks
 
     def _rows(self) -> list[list[str]]:
-        rows = []
+        """The headings, and a row for each neuron."""
+        headings = ["layer", "neuron", "net", "y", "δ (engine)", "δ (recursion)"]
+        rows = [[self.notation.translate(heading) for heading in headings]]
         columns = zip(self.net, self.output, self.delta, self.recursion, strict=True)
-        for layer, table in enumerate(map(np.column_stack, columns)):
-            for neuron, numbers in enumerate(table[: self._max_neurons]):
-                cells = [f"{x + 0.0:.{self._digits}g}" for x in numbers]
-                rows.append([str(layer), str(neuron), *cells])
+        for i, table in enumerate(map(np.column_stack, columns)):
+            layer = str(i + self.notation.first)
+            for j, numbers in enumerate(table[: self._max_neurons]):
+                cells = [f"{x + 0.0:.{self.digits}g}" for x in numbers]
+                rows.append([layer, str(self._working.neuron_number(i, j)), *cells])
             if (rest := len(table) - self._max_neurons) > 0:
-                rows.append([str(layer), f"{rest} more", *"⋮⋮⋮⋮"])
+                rows.append([layer, f"{rest} more", *"⋮⋮⋮⋮"])
         return rows
 
     def __repr__(self) -> str:
-        rows = [_HEADINGS, *self._rows()]
+        lines, rows = [self._title(), ""], self._rows()
+        for heading, steps in self._shown().items():
+            lines.append(heading)
+            for name, *sides in (step.sides() for step in steps):
+                gap = f"\n  {' ' * len(name)} = " if len(" = ".join(sides)) > _LINE else " = "
+                lines.append(f"  {name} = {gap.join(sides)}")
+            lines.append("")
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        return "\n".join([self._title, "", *lines, "", *self._notes])
+        lines += ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        return "\n".join([*lines, "", *self._notes()])
 
     @property
     def markdown(self) -> str:
-        rows = [_HEADINGS, ["--:"] * len(_HEADINGS), *self._rows()]
-        lines = [f"| {' | '.join(row)} |" for row in rows]
-        notes = [f"- {text.markdown(note)}" for note in self._notes]
-        return "\n".join([text.markdown(self._title), "", *lines, "", *notes, ""])
+        lines, (headings, *rows) = [text.markdown(self._title()), ""], self._rows()
+        for heading, steps in self._shown().items():
+            lines += [f"### {heading}", "", *(f"- {text.markdown(repr(s))}" for s in steps), ""]
+        rows = [[*map(text.markdown, headings)], ["--:"] * len(headings), *rows]
+        lines += [f"| {' | '.join(row)} |" for row in rows]
+        return "\n".join([*lines, "", *(f"- {text.markdown(note)}" for note in self._notes()), ""])
 
     def _repr_html_(self) -> str:
-        def row(cells: list[str], tag: str) -> str:
-            return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"
+        def tagged(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{html.escape(content)}</{tag}>" for content in texts)
 
-        body = "".join(row(cells, "td") for cells in self._rows())
-        return (
-            f"<p><b>{html.escape(self._title)}</b></p>"
-            f"<table><thead>{row(_HEADINGS, 'th')}</thead><tbody>{body}</tbody></table>"
-            f"<p>{'<br>'.join(map(html.escape, self._notes))}</p>"
+        headings, *rows = self._rows()
+        working = (
+            f"<h4>{heading}</h4>{tagged('div', [*map(repr, steps)])}"
+            for heading, steps in self._shown().items()
         )
+        body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
+        return (  # the classes keep a notebook from typesetting a label such as $x$
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{tagged("b", [self._title()])}</p>'
+            f"{''.join(working)}<table><thead><tr>{tagged('th', headings)}</tr></thead>"
+            f"<tbody>{body}</tbody></table>{tagged('div', self._notes())}</div>"
+        )
+
+    @property
+    def latex(self) -> str:
+        """The working, or the table if a layer is too wide, for a document that uses amsmath."""
+        lines = [rf"\noindent Here ${as_latex(self.notation.definition)}$."]
+        for heading, steps in self._shown().items():
+            lines.append(rf"\subsection*{{{heading}}}")
+            for first in range(0, len(steps), 100):  # TeX holds a whole block in its memory
+                rows = " \\\\\n".join(map(_latex_row, steps[first : first + 100]))
+                lines += [r"\begin{align*}", rows, r"\end{align*}"]
+        if not self._fits():
+            headings, *body = self._rows()
+            cells = [[f"${as_latex(h)}$".replace(" ", "~") for h in headings], *body]
+            rows = " \\\\\n".join(map(" & ".join, cells)).replace("⋮", r"$\vdots$")
+            lines += ["", r"\begin{tabular}{rrrrrr}", rows, r"\end{tabular}", ""]
+            lines += [text.latex(remark) + "." for remark in self._remarks()[1:]]
+        return "\n".join(lines) + "\n"
+
+    def save(self, path: output.FilePath) -> None:
+        """Write a `.txt`, `.md` or `.tex` file."""
+        formats = {
+            ".txt": lambda: f"{self}\n",
+            ".md": lambda: self.markdown,
+            ".tex": lambda: latex_document(self.latex),
+        }
+        output.save(path, formats)
+
+
+def _shaped_like(old: list, given: Sequence[Data] | None, name: str) -> list:
+    new = old if given is None else [None if data is None else to_array(data) for data in given]
+    shapes, new_shapes = ([getattr(a, "shape", None) for a in arrays] for arrays in (old, new))
+    if new_shapes != shapes:
+        raise ValueError(f"{name} must list an array for each layer, of the shapes {shapes}.")
+    return new
+
+
+def _latex_row(step: DeltaStep) -> str:
+    name, *sides = step.sides(latex=True)
+    if len(repr(step)) <= _LINE:
+        return f"{name} &= {' = '.join(sides)}"
+    # In a paragraph, TeX breaks a long sum into lines.
+    sides[:-1] = [
+        rf"\parbox[t]{{0.8\linewidth}}{{\raggedright${side}$\strut}}"
+        if len(plain) > _LINE
+        else side
+        for side, plain in zip(sides[:-1], step.sides()[1:], strict=False)
+    ]
+    return f"{name} &= " + " \\\\*\n&= ".join(sides)
 
 
 def _slope_in_words(activation: str) -> str:
     """The op's own rule, written with net and y = f(net)."""
     if activation not in ACTIVATIONS:
-        return "= 1" if activation == "identity" else "comes from the engine"
-    with recording(True):
-        y = ACTIVATIONS[activation](Value(1.0))
-    rule = edges.rule_formula(y, 0, lambda node, x: named("y" if node is y else "net", x), None)
-    return f"= {Text()(rule)}".replace("·(", "(")
+        return "f′(net) = 1" if activation == "identity" else "f′(net) comes from the engine"
+    return f"f′(net) = {WorkingText()(slope(activation, named('net', 1.0), named('y', 0.5)))}"
 
 
 @np.errstate(all="ignore")
@@ -116,18 +292,13 @@ def _recursion(run: SamplePass) -> list[np.ndarray]:
     if run.loss is None:
         error = to_array(run.target).ravel() - run.outputs[-1]  # t − y
     else:
-        error = -run.gradient(run.layers[-1].output)
+        error = -run.gradient(run.nodes[-1][1])
     found: list[np.ndarray] = []
-    for layer in reversed(run.layers):
-        found.insert(0, _through_activation(layer, error) + 0.0)
+    for i, layer in reversed(list(enumerate(run.layers))):
+        # A closed form of f′ is a stronger check than the activation's own rule.
+        if closed_form := getattr(textbook, f"{layer.activation}_derivative", None):
+            found.insert(0, closed_form(run.nets[i]) * error)
+        else:
+            found.insert(0, run.through_activation(i, error))
         error = found[0] @ layer.weights  # Σₖ δₖ wₖⱼ
     return found
-
-
-def _through_activation(layer: Layer, error: np.ndarray) -> np.ndarray:
-    """f′(net) × error, by the activation's own rule. A closed form is a stronger check."""
-    if closed_form := getattr(textbook, f"{layer.activation}_derivative", None):
-        return closed_form(to_array(layer.net)) * error
-    nodes = order(layer.output, lambda node: () if node is layer.net else node.sources)
-    totals = gradients(nodes, error.reshape(layer.output.shape))
-    return to_array(totals.get(layer.net, np.zeros(layer.net.shape)))

@@ -1,6 +1,8 @@
 """`draw_network`: the textbook's circles and arrows, with the numbers of one sample."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
 
 import graphviz
@@ -8,15 +10,18 @@ import numpy as np
 
 from ... import nn
 from ...check import counted
-from ...engine import Function, ops
+from ...engine import Function
 from ...symbolic import text
 from .. import legend, style
 from ..picture import Picture
 from ..style import span
-from .evaluation import Data, Model, is_estimator, to_array
-from .sample_pass import SIGN, SamplePass
+from .evaluation import Data, Model
+from .notation import DEFAULT, Notation, checked_notation
+from .sample_pass import SamplePass
+from .working import Quantity, Working
 
-_MAX_LAYERS = 5
+_KINDS = ("input", "weight", "bias", "net", "output", "probability", "target", "loss", "delta")
+_LAYERS_IN_A_ROW, _NARROW_LAYERS = 5, 12  # by default, the most that are drawn
 _MAX_LABELLED = 20  # weights between two layers
 _CIRCLE = {"shape": "circle", "fixedsize": "shape", "style": "filled", "fillcolor": "#f1f4f8"}
 _WEIGHT_TAG = {"shape": "box", "style": "filled,rounded", "fillcolor": "white", "penwidth": "0.8"}
@@ -27,18 +32,23 @@ Point = tuple[float, float]  # all lengths are in points
 
 def draw_network(
     net: Model,
-    x: Data,
-    target: Data,
+    x: Data = None,
+    target: Data = None,
     loss: Function | None = None,
     *,
+    notation: Notation | str | None = None,
+    numbers: bool = True,
+    backward: bool = True,
     max_neurons: int = 5,
+    max_layers: int | None = None,
     digits: int = 4,
     legend: bool = True,
 ) -> Picture:
     """A network's neurons and weights, with each neuron's b, net, y and δ = −∂E/∂net.
 
-    `net`, `x`, `target` and `loss` are as in `deltas`. Of a layer wider than `max_neurons`, the
-    neurons with the largest δ are drawn. It needs no `backward()` beforehand.
+    `net`, `x`, `target`, `loss` and `notation` are as in `deltas`. With `numbers=False` or no `x`,
+    it shows only symbols. With `backward=False` or no `target`, it shows only the forward pass.
+    Of a layer wider than `max_neurons`, the neurons with the largest δ are drawn.
 
     >>> from tinygrad_edu import nn
     >>> from tinygrad_edu.show import draw_network
@@ -47,169 +57,247 @@ def draw_network(
     True
     """
     max_neurons, digits = nn.positive_count("max_neurons", max_neurons), text.checked_digits(digits)
-    return _Diagram(SamplePass(net, x, target, loss), max_neurons, digits).picture(legend)
+    working = Working(SamplePass(net, x, target, loss), checked_notation(notation), digits)
+    if max_layers is None:
+        max_layers = _NARROW_LAYERS if max(working.sizes[1:]) <= 2 else _LAYERS_IN_A_ROW
+    max_layers = nn.positive_count("max_layers", max_layers)
+    hidden = () if numbers and x is not None else _KINDS
+    diagram = Diagram(working, max_neurons, max_layers, hidden, (), backward, notation is None)
+    return diagram.picture(legend)
 
 
 @dataclass
 class _Column:
-    """The inputs (`layer` −1), a layer or, if nothing is `shown`, the layers that are left out."""
+    """The inputs (`layer` −1), a layer or, if nothing is `shown`, the layers that are left out.
+
+    Each row starts with boxes: the inputs, or the outputs of the row above.
+    """
 
     layer: int
     size: int
     shown: list[int]
+    boxes: bool = False
     x: float = 0.0
+    y: float = 0.0
     at: dict[int, Point] = field(default_factory=dict)
 
     def name(self, j: int) -> str:
-        return f"x{j}" if self.layer == -1 else f"layer{self.layer}_neuron{j}"
+        return f"x{j}" if self.layer < 0 else f"layer{self.layer}_neuron{j}" + "_box" * self.boxes
 
 
-def _column(layer: int, importance: np.ndarray, max_neurons: int) -> _Column:
-    count = len(importance) if len(importance) <= max_neurons else max(1, max_neurons - 1)
-    shown = np.argsort(-np.abs(importance), kind="stable")[:count]
-    return _Column(layer, len(importance), sorted(shown.tolist()))
+class Diagram:
+    """The numbers in `hidden` and `blanks`, by kind or by id, have no effect on the picture."""
 
-
-class _Diagram:
-    def __init__(self, run: SamplePass, max_neurons: int, digits: int) -> None:
-        self.run, self.digits = run, digits
+    def __init__(
+        self,
+        working: Working,
+        max_neurons: int,
+        max_layers: int,
+        hidden: Collection[str],
+        blanks: Collection[str],
+        backward: bool = True,
+        short_names: bool = False,
+    ) -> None:
+        self.working, self.run, self.notation = working, working.run, working.notation
+        self.hidden, self.blanks = {*hidden, *blanks}, set(blanks)
+        for name in self.hidden:
+            if name.removeprefix("new-").split("-")[0] not in _KINDS:
+                raise ValueError(f"{name!r} is no kind of number or id. The kinds are {_KINDS}.")
+        self.backward = backward and self.run.has_loss
+        self.short_names = short_names and not self.hidden
         self.notes: dict[str, None] = {}  # an ordered set
-        self.columns = [_column(i, v, max_neurons) for i, v in enumerate([run.x, *run.deltas], -1)]
-        if len(run.layers) > _MAX_LAYERS:
-            self.columns[3:-2] = [_Column(2, len(run.layers) - 4, [])]
+        self.lines = ["bias", "net", "output", *["delta"] * self.backward]
+        self.rows = self.columns(max_neurons, max_layers)
+        self.neurons = [(c.layer, j) for row in self.rows for c in row[1:] for j in c.shown]
 
-        neurons = [(column.layer, j) for column in self.columns[1:] for j in column.shown]
-        longest = max(len(line) for i, j in neurons for line in self.neuron_lines(i, j))
-        self.radius = max(64, 4.3 * longest + 14)
+        # Every number gets the room of the longest that its digits allow.
+        self.room = 0 if set(_KINDS) <= self.hidden - self.blanks else working.digits + 9
+        names = (self.name(working.quantity("net", *place)) for place in self.neurons)
+        self.radius = max(52, 4.2 * (max(map(len, names)) * 0.7 + self.room) + 10)
         self.arrange()
         self.graph = graphviz.Digraph(engine="neato")
         self.graph.attr(layout="neato", inputscale="72", splines="line", outputorder="edgesfirst")
         self.graph.attr(pad="0.25", fontname=style.FONT, labelloc="b")
         self.graph.attr("node", shape="plain", fontname=style.FONT)
 
+    def columns(self, max_neurons: int, max_layers: int) -> list[list[_Column]]:
+        """The columns of each row."""
+        run, columns = self.run, []
+        for i, sizes in enumerate([run.x, *(run.deltas if self.backward else run.outputs)], -1):
+            count = len(sizes) if len(sizes) <= max_neurons else max(1, max_neurons - 1)
+            ranked = range(count) if self.hidden else np.argsort(-np.abs(sizes), kind="stable")
+            columns.append(_Column(i, len(sizes), sorted(map(int, ranked[:count])), boxes=i < 0))
+        if len(run.layers) > max_layers:
+            first, last = (max_layers - 1) // 2, max(1, max_layers // 2)
+            columns[1 + first : -last] = [_Column(first, len(run.layers) - first - last, [])]
+        count = len(columns) - 1
+        length = count if count <= _LAYERS_IN_A_ROW else math.ceil(count / math.ceil(count / 4))
+        starts = range(0, count, length)
+        return [
+            [replace(columns[i], boxes=True, at={}), *columns[i + 1 :][:length]] for i in starts
+        ]
+
     def arrange(self) -> None:
-        for before, column in pairwise(self.columns):
-            arrows = len(before.shown) * len(column.shown)
-            distance = 2 * self.radius + (70 if not arrows else 150 if arrows <= 2 else 240)
-            if arrows <= _MAX_LABELLED:  # the labels must stay clear of the circles
-                fewer = min(len(before.shown), len(column.shown))
-                distance = max(distance, (fewer + 1) * (self.radius + 56))
-            column.x = before.x + distance
-        row = 2 * self.radius + (44 if max(len(c.shown) for c in self.columns) < 4 else 16)
-        for column in self.columns:
-            middle = (len(column.shown) + 0.4 * (len(column.shown) < column.size) - 1) / 2
-            for place, j in enumerate(column.shown):
-                column.at[j] = (column.x, (middle - place) * row)
+        tallest = max(len(column.shown) for row in self.rows for column in row)
+        spacing = 2 * self.radius + (44 if tallest < 4 else 16)
+        tag = 56 if self.short_names or not self.room else 84
+        for place, row in enumerate(self.rows):
+            for before, column in pairwise(row):
+                arrows = len(before.shown) * len(column.shown)
+                distance = 2 * self.radius + (70 if not arrows else 150 if arrows <= 2 else 240)
+                if arrows <= _MAX_LABELLED:  # the labels must stay clear of the circles
+                    fewer = min(len(before.shown), len(column.shown))
+                    distance = max(distance, (fewer + 1) * (self.radius + tag))
+                column.x = before.x + distance
+            for column in row:
+                column.y = -place * (tallest * spacing + 110)
+                middle = (len(column.shown) + 0.4 * (len(column.shown) < column.size) - 1) / 2
+                for k, j in enumerate(column.shown):
+                    column.at[j] = (column.x, column.y + (middle - k) * spacing)
 
     def picture(self, with_legend: bool) -> Picture:
-        pairs = [(a, b) for a, b in pairwise(self.columns) if a.shown and b.shown]
-        blocks = [self.run.layers[b.layer].weights[np.ix_(b.shown, a.shown)] for a, b in pairs]
-        weights = list(np.concatenate(blocks, axis=None))
-        for before, after in pairs:
-            self.draw_arrows(before, after, style.largest(weights))
-        top = max(y for column in self.columns for _, y in column.at.values()) + self.radius + 36
-        for column in self.columns:
-            self.draw_column(column, top)
-        for j, (x, y) in self.columns[-1].at.items():
-            if lines := self.target_lines(j):
-                x += self.radius + 16 + 4.5 * max(map(len, lines))
-                self.put((x, y), *(span(line, 16) for line in lines))
+        quantity = self.working.quantity
+        arrows = [
+            (before, after, quantity("weight", after.layer, j, k))
+            for row in self.rows
+            for before, after in pairwise(row)
+            for k, j in product(before.shown, after.shown)
+        ]
+        weights = [self.visible(weight) for *_, weight in arrows]
+        scale = style.largest(weights)
+        for arrow in arrows:
+            self.draw_arrow(*arrow, scale)
+        scale = style.largest(self.visible(quantity("delta", *place)) for place in self.neurons)
+        for row in self.rows:
+            top = max(y for column in row for _, y in column.at.values()) + self.radius + 36
+            for column in row:
+                self.draw_column(column, top, scale)
+        self.draw_targets(self.rows[-1][-1])
 
-        headline = f"E = {_short(self.run.loss_name, 80)} = {self.number(self.run.error)}"
-        key = [legend.words("on an arrow: weight"), *legend.signs(weights, "weight")] * with_legend
-        self.graph.attr(label=legend.caption(key, list(self.notes), f"{headline}          {SIGN}"))
+        if self.run.has_loss:
+            self.draw_loss()
+        key = []
+        if with_legend and "weight" not in self.hidden:
+            key = [legend.words("on an arrow: weight"), *legend.signs(weights, "weight")]
+        self.graph.attr(label=legend.caption(key, list(self.notes)))
         return Picture(self.graph)
 
-    def number(self, x: float) -> str:
-        return text.number(x, self.digits)
+    def visible(self, quantity: Quantity) -> float | None:
+        return None if {quantity.kind, quantity.id} & self.hidden else quantity.value
 
-    def put(self, at: Point, *lines: str, name: str = "", **attributes: str) -> None:
+    def name(self, quantity: Quantity) -> str:
+        if self.short_names and quantity.kind == "input":
+            return _short(self.run.labels[quantity.place[1]] or f"x{quantity.place[1]}", 24)
+        if self.short_names and quantity.kind != "loss":
+            return DEFAULT.letter(quantity.kind)
+        return _short(quantity.name, 24) if quantity.kind == "input" else quantity.name
+
+    def number(self, quantity: Quantity, digits: int = 0) -> str:
+        if {quantity.kind, quantity.id} & self.blanks:
+            return "_" * (self.working.digits + 3)
+        value = self.visible(quantity)
+        return "" if value is None else text.number(value, digits or self.working.digits)
+
+    def written(self, quantity: Quantity, digits: int = 0) -> str:
+        return " = ".join(filter(None, [self.name(quantity), self.number(quantity, digits)]))
+
+    def put(self, at: Point, *lines: str, name: str = "", id: str = "", **attributes: str) -> None:
         name = name or f"text{len(self.graph.body)}"
-        self.graph.node(name, style.stacked(*lines), pos=f"{at[0]:.1f},{at[1]:.1f}!", **attributes)
+        attributes |= {"pos": f"{at[0]:.1f},{at[1]:.1f}!", "class": id}
+        self.graph.node(name, style.stacked(*lines), **attributes)
 
-    def draw_arrows(self, before: _Column, after: _Column, scale: float) -> None:
-        m, n = len(before.shown), len(after.shown)
-        digits = self.digits if m * n <= 6 else max(2, self.digits - 2)
+    def draw_arrow(self, before: _Column, after: _Column, weight: Quantity, scale: float) -> None:
+        m, n, (_, j, k) = len(before.shown), len(after.shown), weight.place
+        stroke = style.stroke(self.visible(weight), scale)
+        stroke["class"] = weight.id.replace("weight", "arrow")
+        self.graph.edge(before.name(k), after.name(j), **stroke)
+        if m * n > _MAX_LABELLED and not self.hidden:
+            self.notes["Where arrows are many, only their width shows the weights."] = None
+        if m * n > _MAX_LABELLED:
+            return
         # At this fraction of their length, the m·n arrows are evenly spaced, so labels fit there.
         fraction = m / (m + 1) if m <= n else 1 / (n + 1)
-        for i, j in product(before.shown, after.shown):
-            w = self.run.layers[after.layer].weights[j, i]
-            self.graph.edge(before.name(i), after.name(j), **style.stroke(w, scale))
-            if m * n > _MAX_LABELLED:
-                self.notes["Where arrows are many, only their width shows the weights."] = None
-                continue
-            (x0, y0), (x1, y1), colour = before.at[i], after.at[j], style.colour(w)
-            at = (x0 + fraction * (x1 - x0), y0 + fraction * (y1 - y0))
-            self.put(at, span(text.number(w, digits), 16, colour), color=colour, **_WEIGHT_TAG)
+        (x0, y0), (x1, y1), colour = before.at[k], after.at[j], stroke["color"]
+        at = (x0 + fraction * (x1 - x0), y0 + fraction * (y1 - y0))
+        digits = max(2, self.working.digits - 2) if m * n > 6 and not self.hidden else 0
+        label = (self.number if self.short_names else self.written)(weight, digits)
+        self.put(at, span(label, 16, colour), id=weight.id, color=colour, **_WEIGHT_TAG)
 
-    def draw_column(self, column: _Column, top: float) -> None:
-        i, layers = column.layer, self.run.layers
+    def draw_column(self, column: _Column, top: float, scale: float) -> None:
+        i = column.layer
         if not column.shown:
             more = span(counted(column.size, "more layer"), 16)
-            self.put((column.x, 0), span("· · ·", 30, bold=True), more)
+            self.put((column.x, column.y), span("· · ·", 30, bold=True), more)
             return
+        title, about = f"hidden layer {i + self.notation.first}", "from the row above"
         if i < 0:
             title, about = "inputs", counted(column.size, "feature")
-        else:
-            title = "output layer" if i == len(layers) - 1 else f"hidden layer {i}"
-            about = _short(f"{column.size} × {layers[i].activation}")
+        elif not column.boxes:
+            title = "output layer" if i == self.working.last else title
+            about = _short(f"{column.size} × {self.run.layers[i].activation}")
         self.put((column.x, top), span(title, 18, bold=True), span(about, 15, style.MUTED))
-        for j, at in column.at.items():
-            lines, attributes = self.feature(j) if i < 0 else self.neuron(i, j)
-            self.put(at, *lines, name=column.name(j), **attributes)
+        for j in column.shown:
+            if column.boxes:
+                self.draw_box(column, j)
+            else:
+                self.draw_neuron(column, j, scale)
         if rest := column.size - len(column.shown):
             below = min(y for _, y in column.at.values()) - self.radius - 34
             self.put((column.x, below), span("⋮", 20, bold=True), span(f"{rest:,} more", 16))
-            self.notes["Wide layers show only their largest inputs and δs."] = None
+            if not self.hidden:
+                largest = "δs" if self.backward else "outputs"
+                self.notes[f"Wide layers show only their largest inputs and {largest}."] = None
 
-    def feature(self, j: int) -> tuple[list[str], style.Attributes]:
-        names = getattr(self.run.model, "feature_names_in_", None)
-        name = f"x{j}" if names is None else _short(names[j], 24)
-        lines = [span(name, 16, bold=True), span(self.number(self.run.x[j]), 16)]
-        return lines, style.BOXES["input"] | {"shape": "box", "width": "1"}
+    def draw_box(self, column: _Column, j: int) -> None:
+        x = self.working.quantity("output", column.layer, j)
+        lines = [span(self.name(x), 16, bold=True), *[span(self.number(x), 16)] * bool(self.room)]
+        box = style.BOXES["input"] | {"shape": "box", "width": "1"}
+        self.put(column.at[j], *lines, name=column.name(j), id=x.id, **box)
 
-    def neuron(self, i: int, j: int) -> tuple[list[str], style.Attributes]:
-        *numbers, delta = self.neuron_lines(i, j)
-        stroke = style.stroke(self.run.deltas[i][j], style.largest(self.run.deltas))
-        lines = [span(f"#{j}", 13, style.MUTED)]
-        lines += [span(line, 15, style.MUTED if line[0] == "b" else style.TEXT) for line in numbers]
-        lines += [span(delta, 15, stroke["color"], bold=True), span(" ", 13)]
-        border = {"color": stroke["color"], "penwidth": stroke["penwidth"]}
-        return lines, _CIRCLE | border | {"width": f"{self.radius / 36:.2f}"}
+    def draw_neuron(self, column: _Column, j: int, scale: float) -> None:
+        i, (x, y) = column.layer, column.at[j]
+        delta = self.visible(self.working.quantity("delta", i, j)) if self.backward else None
+        stroke = style.stroke(delta, scale)
+        circle = _CIRCLE | {key: stroke[key] for key in ("color", "penwidth")}
+        circle["width"] = f"{self.radius / 36:.2f}"
+        self.put((x, y), span(""), name=column.name(j), id=f"neuron-{i}-{j}", **circle)
+        kinds = self.lines[self.run.layers[i].biases is None :]
+        y += 9.5 * len(kinds) + 7 * bool(self.room)
+        number = "#" * self.short_names + str(self.working.neuron_number(i, j))
+        self.put((x, y), span(number, 14, style.MUTED, bold=not self.short_names))
+        for row, kind in enumerate(kinds, 1):
+            quantity = self.working.quantity(kind, i, j)
+            colour = {"bias": style.MUTED, "delta": stroke["color"]}.get(kind, style.TEXT)
+            line = span(self.written(quantity), 15, colour, bold=kind == "delta")
+            self.put((x, y - 19 * row), line, id=quantity.id)
 
-    def neuron_lines(self, i: int, j: int) -> list[str]:
+    def draw_targets(self, column: _Column) -> None:
+        """What each output should be and, where it is a logit, its probability."""
         run = self.run
-        rows = dict(b=run.layers[i].biases, net=run.nets[i], y=run.outputs[i], δ=run.deltas[i])
-        return [f"{name} = {self.number(row[j])}" for name, row in rows.items() if row is not None]
+        known = {"probability": run.probabilities, "target": run.targets}
+        for j, (x, y) in column.at.items():
+            kinds = [kind for kind, numbers in known.items() if numbers is not None]
+            quantities = (self.working.quantity(kind, column.layer, j) for kind in kinds)
+            lines = {quantity.id: self.written(quantity) for quantity in quantities}
+            if run.classes is not None:
+                lines = {"": _short(f"class {run.classes[j]}")} | lines
+            x += self.radius + 16 + 4 * max(self.room, len(lines.get("", "")), 3)
+            for row, (id, line) in enumerate(lines.items()):
+                self.put((x, y + 20 * ((len(lines) - 1) / 2 - row)), span(line, 16), id=id)
 
-    def target_lines(self, j: int) -> list[str]:
-        """What output `j` should be and, where it is a logit, its probability."""
-        run, y, targets = self.run, self.run.outputs[-1], _numeric(self.run.target)
-        logits = run.loss in (nn.cross_entropy, nn.binary_cross_entropy_with_logits)
-        lines = []
-        if is_estimator(run.model) and hasattr(run.model, "classes_"):
-            label = run.model.classes_[-len(y) :][j]
-            lines.append(_short(f"class {label}"))
-            t = float(np.ravel(run.target)[0] == label)
-            logits = hasattr(run.model, "predict_proba") and run.layers[-1].activation == "identity"
-        elif run.loss is nn.cross_entropy and targets.size == 1:
-            t = float(targets[0] == j)
-        elif targets.size == len(y):
-            t = targets[j]
-        else:
-            return []
-        if logits:
-            binary = len(y) == 1 or run.loss is nn.binary_cross_entropy_with_logits
-            lines.append(f"p = {self.number((ops.sigmoid(y) if binary else nn.softmax(y))[j])}")
-        return [*lines, f"t = {self.number(t)}"]
+    def draw_loss(self) -> None:
+        """The loss and, beside it, the sign of δ."""
+        columns = [column for row in self.rows for column in row]
+        x = max(column.x for column in columns) / 2 + self.radius
+        y = min(y - 60 * (len(c.shown) < c.size) for c in columns for _, y in c.at.values())
+        y -= self.radius + 34
+        loss, formula = self.working.quantity("loss"), _short(self.run.loss_name, 80)
+        loss = replace(loss, name=f"{loss.name} = {self.notation.translate(formula)}")
+        self.put((x - 80 * self.backward, y), span(self.written(loss), 19), id="loss")
+        if self.backward:
+            x += 4.4 * (len(loss.name) + self.room)
+            self.put((x, y), span(self.notation.definition, 19))
 
 
 def _short(label: str, length: int = 30) -> str:
     return text.shortened(text.printable(label), length)
-
-
-def _numeric(target: Data) -> np.ndarray:
-    try:
-        return to_array(target).ravel()
-    except (TypeError, ValueError):  # a user's loss may take any kind of target
-        return np.empty(0)

@@ -1,0 +1,309 @@
+"""Backpropagation as it is worked by hand: a formula for each net, output, δ and update."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ...engine import ACTIVATIONS, Value, ops, recording
+from ...symbolic import PRODUCT, Formula, Latex, Printed, Text, edges, text
+from .notation import Notation, as_latex
+from .sample_pass import SQUARED_ERROR, SamplePass
+
+MAX_WIDTH = 100  # of a layer whose working is written out
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """One number of a pass. Its `kind` is a field of `Notation`, and every neuron has an "output".
+
+    Its `place` is (layer, neuron) or, for a weight, (layer, neuron, source), counted from 0. The
+    inputs are layer −1. The loss and the learning rate have no place.
+    """
+
+    kind: str
+    place: tuple[int, ...]
+    name: str
+    tex: str
+    value: float
+
+    @property
+    def id(self) -> str:
+        """Such as "delta-0-1" or "input-2". In a picture it is the class of this number."""
+        return "-".join([self.kind, *(str(i) for i in self.place if i >= 0)])
+
+    @property
+    def symbol(self) -> Formula:
+        return Formula("name", (), self.value, name=self.name, tex=self.tex, quantity=self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DeltaStep(Quantity):
+    """A quantity with its formula. An update's kind is "new-weight", "new-bias" or "new-loss"."""
+
+    formula: Formula
+    digits: int
+
+    @property
+    def symbols(self) -> str:
+        return WorkingText(self.digits)(self.formula)
+
+    @property
+    def numbers(self) -> str:
+        return WorkingText(self.digits, values=True)(self.formula)
+
+    @property
+    def uses(self) -> list[Quantity]:
+        """The quantities in the formula, each once."""
+        return list({used.id: used for used in _quantities(self.formula)}.values())
+
+    def sides(self, latex: bool = False) -> list[str]:
+        """The name, the formula, the formula with numbers, and the result. None comes twice."""
+        printer = WorkingLatex if latex else WorkingText
+        write, with_values = printer(self.digits), printer(self.digits, values=True)
+        sides = [write(self.symbol), write(self.formula), with_values(self.formula)]
+        return list(dict.fromkeys([*sides, write.numbers(self.value)]))
+
+    def __repr__(self) -> str:
+        return " = ".join(self.sides())
+
+
+def _quantities(formula: Formula) -> Iterator[Quantity]:
+    if "quantity" in formula.params:
+        yield formula.params["quantity"]
+    for arg in formula.args:
+        yield from _quantities(arg)
+
+
+class WorkingText(Text):
+    """Symbols are multiplied by standing side by side, as in a₄(1 − a₄)."""
+
+    half, dot = "½", "·"
+
+    def printed(self, formula: Formula) -> Printed:
+        args = formula.args
+        if formula.equals(0.5):
+            return Printed(self.half)
+        if formula.op == "pow" and "^" in args[0].params.get("tex", "") and not self.values:
+            bracketed = Formula("terms", args[:1], 0)  # (a²₁)², where the first ² is the layer
+            return super().printed(Formula("pow", [bracketed, args[1]], 0))
+        if formula.op != "mul":
+            return super().printed(formula)
+        left, right = (self(factor, PRODUCT) for factor in args)
+        is_label = args[1].params.get("tex", "").startswith(r"\text")
+        if (self.values and left != self.half) or is_label or right[0].isdigit():
+            return Printed(f"{left} {self.dot} {right}", PRODUCT)
+        gap = " " * ("\\" in left + right or args[1].op in ("log", "call"))
+        return Printed(left + gap + right, PRODUCT)
+
+
+class WorkingLatex(WorkingText, Latex):
+    half, dot = r"\tfrac{1}{2}", r"\cdot"
+
+    def brackets(self, inside: str) -> str:
+        """TeX breaks no line between \\left and \\right, so only a fraction gets them."""
+        return super().brackets(inside) if r"\frac" in inside else f"({inside})"
+
+    def function(self, name: str) -> str:
+        return as_latex(name)
+
+
+class Working:
+    """The quantities of a pass, under the names of a notation, and the steps that compute them."""
+
+    def __init__(self, run: SamplePass, notation: Notation, digits: int) -> None:
+        self.run, self.notation, self.digits = run, notation, digits
+        self.last = len(run.layers) - 1
+        self.sizes = [len(run.x), *map(len, run.nets)]
+
+    def quantity(self, kind: str, *place: int) -> Quantity:
+        if not place:
+            return Quantity(kind, (), *self.notation.name(kind), self.run.error)
+        run, (i, j, *source) = self.run, place
+        if i < 0:
+            label = text.printable(run.labels[j])
+            own = (label, rf"\text{{{text.latex(label)}}}")
+            names = own if label else self.notation.name("input", **self.indices(i, j))
+            return Quantity("input", place, *names, float(run.x[j]))
+        layer = run.layers[i]
+        rows = {
+            "weight": layer.weights,
+            "bias": layer.biases,
+            "net": run.nets[i],
+            "output": run.outputs[i],
+            "delta": 0.0 - self.notation.sign * run.deltas[i],
+            "target": run.targets,
+            "probability": run.probabilities,
+        }
+        template = "hidden" if kind == "output" and i < self.last else kind
+        names = self.notation.name(template, **self.indices(*place))
+        return Quantity(kind, place, *names, float(np.asarray(rows[kind])[(j, *source)]))
+
+    def indices(self, i: int, j: int, k: int = 0) -> dict[str, int]:
+        places = dict(l=i, j=j, k=k, n=sum(self.sizes[: i + 1]) + j, m=sum(self.sizes[:i]) + k)
+        return {field: place + self.notation.first for field, place in places.items()}
+
+    def neuron_number(self, i: int, j: int) -> int:
+        return self.indices(i, j)["n" if "{n}" in self.notation.net else "j"]
+
+    def symbol(self, kind: str, *place: int) -> Formula:
+        return self.quantity(kind, *place).symbol
+
+    def step(self, quantity: Quantity, formula: Formula) -> DeltaStep:
+        return DeltaStep(**vars(quantity), formula=formula, digits=self.digits)
+
+    # --- Forward ---
+
+    def forward(self) -> Iterator[DeltaStep]:
+        for i, layer in enumerate(self.run.layers):
+            for j, activation in enumerate(layer.activations):
+                sources = range(self.sizes[i])
+                terms = [
+                    _times(self.symbol("weight", i, j, k), self.symbol("output", i - 1, k))
+                    for k in sources
+                ]
+                if layer.biases is not None:
+                    terms.append(self.symbol("bias", i, j))
+                yield self.step(net := self.quantity("net", i, j), _sum(terms))
+                y = self.quantity("output", i, j)
+                if activation == "identity":
+                    formula = net.symbol
+                elif activation in ACTIVATIONS:
+                    formula = Formula(activation, [net.symbol], y.value)
+                elif self.slopes(i) is not None:
+                    formula = _call(activation, [net.symbol], y.value)
+                else:
+                    formula = _call(activation + text.subscript(j + 1), self.all("net", i), y.value)
+                yield self.step(y, formula)
+        if self.run.probabilities is not None:
+            logits = self.all("output", self.last)
+            for j, own in enumerate(logits):
+                p = self.quantity("probability", self.last, j)
+                is_softmax = len(logits) > 1 and "binary" not in self.run.loss_name
+                softmax = own.exp() / _sum([logit.exp() for logit in logits])
+                yield self.step(p, softmax if is_softmax else own.sigmoid())
+        yield self.step(self.quantity("loss"), self.loss()[0])
+
+    def all(self, kind: str, i: int) -> list[Formula]:
+        return [self.symbol(kind, i, j) for j in range(self.sizes[i + 1])]
+
+    def loss(self) -> tuple[Formula, list[Formula]]:
+        """E, and sign × ∂E/∂y for each output. A closed form is used only if the engine agrees."""
+        run, sign, outputs = self.run, self.notation.sign, self.all("output", self.last)
+        slopes = sign * run.gradient(run.nodes[-1][1])
+        if (closed := self.closed_form(outputs)) is not None:
+            found = [closed[0].data, *(error.data for error in closed[1])]
+            if np.allclose(found, [run.error, *slopes], rtol=1e-9, atol=1e-12):
+                return closed
+        loss, errors = self.symbol("loss").params, []
+        for j, y in enumerate(outputs):
+            name = f"{'−' * (sign < 0)}∂{loss['name']}/∂{y.params['name']}"
+            tex = (
+                rf"{'-' * (sign < 0)}\frac{{\partial {loss['tex']}}}{{\partial {y.params['tex']}}}"
+            )
+            tex = rf"\left({tex}\right)"
+            errors.append(Quantity("error", (self.last, j), name, tex, slopes[j]).symbol)
+        name = run.loss_name if run.loss_name.isidentifier() else "loss"
+        return _call(name, outputs, run.error), errors
+
+    def closed_form(self, outputs: list[Formula]) -> tuple[Formula, list[Formula]] | None:
+        run = self.run
+        if run.targets is None:
+            return None
+        targets, has_logits = self.all("target", self.last), run.probabilities is not None
+        guesses = self.all("probability", self.last) if has_logits else outputs
+        pairs = list(zip(targets, guesses, strict=True))
+        errors = [t - y if self.notation.sign < 0 else y - t for t, y in pairs]
+        if run.loss_name == SQUARED_ERROR:
+            return 0.5 * _sum([(t - y) ** 2 for t, y in pairs]), errors
+        if has_logits and len(pairs) > 1:
+            return -_sum([t * p.log() for t, p in pairs if t.data]), errors
+        if len(pairs) == 1 and (has_logits or run.loss_name == "binary_cross_entropy"):
+            ((t, y),) = pairs
+            errors = errors if has_logits else [errors[0] / (y * (1 - y))]
+            return -(t * y.log() + (1 - t) * (1 - y).log()), errors
+        return None
+
+    # --- Backward ---
+
+    def slopes(self, i: int) -> np.ndarray | None:
+        """f′(net) of each neuron. None if an output depends on other neurons, as in softmax."""
+        probe = np.linspace(2, 3, self.sizes[i + 1])
+        slopes = self.run.through_activation(i, np.ones_like(probe))
+        agree = np.allclose(self.run.through_activation(i, probe), probe * slopes, 1e-9, 0, True)
+        return slopes if agree else None
+
+    def backward(self) -> Iterator[DeltaStep]:
+        """Each δ is a product of the activation's slope and the error that reaches the neuron."""
+        errors = self.loss()[1]
+        for i, layer in reversed(list(enumerate(self.run.layers))):
+            slopes = self.slopes(i)
+            for j, activation in enumerate(layer.activations):
+                net, delta = self.symbol("net", i, j), self.quantity("delta", i, j)
+                if i < self.last:
+                    after = enumerate(self.all("delta", i + 1))
+                    error = _sum([_times(self.symbol("weight", i + 1, k, j), d) for k, d in after])
+                else:
+                    error = errors[j]
+                if slopes is None:  # no formula of one neuron gives it
+                    formula = delta.symbol
+                elif activation in ACTIVATIONS:
+                    formula = _times(slope(activation, net, self.symbol("output", i, j)), error)
+                elif activation == "identity":
+                    formula = error
+                else:
+                    name = f"({activation})" if "∘" in activation else activation
+                    formula = _times(_call(f"{name}′", [net], slopes[j]), error)
+                yield self.step(delta, formula)
+
+    def updates(self, learning_rate: float, biases: bool, after: SamplePass) -> Iterator[DeltaStep]:
+        rate = Quantity("learning_rate", (), *self.notation.name("learning_rate"), learning_rate)
+        new = Working(after, self.notation, self.digits)
+        for i in reversed(range(self.last + 1)):
+            weights_move, biases_move = self.run.trained(i)
+            for j, delta in enumerate(self.all("delta", i)):
+                size = _times(rate.symbol, delta)
+                changes: dict[tuple, Formula] = {
+                    ("weight", i, j, k): _times(size, x)
+                    for k, x in enumerate(self.all("output", i - 1))
+                    if weights_move[j, k]
+                }
+                if biases and len(biases_move) and biases_move[j]:
+                    changes["bias", i, j] = size
+                for key, change in changes.items():
+                    old = self.symbol(*key)
+                    formula = old + change if self.notation.sign < 0 else old - change
+                    yield self.step(_new(new.quantity(*key)), formula)
+        yield self.step(_new(new.quantity("loss")), _renamed(new.loss()[0]))
+
+
+def slope(activation: str, net: Formula, y: Formula) -> Formula:
+    """f′(net), by the op's own rule."""
+    with recording(True):
+        node = ACTIVATIONS[activation](Value(float(net.data)))
+    return edges.rule_formula(node, 0, lambda given, _: y if given is node else net, None)
+
+
+def _new(old: Quantity) -> Quantity:
+    names = f"new {old.name}", rf"\text{{new }}{old.tex}"
+    return Quantity(f"new-{old.kind}", old.place, *names, old.value)
+
+
+def _renamed(formula: Formula) -> Formula:
+    """The loss after the update: its outputs are new ones, and its targets are the same."""
+    if (old := formula.params.get("quantity")) and old.kind != "target":
+        return _new(old).symbol
+    return Formula(formula.op, [*map(_renamed, formula.args)], formula.data, **formula.params)
+
+
+def _times(left: Formula, right: Formula) -> Formula:
+    return Formula("mul", [left, right], left.data * right.data)
+
+
+def _sum(terms: Sequence[Formula]) -> Formula:
+    return reduce(ops.add, terms)
+
+
+def _call(name: str, args: Sequence[Formula], value: float) -> Formula:
+    return Formula("call", args, value, name=name)

@@ -171,6 +171,17 @@ row(
 row("stack", real(2, 3), real(2, 3), f=lambda x, y: stack([x, y], axis=1))
 row("stack", real(), real(), real(), f=lambda *parts: stack(parts))
 row("concatenate", real(2, 1), real(2, 3), f=lambda x, y: concatenate([x, y], axis=-1))
+row("windows", real(5, 2, 4), size=(3, 2), step=(2, 1), axes=(0, 2))
+row("add_windows", real(2, 2, 3), shape=(2, 6), size=(3,), step=(2,), axes=(1,))
+
+# --- Layers ---
+
+row("leaky_relu", real(2, 3), formula="Max(x, 0) + Min(x, 0) / 100")
+row("leaky_relu", real(2, 3), slope=0.3)
+row("normal_cdf", real(2, 3), formula="(1 + erf(x / sqrt(2))) / 2")
+row("gelu", real(2, 3), formula="x * (1 + erf(x / sqrt(2))) / 2")
+row("gelu_tanh", real(2, 3), formula="x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2")
+row("first_max", real(3, 2))
 
 # --- Losses ---
 

@@ -144,9 +144,12 @@ class Adam(Optimizer):
         return {"t": 0.0, "m": _zeros_like(theta), "v": _zeros_like(theta)}
 
     def update(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
-        beta1, beta2 = self.betas
         if self.weight_decay:
             grad = grad + self.weight_decay * theta
+        return self._adam(theta, grad, state)
+
+    def _adam(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
+        beta1, beta2 = self.betas
         t = state["t"] + 1
         m = beta1 * state["m"] + (1 - beta1) * grad
         v = beta2 * state["v"] + (1 - beta2) * (grad * grad)
@@ -154,6 +157,55 @@ class Adam(Optimizer):
         m_factor, root_factor = 1 - beta1**t, (1 - beta2**t) ** 0.5
         step = div(self.lr * root_factor / m_factor * m, sqrt(v) + self.eps * root_factor)
         return theta - step, {"t": t, "m": m, "v": v}
+
+
+class AdamW(Adam):
+    """Adam, with a weight decay that shrinks θ itself, not the gradient (Loshchilov and Hutter)."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def update(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
+        return self._adam(theta * (1 - self.lr * self.weight_decay), grad, state)
+
+
+class RMSprop(Optimizer):
+    """θ ← θ − η∇f / (√v + ε), where v is a running mean of the gradient's square (Hinton)."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 0.01,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+    ) -> None:
+        super().__init__(params, lr)
+        self.alpha, self.eps = _in_range("alpha", alpha, below=1), _in_range("eps", eps)
+        self.weight_decay = _in_range("weight_decay", weight_decay)
+        self.momentum = _in_range("momentum", momentum)
+
+    def initial_state(self, theta: Numeric) -> State:
+        return {
+            name: _zeros_like(theta) for name in (["v", "velocity"] if self.momentum else ["v"])
+        }
+
+    def update(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
+        if self.weight_decay:
+            grad = grad + self.weight_decay * theta
+        new = {"v": self.alpha * state["v"] + (1 - self.alpha) * (grad * grad)}
+        step = div(grad, sqrt(new["v"]) + self.eps)
+        if self.momentum:
+            step = new["velocity"] = self.momentum * state["velocity"] + step
+        return theta - self.lr * step, new
 
 
 def _on_copies(update: Callable[..., Any]) -> Callable[..., Any]:

@@ -94,16 +94,21 @@ class CompiledStep:
 
     def _try(self, plan: np.ndarray, steps: range, losses: np.ndarray) -> int:
         """Take all these steps and return their end, or take none and say how far to try next."""
-        before = self.native.flatten(variables(self.optimizer))
+        before = self.native.flatten(self._variables())
         reached, after = self.native.run(before, plan, steps, losses, strict=not self.has_diverged)
         if reached < steps.stop:
             return reached
         if (nans := _nans(after)) and nans > _nans(before):
             return (steps.start + steps.stop) // 2  # it may be a 0 × ∞, which the engine resolves
-        states = self.native.unflatten(after)
-        self.optimizer.commit([(i, state.pop(""), state) for i, state in enumerate(states)])
+        states, count = self.native.unflatten(after), len(self.optimizer.params)
+        self.optimizer.commit([(i, state.pop(""), state) for i, state in enumerate(states[:count])])
+        for buffer, state in zip(self.fingerprint.buffers, states[count:], strict=True):
+            buffer.assign(state[""])
         self.optimizer.zero_grad()
         return steps.stop
+
+    def _variables(self) -> list[State]:
+        return variables(self.optimizer, self.fingerprint.buffers)
 
     @_garbage_collector_paused()
     def _compile_or_step(self, plan: np.ndarray, step: int, losses: np.ndarray) -> bool:
@@ -128,7 +133,7 @@ class CompiledStep:
             self.changed_state.discard(rows)
             if not self.traces and rows < self.batches.size:
                 return False  # machine code needs the full size, so start with the next epoch
-            expected = variables(self.optimizer)
+            expected = self._variables()
             undo()
             self._compile(rows)
             self._check_same_trace(rows)
@@ -146,9 +151,12 @@ class CompiledStep:
         optimizer = self.optimizer
         moves = [(i, p.snapshot(), optimizer.state[i]) for i, p in enumerate(optimizer.params)]
         grads = {leaf: leaf.peek_grad() for leaf in self.fingerprint.leaves if leaf.requires_grad}
+        buffers = {buffer: buffer.snapshot() for buffer in self.fingerprint.buffers}
 
         def undo() -> None:
             optimizer.commit(moves)
+            for buffer, data in buffers.items():
+                buffer.assign(data)
             for leaf, grad in grads.items():
                 leaf.zero_grad()
                 if grad is not None:
@@ -161,8 +169,8 @@ class CompiledStep:
         self.traces.clear()
         warnings.warn(
             f"Training goes on without compiling, which is slower, because: {reason}\nTo compile, "
-            "pass random draws in X, and keep other state in a callback or in the optimiser's "
-            "initial_state. To silence this, use compile=False.",
+            "use nn.Dropout or pass random draws in X, and keep other state in a callback or in "
+            "the optimiser's initial_state. To silence this, use compile=False.",
             stacklevel=6,  # the call of `train`
         )
 
@@ -192,7 +200,7 @@ class CompiledStep:
     ) -> None:
         """Code may take another path on symbols than on numbers, so compare with the trial."""
         trace, losses = self.traces[self.batches.rows(step)], np.empty(step + 1)
-        before = self.native.flatten(variables(self.optimizer))
+        before = self.native.flatten(self._variables())
         reached, after = self.native.run(before, plan, range(step, step + 1), losses, strict=True)
         pairs = [(losses[step], loss)]
         if trace.has_user_rules:

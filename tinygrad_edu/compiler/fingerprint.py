@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Builtin, Node
+from ..nn import Buffer
 from ..optim import Optimizer
 from .tracing import HiddenState
 
@@ -44,20 +45,22 @@ class Fingerprint:
     """The state, at one moment, of all that `loss_fn` and `optimizer` can reach. It only reads.
 
     What training is meant to change is left out: the parameters' data, the optimiser's `state`,
-    and gradients. Tracing finds out whether the loss reads those.
+    gradients, and the buffers of dropout and batch norm. Tracing finds out whether the loss reads
+    those.
     """
 
     def __init__(self, loss_fn: object, optimizer: Optimizer) -> None:
-        self.parameters = set(optimizer.params)
         self.has_user_code = False
         self._found: list[tuple[str, object, References]] = []
         self._seen = {id(optimizer.state)}
         self._search([("optimizer", optimizer), ("", loss_fn)])
         if self.has_user_code:  # any function that it calls may draw from a global generator
             self._search([("np.random", np.random.rand), ("random", random.random)])
-        self._checksums = [self._checksum(item) for _, item, _ in self._found]
         nodes = (item for _, item, _ in self._found if isinstance(item, Node))
         self.leaves = [node for node in nodes if node.op is None]
+        self.buffers = [leaf for leaf in self.leaves if isinstance(leaf, Buffer)]
+        self.parameters = {*optimizer.params, *self.buffers}
+        self._checksums = [self._checksum(item) for _, item, _ in self._found]
 
     def _search(self, stack: list[tuple[str, object]]) -> None:
         while stack:
@@ -104,7 +107,7 @@ class Fingerprint:
 
     def _checksum(self, item: Any) -> object:
         """Stands for the contents of an object that holds raw numbers, not references."""
-        if not self.has_user_code:  # the library's own losses have no hidden state
+        if not self.has_user_code:  # the library's own losses and layers have only buffers
             return None
         if type(item) in (list, tuple, dict):
             return None

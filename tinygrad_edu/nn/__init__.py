@@ -1,7 +1,26 @@
 """Networks and losses: neurons on Values, layers on Tensors."""
 
 from ..other_spellings import module_getattr
-from .layers import Activation, Linear, ReLU, Sequential, Sigmoid, Tanh
+from . import init
+from .layers import (
+    GELU,
+    Activation,
+    AvgPool2d,
+    BatchNorm1d,
+    BatchNorm2d,
+    Conv2d,
+    Dropout,
+    Embedding,
+    Flatten,
+    LayerNorm,
+    LeakyReLU,
+    Linear,
+    MaxPool2d,
+    ReLU,
+    Sequential,
+    Sigmoid,
+    Tanh,
+)
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -14,13 +33,24 @@ from .losses import (
 from .module import Module, ParameterName, positive_count
 from .neurons import MLP, Layer, Neuron
 from .saving import load, save
-from .side_effects import without_side_effects
+from .side_effects import Buffer, without_side_effects
 from .structure import find_layers, is_standard, layers_of
 
 __all__ = [
+    "GELU",
     "MLP",
+    "AvgPool2d",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "Flatten",
     "Layer",
+    "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "MaxPool2d",
     "Module",
     "Neuron",
     "ReLU",
@@ -30,6 +60,7 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "init",
     "load",
     "mse_loss",
     "perceptron_loss",

@@ -27,17 +27,30 @@ def _children(item: object) -> Any:
     return vars(item).items() if isinstance(item, Container) else nested.children(item)
 
 
-def walk(item: object, path: nested.Path = (), skip: Any = ()) -> Iterator[tuple[nested.Path, Any]]:
+def walk(
+    item: object, path: nested.Path = (), skip: Any = (), opened: Any = _children
+) -> Iterator[tuple[nested.Path, Any]]:
     """Each (path, item) inside. A container met again, or whose id is in `skip`, is not opened."""
     seen = set(skip)
 
     def children_once(item: object) -> Any:
-        if (pairs := _children(item)) is None or id(item) in seen:
+        if (pairs := opened(item)) is None or id(item) in seen:
             return None
         seen.add(id(item))
         return pairs
 
     return nested.leaves(item, children_once, path)
+
+
+def modules_in(module: Container) -> list[Container]:
+    """The module, and all that it holds."""
+    found, seen = [module], {id(module)}
+    for holder in found:  # it grows
+        for _, item in walk(dict(vars(holder)), opened=nested.children):
+            if isinstance(item, Container) and id(item) not in seen:
+                seen.add(id(item))
+                found.append(item)
+    return found
 
 
 def name_of(path: nested.Path) -> str:

@@ -1,16 +1,17 @@
 """`Module`: a function with parameters."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from math import inf, isfinite
+from numbers import Integral, Real
 from types import FunctionType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..engine import Node
 from ..other_spellings import answers_spellings_of
-from .contents import Container, is_parameter, load_state, name_of, state_of, walk
-from .side_effects import watched
+from .contents import Container, is_parameter, load_state, modules_in, name_of, state_of, walk
+from .side_effects import Buffer, watched
 
 
 class ParameterName(str):
@@ -36,6 +37,8 @@ class Module(Container):
     (7.0, ['w', 'b'])
     """
 
+    training = True  # dropout and batch norm behave in one way in training, and in another after
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
 
@@ -50,6 +53,9 @@ class Module(Container):
                     setattr(cls, name, watched(vars(cls)[name]))
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(buffer := vars(self).get(name), Buffer) and not isinstance(value, Buffer):
+            buffer.data = value
+            return
         super().__setattr__(name, value)
         for path, item in walk(value, (name,), skip=[id(self)]):
             is_new_leaf = isinstance(item, Node) and item.requires_grad and not item.is_computed
@@ -68,6 +74,21 @@ class Module(Container):
         """Each parameter once."""
         return [parameter for _, parameter in self.named_parameters()]
 
+    def train(self, mode: bool = True) -> Self:
+        """Set `.training` in this module and in all that it holds. It trains nothing."""
+        if not isinstance(mode, bool | np.bool_):
+            raise TypeError(
+                "net.train() only switches dropout and batch norm to training mode. To fit the "
+                "network, call tinygrad_edu.train(loss_fn, optimizer, X, y)."
+            )
+        for module in modules_in(self):
+            vars(module)["training"] = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Switch to evaluation mode, to predict: no dropout, and running statistics."""
+        return Module.train(self, False)
+
     def zero_grad(self) -> None:
         for parameter in self.parameters():
             parameter.zero_grad()
@@ -81,7 +102,13 @@ class Module(Container):
         load_state(self, state)
 
 
-def positive_count(name: str, number: Any) -> int:
-    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, but is {number!r}.")
+def positive_count(name: str, number: Any, least: int = 1) -> int:
+    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, but is {number!r}.")
     return int(number)
+
+
+def number_in(name: str, number: Any, low: float, high: float = inf) -> float:
+    if not (isinstance(number, Real) and isfinite(number) and low <= float(number) <= high):
+        raise ValueError(f"{name} must be a finite number from {low} to {high}, not {number!r}.")
+    return float(number)

@@ -8,20 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, Node, nested
+from ..engine import Function, Node, Tensor, nested
 
 # A module's note of the attributes that its forward pass has set. One that the module had before
 # is "state", as a running mean is. A new one, or a list that grows, is a "cache".
 SET_BY_FORWARD = "_set_by_forward"
 
-_undo: ContextVar[tuple[ExitStack, set[int]] | None] = ContextVar("undo", default=None)
+_undo: ContextVar[tuple[ExitStack, set[int], bool] | None] = ContextVar("undo", default=None)
+
+
+class Buffer(Tensor):
+    """A leaf that a layer's forward pass moves, such as a running mean. Compiled steps do too."""
+
+    __slots__ = ()
+
+
+class RandomState:
+    """Holds the Buffers of a random generator. They are not part of a `state_dict`."""
 
 
 @contextmanager
-def without_side_effects() -> Iterator[None]:
-    """Every module that runs in this block is afterwards as it was. Plots and checks use it."""
+def without_side_effects(evaluating: bool = False) -> Iterator[None]:
+    """Every module that runs in this block is afterwards as it was. Plots and checks use it.
+
+    If `evaluating`, the modules run as after `.eval()`.
+    """
     with ExitStack() as stack:
-        stack.callback(_undo.reset, _undo.set((stack, set())))
+        stack.callback(_undo.reset, _undo.set((stack, set(), evaluating)))
         yield
 
 
@@ -34,6 +47,8 @@ def watched(forward: Function) -> Function:
         if (undo := _undo.get()) is not None and id(module) not in undo[1]:
             undo[1].add(id(module))
             _prepare_undo(attributes, undo[0])
+            if undo[2]:
+                attributes["training"] = False
         before = dict(attributes)
         lengths = {name: len(value) for name, value in before.items() if type(value) is list}
         result = forward(module, *args, **kwargs)
@@ -61,6 +76,8 @@ def _prepare_undo(attributes: dict[str, Any], undo: ExitStack) -> None:
     seen = set()
 
     def children(item: Any) -> Any:
+        if isinstance(item, RandomState):
+            return vars(item).items()
         if (pairs := nested.children(item)) is None:
             return None
         if id(item) in seen:

@@ -30,6 +30,19 @@ HELPERS = {
     total = np.zeros(shape, np.result_type(grad))
     np.add.at(total, key, grad)
     return total''',
+    "windows": '''def windows(x, size, step, axes):
+    """A view in which `axes` count the windows, and new last axes run inside one window."""
+    every = [slice(None, None, dict(zip(axes, step)).get(axis)) for axis in range(x.ndim)]
+    return np.lib.stride_tricks.sliding_window_view(x, size, axes)[tuple(every)]''',
+    "add_windows": '''def add_windows(grad, shape, **window):
+    """The gradient of windows(x): zeros, with each window added where it came from."""
+    places = windows(np.arange(np.prod(shape)).reshape(shape), **window)
+    total = np.bincount(places.ravel(), grad.ravel(), np.prod(shape))
+    return total.reshape(shape).astype(grad.dtype)''',
+    "normal_cdf": """def normal_cdf(x):
+    from scipy.special import ndtr
+
+    return ndtr(x)""",
     "zero_wins": '''def zero_wins(factor, product):
     """0 times infinity counts as 0, so that a branch that was not taken spoils nothing."""
     return np.where((factor == 0) & np.isnan(product), 0.0, product)''',
@@ -89,8 +102,10 @@ class NumPy(Printer):
 
     def call(self, expression: Any, arguments: list[str]) -> str:
         op, params, listed = expression.op, expression.params, ", ".join(arguments)
-        if op == "zero_wins":
-            return f"zero_wins({listed})"
+        if op in ("zero_wins", "normal_cdf"):
+            return f"{op}({listed})"
+        if op in ("windows", "add_windows"):
+            return f"{op}({listed}, {', '.join(f'{k}={v}' for k, v in params.items())})"
         if op == "astype":
             return f"np.asarray({listed}, np.{expression.dtype})"
         if op in ("stack", "concatenate"):

@@ -107,6 +107,9 @@ class _Bytecode:
             return self.elementwise(op, *args)
         if op in VIEWS:
             return args[0].reshape(shape) if op == "reshape" else instruction.view_of(args[0])
+        if op in ("scatter", "add_windows"):
+            places = instruction.view_of(np.arange(math.prod(shape)).reshape(shape))
+            return self.fixed_lookup("put", args[0], places, shape)
         if op == "concatenate":
             return np.concatenate(args, detail)
         if op == "matmul":

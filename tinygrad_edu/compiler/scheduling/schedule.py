@@ -7,7 +7,7 @@ into that kernel. It is stored only if another needs it too. A view only changes
 from collections.abc import Sequence
 
 from ..codegen import LONG, Body, Kernel, Lookup, Loop, Memory, Place, Processor, Reduction, copy
-from ..tracing import ELEMENTWISE, REDUCTIONS, VIEWS, Program
+from ..tracing import ELEMENTWISE, REDUCTIONS, VIEWS, Instruction, Program
 from .matmul_tiling import Product
 
 _FUSED_AFTER_PRODUCT = 20  # instructions; each is written out once for every position of a tile
@@ -208,6 +208,26 @@ class Schedule:
             self.kernels.append(copy(part, result._replace(offset=offset, shape=part.shape)))
             start += part.shape[axis]
         return result
+
+    def _scatter(self, number: int) -> Place:
+        """Zeros, with the items added to a view of them."""
+        instruction = self.code[number]
+        _, (arg,), shape, dtype, _ = instruction
+        items, own = self.place(arg), self.memory.vector_axis(shape)
+        result = self.memory.allocate(shape, dtype, own)
+        zero = Body({}, {0: Instruction("zero", (), (), result.dtype)}, {0: result})
+        self.kernels.append(Loop(shape, own, self._lanes(shape, own), zero))
+        view = result.viewed(instruction.view_of)
+        # A vector may only spill into padding, so the view must have the whole of that axis.
+        whole = None if own is None else (shape[own], result.strides[own])
+        axes = list(zip(view.shape, view.strides, strict=True))
+        axis = axes.index(whole) if whole in axes else None
+        add = Instruction("add", (0, 1), view.shape, result.dtype)
+        body = Body({0: view, 1: items.broadcast(view.shape)}, {2: add}, {2: view})
+        self.kernels.append(Loop(view.shape, axis, self._lanes(view.shape, axis), body))
+        return result
+
+    _add_windows = _scatter
 
     def _take(self, number: int) -> Place:
         _, (table, positions), shape, dtype, _ = self.code[number]

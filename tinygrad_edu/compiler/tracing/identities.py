@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ...engine import Function, Numeric
 from ...engine.ops import (
     arctan,
@@ -37,6 +39,22 @@ def _rint(x: Numeric) -> Numeric:
     return where((x - below > 0.5) | ((x - below == 0.5) & is_odd), below + 1, below)
 
 
+def _normal_cdf(x: Numeric) -> Numeric:
+    """Φ(−|x|) = exp(−x²/2) × a smooth function of t = (4 − |x|) / (4 + |x|): a polynomial fits."""
+    from scipy.special import erfcx  # slow to import
+
+    def smooth(t: np.ndarray) -> np.ndarray:
+        return erfcx(4 * (1 - t) / (1 + t) / np.sqrt(2)) / 2
+
+    degree = 10 if x.dtype == np.float32 else 22  # to the last digits of each
+    fit = np.polynomial.Chebyshev.interpolate(smooth, degree).convert(kind=np.polynomial.Polynomial)
+    t, total = 8 / (4 + abs(x)) - 1, 0.0
+    for coefficient in fit.coef[::-1].tolist():
+        total = total * t + coefficient
+    tail = exp(-x * x / 2) * total
+    return where(x < 0, tail, 1 - tail)
+
+
 IDENTITIES: dict[str, Function] = {
     "log2": lambda x: log(x) / math.log(2),
     "log10": lambda x: log(x) / math.log(10),
@@ -53,4 +71,5 @@ IDENTITIES: dict[str, Function] = {
     "ceil": lambda x: -floor(-x),
     "trunc": lambda x: sign(x) * floor(abs(x)),
     "rint": _rint,
+    "normal_cdf": _normal_cdf,
 }

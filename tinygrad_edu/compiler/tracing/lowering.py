@@ -1,7 +1,8 @@
 """Rewrite the primitives into the few forms that the code generators know.
 
 After this, a product has operands of two or more axes, a reduction keeps its axes, a view needs
-no index arrays, and all other indexing is `take` and `put` at positions in a flat array.
+no index arrays, nor does a scatter, and all other indexing
+is `take` and `put` at positions in a flat array.
 """
 
 import math
@@ -84,6 +85,8 @@ def take(x: Symbol, positions: Symbol) -> Symbol:
 
 
 def _scatter(s: Symbol, x: Symbol, *arrays: Symbol) -> Symbol:
+    if not arrays:
+        return s
     return Symbol("put", (x, _positions(s.shape, s.params["key"], arrays)), s.shape, s.dtype)
 
 

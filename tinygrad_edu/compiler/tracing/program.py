@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import CHEAP_TO_COPY, Numeric, order
+from ...engine.arrays import windows
 from .lowering import lower
 from .symbols import Symbol
 
@@ -29,8 +30,10 @@ class Instruction(NamedTuple):
     detail: Any = None  # an input's name, a constant's number, a view's key, or axes
 
     def view_of(self, array: np.ndarray) -> np.ndarray:
-        """What a view instruction makes of a NumPy array."""
-        if self.op == "index":
+        """What a view instruction makes of a NumPy array, or where its partner adds to one."""
+        if self.op in ("windows", "add_windows"):
+            return windows.forward(array, *self.detail)
+        if self.op in ("index", "scatter"):
             key = [slice(*part) if isinstance(part, Slice) else part for part in self.detail]
             return array[(*key, ...) if ... not in key else tuple(key)]  # ...: never a copy
         if self.op == "transpose":
@@ -106,7 +109,9 @@ class Listing:
             else:
                 detail = len(self.constants)
                 self.constants.append(data)
-        elif op == "index":
+        elif op in ("windows", "add_windows"):
+            detail = tuple(tuple(s.params[name]) for name in ("size", "step", "axes"))
+        elif op in ("index", "scatter"):
             parts = s.params["key"]
             detail = tuple(Slice(p.start, p.stop, p.step) if type(p) is slice else p for p in parts)
         elif s.params:

@@ -21,9 +21,9 @@ ELEMENTWISE = BOOLEAN | {
     *("exp", "expm1", "log", "log1p", "sin", "cos", "arctan", "tanh", "where", "zero_wins"),
     *("astype", "floor"),
 }
-VIEWS = {"reshape", "transpose", "broadcast_to", "index"}
+VIEWS = {"reshape", "transpose", "broadcast_to", "index", "windows"}
 REDUCTIONS = {"sum", "max", "min", "prod"}
-_STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "stack", "concatenate"}
+_STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "add_windows", "stack", "concatenate"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "zero_wins"}
 _OWN_TYPE = {"where", "zero_wins"}  # their first input only selects, and sets no precision
 
@@ -82,7 +82,7 @@ class Symbol(Expression):
             out = symbol(op.forward(*prepare(op, args), **params))
         except CompileError as error:
             raise CompileError(f"The op {op.name!r} cannot be compiled. {error}") from error
-        if op.activation and name:
+        if op.activation and name and not params:
             out.call = op, args[0]
         return out
 

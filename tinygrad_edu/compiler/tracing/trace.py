@@ -14,7 +14,8 @@ from typing import Protocol
 import numpy as np
 
 from ...engine import Builtin, DataValue, Node, Numeric, Tensor, Value, gradients, order
-from ...optim import SGD, Adam, Optimizer, State
+from ...nn import Buffer
+from ...optim import Optimizer, State
 from .live_state import HiddenState, hiding_gradient, hiding_state
 from .program import Instruction, Listing, Program
 from .symbols import FLOAT64, VIEWS, CompileError, Symbol, requirements, symbol
@@ -32,13 +33,16 @@ class Task(Protocol):
     def require_gradient(self, grads: list[Numeric]) -> None: ...
 
 
-def variables(optimizer: Optimizer) -> list[State]:
-    """All that a step changes: for each parameter its data, under "", and the optimiser's state."""
+def variables(optimizer: Optimizer, buffers: Sequence[Buffer] = ()) -> list[State]:
+    """All that a step changes: for each parameter its data, under "", and the optimiser's state.
+
+    The layers' buffers come last.
+    """
     thetas = [p.snapshot() for p in optimizer.params]
     return [
         {"": theta, **(state or optimizer.initial_state(theta))}
         for theta, state in zip(thetas, optimizer.state, strict=True)
-    ]
+    ] + [{"": buffer.snapshot()} for buffer in buffers]
 
 
 class Trace:
@@ -52,19 +56,29 @@ class Trace:
 
     def __init__(self, task: Task, x: np.ndarray, y: np.ndarray, leaves: Sequence[Node]) -> None:
         self.task, self.optimizer = task, task.optimizer
+        self.buffers = [leaf for leaf in leaves if isinstance(leaf, Buffer)]
+        if task.on_values and any(buffer.shape for buffer in self.buffers):
+            raise CompileError("Batch norm compiles in a network of Tensors, but not of Values.")
         numbers = itertools.count()
         self.inputs = [
             {name: _input(next(numbers), data) for name, data in own.items()}
-            for own in variables(self.optimizer)
+            for own in variables(self.optimizer, self.buffers)
         ]
         self.batch = [_input("x", x), _input("y", y)]
         self.held = {leaf: leaf.snapshot() for leaf in leaves}
-        self.held |= {p: own[""] for p, own in zip(self.optimizer.params, self.inputs, strict=True)}
+        moving = [*self.optimizer.params, *self.buffers]
+        self.held |= {leaf: own[""] for leaf, own in zip(moving, self.inputs, strict=True)}
         self.listing = Listing()
         self.requirements: list[Symbol] = []
         with self._tracing():
             self.loss = task.loss(*map(_values if task.on_values else Tensor.constant, self.batch))
             self.loss_number = self._add_loss(symbol(self.loss.snapshot()).reshape(()))
+            self.buffer_updates = []
+            for buffer in self.buffers:
+                if (now := buffer.snapshot()) is not (variable := self.held[buffer]):
+                    number = self.listing.add(_next_value(variable, now))
+                    self.buffer_updates.append((variable.params["name"], number))
+                    buffer.assign(variable)
 
     @contextmanager
     def _tracing(self) -> Iterator[None]:
@@ -92,7 +106,7 @@ class Trace:
 
     def finish(self) -> None:
         nodes = order(self.loss)
-        self.has_user_rules = type(self.optimizer) not in (SGD, Adam) or any(
+        self.has_user_rules = type(self.optimizer).__module__ != Optimizer.__module__ or any(
             node.op is not None and not isinstance(node.op, Builtin) for node in nodes
         )
         loss = symbol(self.loss.snapshot())
@@ -104,9 +118,9 @@ class Trace:
                 totals.get(p, 0.0 if isinstance(p, Value) else None) for p in self.optimizer.params
             ]
             self.task.require_gradient(grads)
-            updates = [
+            updates = self.buffer_updates + [
                 (variable.params["name"], self.listing.add(next_value))
-                for own, grad in zip(self.inputs, grads, strict=True)
+                for own, grad in zip(self.inputs, grads, strict=False)
                 if grad is not None
                 for variable, next_value in self._updated(own, grad)
             ]
@@ -133,9 +147,12 @@ class Trace:
                     "adds or drops it. Let initial_state give every entry, in its final shape."
                 )
         for name, variable in own.items():
-            # A copy of its own, so that it can be written straight into the variable's place.
-            result, shape, dtype = (symbol(results[name]),), variable.shape, variable.dtype
-            yield variable, Symbol("astype", result, shape, dtype, variable.params)
+            yield variable, _next_value(variable, results[name])
+
+
+def _next_value(variable: Symbol, result: Numeric) -> Symbol:
+    """A copy of its own, so that it can be written straight into the variable's place."""
+    return Symbol("astype", (symbol(result),), variable.shape, variable.dtype, variable.params)
 
 
 @contextmanager

@@ -32,8 +32,10 @@ from .shapes import (
     getitem,
     index,
     reshape,
+    scatter,
     split_key,
     stack,
     transpose,
     unbroadcast,
 )
+from .windows import add_windows, windows

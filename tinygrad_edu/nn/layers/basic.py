@@ -1,4 +1,4 @@
-"""Networks of whole layers, on Tensors. The names and shapes are PyTorch's."""
+"""Linear, Embedding, Flatten and Sequential, and what all layers share."""
 
 import math
 from collections.abc import Iterator
@@ -7,10 +7,26 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..engine import Builtin, Tensor, as_tensor
-from ..engine.arrays import fast_numpy, unbroadcast, upstream_matmul
-from ..engine.ops import relu, sigmoid, tanh
-from .module import Module, positive_count
+from ...engine import Builtin, Tensor, as_tensor, require
+from ...engine.arrays import fast_numpy, unbroadcast, upstream_matmul
+from ...engine.ops import where
+from ..module import Module, positive_count
+
+
+def uniform_parameter(
+    shape: tuple[int, ...], inputs: int, dtype: Any, rng: np.random.Generator
+) -> Tensor:
+    """Uniform in ±1/√inputs, for neurons with that many inputs."""
+    bound = 1 / math.sqrt(inputs)
+    return Tensor(rng.uniform(-bound, bound, shape), requires_grad=True, dtype=dtype)
+
+
+def present(*parameters: Tensor | None) -> list[Tensor]:
+    return [p for p in parameters if p is not None]
+
+
+def wrong_shape(layer: Module, expected: str, x: Tensor, remedy: str = "") -> ValueError:
+    return ValueError(f"{layer} takes a shape {expected}, but got {x.shape}.{remedy}")
 
 
 def _linear(x: Any, w: Any, b: Any = None) -> Any:
@@ -57,13 +73,9 @@ class Linear(Module):
     ) -> None:
         self.in_features = positive_count("in_features", in_features)
         self.out_features = positive_count("out_features", out_features)
-        rng, bound = np.random.default_rng(rng), 1 / math.sqrt(in_features)
-
-        def parameter(*shape: int) -> Tensor:
-            return Tensor(rng.uniform(-bound, bound, shape), requires_grad=True, dtype=dtype)
-
-        self.weight = parameter(out_features, in_features)
-        self.bias = parameter(out_features) if bias else None
+        rng = np.random.default_rng(rng)
+        self.weight = uniform_parameter((out_features, in_features), in_features, dtype, rng)
+        self.bias = uniform_parameter((out_features,), in_features, dtype, rng) if bias else None
 
     def forward(self, x: Any) -> Any:
         x = as_tensor(x)
@@ -81,28 +93,65 @@ class Linear(Module):
         return f"Linear({self.in_features}, {self.out_features}{bias})"
 
 
-class Activation(Module):
-    """An elementwise op, as a layer."""
+class Embedding(Module):
+    """A table with a row of weights for each index, such as a word's. It returns weight[indices].
 
-    op: Builtin
+    The row `padding_idx` starts as zeros, and gets no gradient.
+    """
 
-    def forward(self, x: Any) -> Any:
-        return Tensor.apply(self.op, (as_tensor(x),), {})
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        dtype: Any = None,
+        rng: Any = None,
+    ) -> None:
+        self.num_embeddings = rows = positive_count("num_embeddings", num_embeddings)
+        self.embedding_dim = positive_count("embedding_dim", embedding_dim)
+        table = np.random.default_rng(rng).normal(size=(rows, embedding_dim))
+        self.padding_idx = None if padding_idx is None else range(rows)[padding_idx]
+        if padding_idx is not None:
+            table[padding_idx] = 0
+        self.weight = Tensor(table, requires_grad=True, dtype=dtype)
+
+    def forward(self, indices: Any) -> Tensor:
+        indices = as_tensor(indices)
+        i, last = indices.snapshot(), len(self.weight) - 1
+        valid = (i >= 0) & (i <= last) & (np.floor(1.0 * i) == i)
+
+        def refuse() -> None:
+            raise IndexError(
+                f"{self} takes whole numbers from 0 to {last}, but got "
+                f"{np.asarray(i)[~valid].flat[0]:g}. Number the items from 0."
+            )
+
+        require(valid, refuse)
+        rows = self.weight[Tensor.constant(1.0 * i, indices.label)]  # never a mask
+        if self.padding_idx is None:
+            return rows
+        return where(indices[..., None] == self.padding_idx, rows.detach(), rows)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        return f"Embedding({self.num_embeddings}, {self.embedding_dim})"
 
 
-class Sigmoid(Activation):
-    op = sigmoid
+class Flatten(Module):
+    """Joins the axes from `start_dim` to `end_dim`. By default, each sample becomes one row."""
 
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
 
-class Tanh(Activation):
-    op = tanh
+    def forward(self, x: Any) -> Tensor:
+        x = as_tensor(x)
+        start, end = (axis + x.ndim * (axis < 0) for axis in (self.start_dim, self.end_dim))
+        if not 0 <= start <= end < x.ndim:
+            raise wrong_shape(self, f"with the axes {self.start_dim} to {self.end_dim}", x)
+        return x.reshape(*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :])
 
-
-class ReLU(Activation):
-    op = relu
+    def __repr__(self) -> str:
+        return "Flatten()"
 
 
 class Sequential(Module):

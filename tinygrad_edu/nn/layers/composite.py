@@ -1,0 +1,94 @@
+"""An op that is written with other ops, and so needs no rule of its own.
+
+A layer such as a convolution is ten ops. As a composite op it is one node of the graph, so
+pictures, explanations and checks show one step for it.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ...engine import (
+    ArrayMethods,
+    Builtin,
+    Function,
+    Numeric,
+    Op,
+    Params,
+    Tensor,
+    backward_pass,
+    mode,
+    order,
+)
+
+
+class _InnerNode(ArrayMethods):
+    """A node of the graph inside a composite op. Its `result` is whatever a rule may be given."""
+
+    precedence = 10  # above nodes and symbols, which it may hold
+    op: Op | None = None
+    sources: Sequence["_InnerNode | None"] = ()
+    operands: Sequence[Numeric]
+    params: Params
+
+    def __init__(self, result: Numeric) -> None:
+        self.result, self.shape, self.dtype = result, result.shape, result.dtype
+
+    @classmethod
+    def apply(cls, op: Op, args: Sequence[Any], params: Params) -> "_InnerNode":
+        operands = [arg.result if type(arg) is cls else arg for arg in args]
+        node = cls(op(*operands, **params))
+        node.op, node.operands, node.params = op, operands, params
+        node.sources = [arg if type(arg) is cls else None for arg in args]
+        return node
+
+
+class _Call(list[Numeric]):
+    """The operands of one call, and its inner graph. `wanted` lists those that need a gradient."""
+
+    def __init__(
+        self, op: Op, operands: Sequence[Numeric], wanted: list[int], params: Params
+    ) -> None:
+        super().__init__(operands)
+        self.leaves = {position: _InnerNode(operands[position]) for position in wanted}
+        self.out = op.forward(*(self.leaves.get(i, x) for i, x in enumerate(operands)), **params)
+        self.upstream: Numeric = None
+        self.grads: dict[int, Numeric] = {}
+
+    def gradient(self, position: int, upstream: Numeric) -> Numeric:
+        if upstream is not self.upstream or position not in self.grads:  # one pass serves all
+            totals = backward_pass(order(self.out), upstream)
+            self.upstream, self.grads = upstream, {i: totals[x] for i, x in self.leaves.items()}
+        return self.grads.pop(position)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class Composite(Builtin):
+    """A decorator for a function of Tensors. Its rule is the backward pass through its ops."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__(function.__name__, function, elementwise=False)
+
+    def __call__(self, *inputs: Tensor, **params: Any) -> Tensor:
+        wanted = [position for position, x in enumerate(inputs) if x.requires_grad]
+        if not (wanted and mode.recording):
+            return Tensor.apply(self, inputs, params)
+        call = _Call(self, [x.snapshot() for x in inputs], wanted, params)
+        node = Tensor.constant(call.out.result)
+        node.set_call(self, inputs, [x if x.requires_grad else None for x in inputs], call, params)
+        return node
+
+    def rule(self, position: int) -> Function:
+        return partial(self._rule, position)
+
+    def _rule(self, position: int, grad: Numeric, out: Numeric, *x: Numeric, **params: Any) -> Any:
+        return _Call(self, x, [position], params).gradient(position, grad)
+
+    def backward(
+        self, position: int, grad: Numeric, out: Numeric, operands: Sequence[Any], params: Params
+    ) -> Numeric:
+        if isinstance(operands, _Call) and position in operands.leaves:  # no need to run it again
+            return operands.gradient(position, grad)
+        return self._rule(position, grad, out, *operands, **params)

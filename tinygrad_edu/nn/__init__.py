@@ -20,6 +20,7 @@ from .layers import (
     Sequential,
     Sigmoid,
     Tanh,
+    linear,
 )
 from .losses import (
     binary_cross_entropy,

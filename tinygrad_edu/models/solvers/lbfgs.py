@@ -8,7 +8,7 @@ from scipy import optimize
 from threadpoolctl import ThreadpoolController
 
 from ...engine import Tensor
-from ...nn.layers import linear
+from ...nn import linear
 from .problem import LossCurve, Problem, chunks
 
 _MOST_ITERATIONS = 1000

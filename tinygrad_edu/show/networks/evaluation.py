@@ -16,8 +16,11 @@ Data = Any  # numbers as users bring them: lists, arrays, DataFrames or nodes
 
 @contextmanager
 def unchanged_models(*, record: bool) -> Iterator[None]:
-    """Run a user's model or loss in this block: its parameters and its state stay as they were."""
-    with recording(record), nn.without_side_effects(evaluating=True):
+    """Run a user's model or loss in this block: its parameters and its state stay as they were.
+
+    Predictions are made as after `.eval()`. Gradients are those of the mode that the model is in.
+    """
+    with recording(record), nn.without_side_effects(evaluating=not record):
         yield
 
 

@@ -81,6 +81,14 @@ def test_small_noisy_slopes_are_confirmed_nearer_to_zero():
     assert report.ok and "nearer to 0" in text(report)
 
 
+def test_a_function_that_is_elementwise_only_where_it_is_flat():
+    assert_gradcheck(
+        lambda x: np.array([x[0] + np.maximum(1 - x[1], 0), np.maximum(1 - x[1], 0)]),
+        [2.0, 3.0],
+        gradient=lambda x: np.array([[1, -1.0 * (x[1] < 1)], [0, -1.0 * (x[1] < 1)]]),
+    )
+
+
 def test_a_stored_gradient_is_judged_at_its_own_point_alone():
     x = np.array([0.5, -60.0])
     stored = logistic(x) * (1 - logistic(x))
@@ -201,6 +209,21 @@ def test_a_harmless_detach_does_not_hide_a_harmful_one():
 def test_a_constant_that_loses_no_gradient_does_not_fail(f, x):
     report = gradcheck(f, x)
     assert report.ok or (not x.any() and report.status == "inconclusive"), report
+
+
+def test_a_detached_maximum_is_harmless_where_the_softmax_is_saturated():
+    assert_gradcheck(lambda x: (x - x.data.max()).softmax(), [[-800.0, 240.0, -1650.0]])
+
+
+def test_many_slopes_that_underflow_take_few_runs():
+    runs, h = [], 120 * np.random.default_rng(0).normal(size=5000)
+
+    def logsumexp(h):
+        runs.append(None)
+        return h.max() + np.log(np.exp(h - h.max()).sum())
+
+    assert_gradcheck(logsumexp, h, gradient=lambda h: np.exp(h - logsumexp(h)))
+    assert len(runs) < 1500
 
 
 def test_a_parameter_that_the_loss_does_not_use_passes_with_a_note():

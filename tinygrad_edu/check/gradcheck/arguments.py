@@ -38,8 +38,31 @@ class Variable:
 Point = dict[Variable, np.ndarray]
 
 
-def find_variables(f: Function, inputs: Sequence[object]) -> tuple[list[Any], list[Variable]]:
-    """The inputs with a `Variable` in place of each number, array or node, and those Variables."""
+class Call:
+    """The user's `f` and its inputs. `template` has a `Variable` for each number, array or node."""
+
+    def __init__(self, f: Function, inputs: Sequence[object]) -> None:
+        self.f = f
+        self.template, self.variables = _find_variables(f, inputs)
+
+    def arguments(self, values: Mapping[Variable, Numeric]) -> list[Any]:
+        """Fresh arguments for one call: `values` for some Variables, and the others as given."""
+
+        def fill(path: nested.Path, item: object) -> object:
+            if isinstance(item, Variable):
+                return values[item] if item in values else item.as_given()
+            return item.copy() if isinstance(item, np.ndarray) else item
+
+        return nested.map_leaves(fill, self.template)
+
+    def __call__(self, values: Mapping[Variable, Numeric]) -> Numeric:
+        result = self.f(*self.arguments(values))
+        if result is None:
+            raise TypeError("f returned None. Is a `return` missing?")
+        return result
+
+
+def _find_variables(f: Function, inputs: Sequence[object]) -> tuple[list[Any], list[Variable]]:
     names = argument_names(f)
     names += [f"x{i}" if len(inputs) > 1 else "x" for i in range(len(names), len(inputs))]
     variables: dict[Node | nested.Path, Variable] = {}  # a node that is passed twice is one
@@ -57,10 +80,8 @@ def find_variables(f: Function, inputs: Sequence[object]) -> tuple[list[Any], li
         if data.dtype == bool:
             return item
         name = names[path[0]] + "".join(f"[{key!r}]" for key in path[1:])
-        variable = Variable(name, item, np.array(data, float))
-        if isinstance(item, Node):
-            variable.name = name_of(item, name)
-        return variables.setdefault(item if isinstance(item, Node) else path, variable)
+        key, name = (item, name_of(item, name)) if isinstance(item, Node) else (path, name)
+        return variables.setdefault(key, Variable(name, item, np.array(data, float)))
 
     template = [nested.map_leaves(variable_for, x, children, (i,)) for i, x in enumerate(inputs)]
     return template, list(variables.values())
@@ -73,17 +94,6 @@ def argument_names(function: Function) -> list[str]:
     except (TypeError, ValueError):  # some functions written in C have no signature
         return []
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-
-
-def filled(template: list[Any], values: Mapping[Variable, Numeric]) -> list[Any]:
-    """Fresh arguments for one call: `values` for some Variables, and the others as given."""
-
-    def fill(path: nested.Path, item: object) -> object:
-        if isinstance(item, Variable):
-            return values[item] if item in values else item.as_given()
-        return item.copy() if isinstance(item, np.ndarray) else item
-
-    return nested.map_leaves(fill, template)
 
 
 def without_labels(variables: list[Variable], run: Callable[[Point], np.ndarray]) -> list[Variable]:

@@ -9,13 +9,12 @@ from numpy.random import Generator
 
 from ...engine import Function, Node, Numeric, as_array, data_of, nested
 from ...engine.arrays import gathered, unbroadcast
-from ..report import Report, counted, index_text, listed
-from .arguments import Point, Variable, argument_names, filled, find_variables, without_labels
+from ..report import Report, index_text, listed
+from .arguments import Call, Point, Variable, argument_names, without_labels
 from .claim import FLOAT32_TOLERANCE, Claim, WrongShape, is_elementwise, random_factors
-from .compare import compare, retest_small_elements
-from .elements import KINK, WRONG
+from .compare import Verdict, compare, retest_small_elements
 from .finite_differences import finite
-from .messages import coverage, kink_note, labels_note, why_inconclusive, worst_element
+from .messages import coverage, labels_note, notes_on_pass, why_inconclusive, worst_element
 from .mistakes import name_mistake, name_shape_mistake
 
 # The work inside a NumPy function cannot be counted, so the size of its inputs stands for it.
@@ -27,26 +26,22 @@ AGREEMENT = "your gradient agrees with finite differences."
 class Derivation:
     """A function `f`, and the student's `g`. Each call gets its own copy of the inputs."""
 
-    def __init__(self, f: Function, g: Function, inputs: Sequence[object]) -> None:
-        self.f, self.g = f, g
-        self.template, self.variables = find_variables(f, inputs)
-        for variable in self.variables:
+    def __init__(self, call: Call, g: Function) -> None:
+        self.call, self.g, self.template = call, g, call.template
+        for variable in call.variables:
             if isinstance(variable.original, Node):
                 variable.original = variable.x
         self.names = argument_names(g)
         code = getattr(g, "__code__", None) and inspect.signature(g).parameters
         self.is_rule = "upstream" in (code or self.names)
 
-    def _arguments(self, point: Point) -> list[Any]:
-        return filled(self.template, {v: np.array(x)[()] for v, x in point.items()})
-
     def value(self, point: Point) -> np.ndarray:
-        return _numbers(self.f(*self._arguments(point)), "f")
+        return _numbers(self.call(_copied(point)))
 
     def gradients(self, point: Point, upstream: np.ndarray) -> Point:
         """What `g` returns, sorted by variable."""
         self.value(point)  # a layer's backward may read what its forward has just stored
-        args, named = self._arguments(point), {}
+        args, named = self.call.arguments(_copied(point)), {}
         if self.is_rule and "upstream" in self.names[: len(args) + 1]:
             args.insert(self.names.index("upstream"), upstream.copy()[()])
         elif self.is_rule:
@@ -74,7 +69,7 @@ class Derivation:
             )
         return result
 
-    def claim(self, point: Point, variable: Variable) -> Claim:
+    def claim(self, point: Point, variable: Variable, rng: Generator) -> Claim:
         def f(x: np.ndarray) -> np.ndarray:
             return self.value(point | {variable: x})
 
@@ -88,13 +83,18 @@ class Derivation:
                 raise WrongShape(found, x.shape)
             return found
 
-        budget = int(min(WORK / sum(v.x.size for v in self.variables), MOST_ELEMENTS))
-        return Claim(f, gradient, variable.x, elementwise, budget)
+        def name(element: int) -> str:
+            return variable.name + index_text(element, variable.x.shape)
+
+        budget = int(min(WORK / sum(v.x.size for v in self.call.variables), MOST_ELEMENTS))
+        return Claim(f, gradient, variable.x, rng, name, elementwise=elementwise, budget=budget)
 
 
-def _numbers(result: Numeric, who: str) -> np.ndarray:
-    if result is None:
-        raise TypeError(f"{who} returned None. Is a `return` missing?")
+def _copied(point: Point) -> Point:
+    return {variable: np.array(x)[()] for variable, x in point.items()}
+
+
+def _numbers(result: Numeric) -> np.ndarray:
     if isinstance(result, list | tuple) and nested.contains(result, Node):
         result = gathered(result)
     array = as_array(data_of(result))
@@ -105,7 +105,7 @@ def _paired(template: Any, result: Any) -> Iterator[tuple[Variable, np.ndarray]]
     if result is None:
         return
     if isinstance(template, Variable):
-        yield template, _numbers(result, "gradient")
+        yield template, _numbers(result)
     elif (entries := nested.children(template)) is not None:
         keys = [key for key, _ in entries]
         found = result.keys() if isinstance(result, dict) else range(len(result))
@@ -139,15 +139,15 @@ def _times_upstream(
     raise WrongShape(derivative, jacobian, upstream.ndim, remedy if is_vector else "")
 
 
-def check_by_hand(f: Function, g: Function, inputs: Sequence[object], rng: Generator) -> Report:
-    derivation = Derivation(f, g, inputs)
+def check_by_hand(call: Call, g: Function, rng: Generator) -> Report:
+    derivation = Derivation(call, g)
 
     def run_both(point: Point) -> np.ndarray:
         out = derivation.value(point)
         derivation.gradients(point, np.ones(out.shape))
         return out
 
-    point = {v: v.x for v in without_labels(derivation.variables, run_both)}
+    point = {v: v.x for v in without_labels(call.variables, run_both)}
     out = derivation.value(point)
     given = derivation.gradients(point, random_factors(rng, out.shape))
     checked = [v for v in point if v in given and v.x.size]
@@ -157,11 +157,11 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[object], rng: Gener
 
     reports: dict[Variable, Report] = {}
     for variable in checked:
-        claim = derivation.claim(point, variable)
+        claim = derivation.claim(point, variable, rng)
         claim.scale = scale
         if given[variable].dtype == np.float32:
             claim.tolerance = FLOAT32_TOLERANCE
-        report = reports[variable] = _check_input(claim, variable.name, rng)
+        report = reports[variable] = _check_input(claim, variable.name)
         if report.status == "fail":
             if right := listed(v.name for v in reports if reports[v].ok):
                 report.details += (f"Your gradient for {right} is right.",)
@@ -169,7 +169,7 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[object], rng: Gener
 
     notes = [line for report in reports.values() if report.ok for line in report.details]
     notes.append(labels_note([v for v in given if v not in point]))
-    if skipped := listed(v.name for v in derivation.variables if v not in given):
+    if skipped := listed(v.name for v in call.variables if v not in given):
         notes.append(f"Not checked: {skipped}, for which no gradient was returned.")
     for report in reports.values():
         if not report.ok:
@@ -177,26 +177,18 @@ def check_by_hand(f: Function, g: Function, inputs: Sequence[object], rng: Gener
     return Report("pass", AGREEMENT, tuple(notes))
 
 
-def _check_input(claim: Claim, name: str, rng: Generator) -> Report:
-    def element_name(element: int) -> str:
-        return name + index_text(element, claim.x.shape)
-
+def _check_input(claim: Claim, name: str) -> Report:
     try:
-        outcome = retest_small_elements(compare(claim, rng), rng)
+        outcome = retest_small_elements(compare(claim))
     except WrongShape as error:
-        kind, hint = name_shape_mistake(claim, error, rng)
+        kind, hint = name_shape_mistake(claim, error)
         return Report("fail", f"your gradient for {name} has the wrong shape.", (hint,), kind=kind)
-    if outcome.verdict == WRONG:
-        kind, hint = name_mistake(outcome, rng)
-        details = (*worst_element(outcome, element_name, "f", "your gradient"), hint)
-        if outcome.groups:
-            details += (coverage(outcome, name),)
+    if outcome.wrong:
+        kind, hint = name_mistake(outcome)
+        sampled = coverage(outcome, name) if outcome.groups else ""
+        details = (*worst_element(outcome, "f", "your gradient"), hint, sampled)
         return Report("fail", f"your gradient for {name} is wrong.", details, kind=kind)
-    if outcome.verdict > KINK:
-        summary, remedy = why_inconclusive(outcome, element_name)
+    if outcome.verdict > Verdict.KINK:
+        summary, remedy = why_inconclusive(outcome)
         return Report("inconclusive", summary, (remedy,))
-    notes = [coverage(outcome, name), kink_note(outcome, element_name)]
-    if outcome.retested:
-        small = counted(outcome.retested, "slope")
-        notes.append(f"Note: {small} could be confirmed only at a point nearer to 0.")
-    return Report("pass", AGREEMENT, tuple(notes))
+    return Report("pass", AGREEMENT, tuple(notes_on_pass(outcome, name)))

@@ -15,7 +15,6 @@ EPS = float(np.finfo(float).eps)
 TOLERANCE = 1e-6  # relative. It is no smaller because constants get typed with 7 digits
 PRECISE = 1e-3  # a slope counts as known once its relative error is below this
 RATIO = 3.7  # between step sizes. Powers of 2 would coincide with periods and with rounding
-MOST_SEARCHES = 5000  # for how many slopes all step sizes are tried
 
 # (which slopes, a signed step for each) -> the change of the function for each
 Change = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -68,30 +67,26 @@ def measure(
     # 2. Three long steps, which suit a small slope. Then three short ones, for a kink close by.
     # Long steps can pass over a narrow peak, so the first estimate must not contradict them.
     contradicted = abs(claimed - central) > central_error + PRECISE * abs(central)
-    zero = max(1e-9, 1e-8 * finite(abs(claimed)).max(initial=0.0))
+    scale = finite(abs(claimed)).max(initial=0.0)
     for longest in (1e-3 + 1e-7 * size, short):
         if not len(which):
             return found
-        steps = longest[which] / RATIO ** np.arange(3.0)[:, None]
-        flat = _extrapolate(change, which, steps, noise[which], claimed[which], found)
+        table = Table(change, which, longest[which] / RATIO ** np.arange(3.0)[:, None], noise)
+        table.copy_row(0, found)
         miss = abs(claimed - found.slope) + abs(found.gap) + found.error
-        allowed = TOLERANCE * abs(claimed) + np.minimum(found.rounding, PRECISE / 10 * abs(claimed))
-        if quick:
-            allowed = np.maximum(allowed, 3 * finite(found.rounding))
-        done = ((miss <= allowed) & np.isfinite(claimed) & ~contradicted)[which]
-        done |= flat & ((claimed == 0) & (miss < zero))[which]  # such as a dead unit's weight
+        slack = np.minimum(3 * finite(found.rounding), np.inf if quick else abs(claimed) / 1e4)
+        done = (miss <= TOLERANCE * abs(claimed) + slack) & np.isfinite(claimed) & ~contradicted
+        zero = (abs(claimed) <= 1e-13 * scale) & (miss < max(1e-9, 1e-8 * scale))
+        done[which] |= table.flat[0] & zero[which]  # such as a dead or saturated unit's weight
         if quick or len(which) > 64:  # a clear miss at two step sizes needs no further search
             agree = abs(found.slope - central) < PRECISE * abs(central)
-            done |= (agree & found.precise & (found.distance(claimed) > 10 * found.error))[which]
-        which = which[~done]
+            done |= agree & found.precise & (found.distance(claimed) > 10 * found.error)
+        which = which[~done[which]]
 
-    # 3. All step sizes. If too many slopes are left, only the most suspicious can fail.
-    if len(which) > MOST_SEARCHES:
-        found.ambiguous[:] = True
-        suspicion = np.nan_to_num(miss / found.rounding, nan=np.inf)[which]
-        which = which[np.argsort(-suspicion, kind="stable")[:MOST_SEARCHES]]
-    if len(which):
-        _extrapolate(change, which, _all_steps(size[which]), noise[which], claimed[which], found)
+    # 3. All step sizes, for a few thousand slopes at a time, which bounds the memory.
+    for start in range(0, len(which), 10_000):
+        part = which[start : start + 10_000]
+        Table(change, part, _all_steps(size[part]), noise).copy_best(claimed[part], found)
     return found
 
 
@@ -105,78 +100,69 @@ def _all_steps(size: np.ndarray) -> np.ndarray:
     return np.concatenate([steps, lower[~np.isnan(lower).all(axis=1)]])
 
 
-def _extrapolate(
-    change: Change,
-    which: np.ndarray,
-    h: np.ndarray,
-    noise: np.ndarray,
-    claimed: np.ndarray,
-    found: Slopes,
-) -> np.ndarray:
-    """Measure some slopes with the step sizes `h`, into `found`. Returns where f is constant."""
-    right = np.array([change(which, step) for step in h]) / h
-    left = np.array([change(which, -step) for step in h]) / -h
+class Table:
+    """Estimates of the slopes `which`, with the step sizes `h`. Three steps make one estimate."""
 
-    # Richardson extrapolation to a step of 0. The central difference is off by a term in h², and
-    # the gap between the two sides by a term in h.
-    ratio, central, gap = h[:-1] / h[1:], (right + left) / 2, right - left
-    slope = central[1:] + (central[1:] - central[:-1]) / (ratio**2 - 1)
-    gap = gap[1:] + (gap[1:] - gap[:-1]) / (ratio - 1)
-    spread = abs(slope[1:] - slope[:-1]) + abs(gap[1:] - gap[:-1])
-    slope, gap, step = slope[1:], gap[1:], h[2:]
+    def __init__(self, change: Change, which: np.ndarray, h: np.ndarray, noise: np.ndarray) -> None:
+        self.which, self.h = which, h
+        self.right = right = np.array([change(which, step) for step in h]) / h
+        self.left = left = np.array([change(which, -step) for step in h]) / -h
 
-    # Estimates can agree by chance. But noise that shows at a short step is in the longer ones too.
-    spread = np.maximum(spread, _over_shorter(np.fmax, finite(spread * step, np.nan)) / step)
-    unchanged = (right == 0) & (left == 0)
-    flat = unchanged[:-2] & unchanged[1:-1] & unchanged[2:]
-    # log(1 + tiny) does not change at all, and its rounding error is that of the 1.
-    noise = np.where(flat, np.maximum(noise, EPS), noise + 1e-320)
-    rounding = 4 * (noise / step + EPS * (abs(right[2:]) + abs(left[2:])))
-    error = finite(2 * spread + rounding, np.inf)
-    width = finite(error + abs(gap) / 2, np.inf)
+        # Richardson extrapolation to a step of 0. The central difference is off by a term in h²,
+        # and the gap between the two sides by a term in h.
+        ratio, central, gap = h[:-1] / h[1:], (right + left) / 2, right - left
+        slope = central[1:] + (central[1:] - central[:-1]) / (ratio**2 - 1)
+        gap = gap[1:] + (gap[1:] - gap[:-1]) / (ratio - 1)
+        spread = abs(slope[1:] - slope[:-1]) + abs(gap[1:] - gap[:-1])
+        self.slope, self.gap, step = slope[1:], gap[1:], h[2:]
 
-    best = (0 if len(h) == 3 else _best_step(slope, width, flat), np.arange(len(which)))
-    found.slope[which], found.gap[which], found.error[which] = slope[best], gap[best], error[best]
-    found.rounding[which] = rounding[best]
-    if len(h) == 3:
-        return flat[best]
+        # Estimates can agree by chance. But noise that shows at a short step is in longer ones too.
+        spread = np.maximum(spread, _over_shorter(np.fmax, finite(spread * step, np.nan)) / step)
+        unchanged = (right == 0) & (left == 0)
+        self.flat = unchanged[:-2] & unchanged[1:-1] & unchanged[2:]
+        # log(1 + tiny) does not change at all, and its rounding error is that of the 1.
+        self.noise = np.maximum(noise[which], np.where(self.flat, EPS, 1e-320))
+        self.rounding = 4 * (self.noise / step + EPS * (abs(right[2:]) + abs(left[2:])))
+        self.error = finite(2 * spread + self.rounding, np.inf)
 
-    found.nearby[which] = finite(np.minimum(abs(right[0]), abs(left[0])))
-    found.edge[which] = np.isnan(right).all(axis=0) | np.isnan(left).all(axis=0)
+    def copy_row(self, row: int | np.ndarray, found: Slopes) -> None:
+        which, best = self.which, (row, np.arange(len(self.which)))
+        found.slope[which], found.gap[which] = self.slope[best], self.gap[best]
+        found.error[which], found.rounding[which] = self.error[best], self.rounding[best]
 
-    # Two step sizes can give two different slopes. A claim that matches either is not called wrong.
-    apart, miss = abs(slope - slope[best]), abs(claimed - slope)
-    second = (width < abs(slope) / 4) & (apart > width + width[best]) & (miss <= width)
-    # Rounding inside f turns it into a staircase or a sawtooth. Short steps then measure one smooth
-    # piece, and the error rises abruptly at the step size that reaches the next piece.
-    abrupt = (error[:-1] > 1e3 * error[1:]).any(axis=0)
-    second |= abrupt & (np.maximum(width, miss) < apart / 4)
-    stairs = flat[best] & (abs(central - claimed) < abs(claimed) / 4)
-    found.ambiguous[which] = second.any(axis=0) | stairs.any(axis=0)
+    def copy_best(self, claimed: np.ndarray, found: Slopes) -> None:
+        """Take the estimate with the least error that no shorter step contradicts."""
+        which, slope, right, left = self.which, self.slope, self.right, self.left
+        width = finite(self.error + abs(self.gap) / 2, np.inf)
+        # Long steps miss the oscillation of x + sin x, so shorter steps take precedence.
+        precise = width < PRECISE * abs(slope)
+        low = _over_shorter(np.fmax, np.where(precise, slope - 4 * width, np.nan))
+        high = _over_shorter(np.fmin, np.where(precise, slope + 4 * width, np.nan))
+        rejected = (slope + width < low) | (slope - width > high)
+        # But steps too short to change the result at all are no evidence against a measured slope.
+        rejected |= self.flat & (width < abs(slope) / 20).any(axis=0)
+        row = np.where(rejected, np.inf, width).argmin(axis=0)
+        self.copy_row(row, found)
+        found.nearby[which] = finite(np.minimum(abs(right[0]), abs(left[0])))
+        found.edge[which] = np.isnan(right).all(axis=0) | np.isnan(left).all(axis=0)
 
-    # If even the shortest step changes f a lot, it jumps, or oscillates faster than floats resolve.
-    changes = finite(np.maximum(abs(right), abs(left)) * h, np.nan)
-    least, most = np.fmin.reduce(changes), np.fmax.reduce(changes)
-    jumps = (least > PRECISE * most) & (most > 1e3 * EPS)
-    found.error[which[jumps]] = np.inf
-    found.rounding[which[jumps & (least < 1e3 * noise[0])]] = np.inf
-    return flat[best]
+        # Rounding inside f turns it into a staircase or a sawtooth. Short steps measure one piece,
+        # and the error rises abruptly at the step size that reaches the next. So two step sizes can
+        # give two slopes, and a claim that matches either is not called wrong.
+        best = row, np.arange(len(which))
+        apart, miss = abs(slope - slope[best]), abs(claimed - slope)
+        second = (width < abs(slope) / 4) & (apart > width + width[best]) & (miss <= width)
+        abrupt = (self.error[:-1] > 1e3 * self.error[1:]).any(axis=0)
+        second |= abrupt & (np.maximum(width, miss) < apart / 4)
+        stairs = self.flat[best] & (abs((right + left) / 2 - claimed) < abs(claimed) / 4)
+        found.ambiguous[which] = second.any(axis=0) | stairs.any(axis=0)
 
-
-def _best_step(slope: np.ndarray, width: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """For each slope, the step size with the least error that no shorter step contradicts."""
-
-    def contradicted_by(known: np.ndarray) -> np.ndarray:
-        low = _over_shorter(np.fmax, np.where(known, slope - 4 * width, np.nan))
-        high = _over_shorter(np.fmin, np.where(known, slope + 4 * width, np.nan))
-        return (slope + width < low) | (slope - width > high)
-
-    # Long steps miss the oscillation of x + sin x, so shorter steps take precedence.
-    precise, rough = width < PRECISE * abs(slope), width < abs(slope) / 20
-    rejected = contradicted_by(precise) | (contradicted_by(rough) & ~precise)
-    # But steps too short to change the result at all are no evidence against a measured slope.
-    rejected |= flat & rough.any(axis=0)
-    return np.where(rejected, np.inf, width).argmin(axis=0)
+        # If even the shortest step changes f a lot, it jumps, or oscillates too fast for floats.
+        changes = finite(np.maximum(abs(right), abs(left)) * self.h, np.nan)
+        least, most = np.fmin.reduce(changes), np.fmax.reduce(changes)
+        jumps = (least > PRECISE * most) & (most > 1e3 * EPS)
+        found.error[which[jumps]] = np.inf
+        found.rounding[which[jumps & (least < 1e3 * self.noise[0])]] = np.inf
 
 
 def _over_shorter(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:

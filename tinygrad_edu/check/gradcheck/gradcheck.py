@@ -8,6 +8,7 @@ from ...engine import Function, recording
 from ...nn import without_side_effects
 from ..parameters import Parameters
 from ..report import Report
+from .arguments import Call
 from .by_engine import check_by_engine
 from .by_hand import check_by_hand
 
@@ -50,14 +51,14 @@ def gradcheck(
             "gradient= checks a function of plain numbers. Pass them as inputs, and not as "
             "parameters: gradcheck(f, w, b, gradient=g)."
         )
-    rng = np.random.default_rng(rng)
+    call, rng = Call(f, inputs), np.random.default_rng(rng)
     # Steps may leave the domain of f. That is the check's doing, and no cause for a warning.
     with np.errstate(all="ignore"), warnings.catch_warnings(), recording(True):
         warnings.simplefilter("ignore", RuntimeWarning)
         if gradient is not None:
             with without_side_effects():  # once: a backward method may read what forward stored
-                return check_by_hand(f, gradient, inputs, rng)
-        return check_by_engine(f, inputs, parameters, rng)
+                return check_by_hand(call, gradient, rng)
+        return check_by_engine(call, parameters, rng)
 
 
 def assert_gradcheck(

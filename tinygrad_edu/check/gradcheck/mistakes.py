@@ -3,45 +3,32 @@
 A mistake is named only if undoing it makes every element right, at a second point too.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
 
 from ...engine import broadcasts
-from .claim import ArrayFunction, Claim, WeightedSum, WrongShape, perturbed, same
-from .compare import compare_elsewhere
-from .elements import WRONG, Outcome
+from .claim import ArrayFunction, Claim, Gradient, WrongShape, same
+from .compare import Outcome, Verdict, compare_at_point, compare_near
 
 
-def name_mistake(outcome: Outcome, rng: Generator) -> tuple[str, str]:
+def name_mistake(outcome: Outcome) -> tuple[str, str]:
     """The kind of mistake, and a hint."""
-    function, slopes, claimed = outcome.function, outcome.slopes, outcome.claimed
-    claim = function.claim
-    if not np.isfinite(claimed[outcome.verdicts == WRONG]).all():
+    claim = outcome.claim
+    if not np.isfinite(outcome.claimed[outcome.verdicts == Verdict.WRONG]).all():
         return "nan", "The function has a finite slope here. Look for 0/0, inf/inf or 0 * inf."
-    if not function.claimed.any():
+    if not claim.claimed.any():
         return "other", "The gradient is 0 everywhere, but the function does change."
-    if same(claim.gradient(claim.x, function.upstream / -1000).ravel(), function.claimed):
+    if same(claim.gradient(claim.x, claim.upstream / -1000).ravel(), claim.claimed):
         return "missing upstream", (
             "The result is the same whatever gradient arrives from upstream. "
             "The chain rule is upstream * local derivative."
         )
-
-    def corrected_by(correct: ArrayFunction) -> bool:
-        return _holds(replace(claim, gradient=lambda x, u: correct(claim.gradient(x, u))), rng)
-
-    if outcome.informative:
-        clearest = np.argmax(np.where(slopes.precise, abs(slopes.slope) / slopes.error, 0))
-        factor = float(claimed[clearest] / slopes.slope[clearest])
-        if abs(factor + 1) < 1e-3 and corrected_by(np.negative):
-            return "sign", "The size is right and the sign is wrong. Look for a lost minus."
-        proportional = factor != 0 and slopes.allow(claimed / factor, 1e-4).all()
-        if proportional and corrected_by(lambda g: g / factor):
-            return "factor", _factor_hint(factor, claim.elementwise)
-    if claim.x.ndim > 1 and claim.x.shape[-1] == claim.x.shape[-2] and corrected_by(lambda g: g.mT):
-        return "transposed", "Its transpose is right. Swap the factors of a product, or add a .T."
-    if _uses_transposed_jacobian(function):
+    for kind, hint, corrected in _corrections(outcome):
+        if _holds(replace(claim, gradient=corrected)):
+            return kind, hint
+    if _uses_transposed_jacobian(claim):
         return "transposed", (
             "It would be right with the Jacobian transposed. Row i of a Jacobian belongs to "
             "output i, and a backward rule multiplies upstream by its transpose."
@@ -49,15 +36,32 @@ def name_mistake(outcome: Outcome, rng: Generator) -> tuple[str, str]:
     return "other", ""
 
 
-def _holds(claim: Claim, rng: Generator) -> bool:
+def _corrections(outcome: Outcome) -> Iterator[tuple[str, str, Gradient]]:
+    """Each mistake that may have been made: its kind, a hint, and the gradient with it undone."""
+    claim, slopes, claimed = outcome.claim, outcome.slopes, outcome.claimed
+    gradient = claim.gradient
+    clearest = np.argmax(np.where(slopes.precise, abs(slopes.slope) / slopes.error, 0))
+    factor = float(claimed[clearest] / slopes.slope[clearest])
+    if abs(factor + 1) < 1e-3:
+        hint = "The size is right and the sign is wrong. Look for a lost minus."
+        yield "sign", hint, lambda x, u: -gradient(x, u)
+    if outcome.informative and factor != 0 and slopes.allow(claimed / factor, 1e-4).all():
+        hint = _factor_hint(factor, claim.elementwise)
+        yield "factor", hint, lambda x, u: gradient(x, u) / factor
+    if claim.x.ndim > 1 and claim.x.shape[-1] == claim.x.shape[-2]:
+        hint = "Its transpose is right. Swap the factors of a product, or add a .T."
+        yield "transposed", hint, lambda x, u: gradient(x, u).mT
+
+
+def _holds(claim: Claim) -> bool:
     """Whether a corrected claim is right, at its x and at a second, informative point."""
-    here = compare_elsewhere(claim, rng)
-    if not here or here.verdict == WRONG or not here.informative:
+    here = compare_at_point(claim) if claim.at(claim.x) else None
+    if not here or here.wrong or not here.informative:
         return False
     for by in (0.2, 0.2, 0.05, 0.01, 1e-4):  # at 2, x² passes for 2x
-        there = compare_elsewhere(replace(claim, x=perturbed(claim.x, by, rng)), rng)
-        if there and (there.verdict == WRONG or there.informative):
-            return there.verdict != WRONG
+        there = compare_near(claim, by)
+        if there and (there.wrong or there.informative):
+            return not there.wrong
     return False
 
 
@@ -78,22 +82,17 @@ def _factor_hint(factor: float, elementwise: bool) -> str:
     return f"{hint} If {count} is the batch size, a sum was taken for a mean: divide by it."
 
 
-def _uses_transposed_jacobian(function: WeightedSum) -> bool:
+def _uses_transposed_jacobian(claim: Claim) -> bool:
     """A rule should give Jᵀu. Ju is the slope of f in the direction u, which can be measured."""
-    claim, u = function.claim, function.upstream
-    if claim.elementwise or u.shape != claim.x.shape:
+    if claim.elementwise or claim.out.shape != claim.x.shape:
         return False
-    forward = Claim(
-        lambda t: claim.f(claim.x + t * u),
-        lambda t, v: np.asarray(v.ravel() @ function.claimed),
-        np.zeros(()),
-    )
-    rng = np.random.default_rng(1)
-    outcomes = [compare_elsewhere(forward, rng) for _ in range(2)]
-    return all(found and found.informative and found.verdict != WRONG for found in outcomes)
+    line = claim.along(claim.upstream.ravel())
+    line.gradient = lambda t, upstream: np.asarray(upstream.ravel() @ claim.claimed)
+    outcomes = [compare_at_point(replace(line, weights=None)) for _ in range(2)]
+    return all(found.informative and not found.wrong for found in outcomes)
 
 
-def name_shape_mistake(claim: Claim, error: WrongShape, rng: Generator) -> tuple[str, str]:
+def name_shape_mistake(claim: Claim, error: WrongShape) -> tuple[str, str]:
     """As `name_mistake`, for a gradient that does not have the shape of its input."""
     found, wanted = error.found.shape, error.wanted
     hint = f"It has shape {found}, but must have shape {wanted}."
@@ -110,7 +109,7 @@ def name_shape_mistake(claim: Claim, error: WrongShape, rng: Generator) -> tuple
                     return corrected
                 return np.tensordot(upstream, corrected, wrong.axes).reshape(x.shape)
 
-        return _holds(replace(claim, gradient=gradient), rng)
+        return _holds(replace(claim, gradient=gradient))
 
     if found[::-1] == wanted and corrected_by(np.transpose):
         return "transposed", f"{hint} Its transpose is right."

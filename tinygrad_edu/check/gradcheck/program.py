@@ -1,40 +1,26 @@
 """A function of nodes, seen as a function of one flat vector, and the graph of one run of it."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 
 import numpy as np
 
-from ...engine import (
-    Function,
-    Node,
-    Numeric,
-    Tensor,
-    Totals,
-    Value,
-    as_tensor,
-    gradients,
-    nested,
-    order,
-)
+from ...engine import Node, Numeric, Tensor, Totals, Value, as_tensor, gradients, nested, order
 from ...engine.arrays import concatenate
 from ...nn import without_side_effects
 from ..parameters import Parameters, find_parameters
 from ..report import index_text
-from .arguments import Point, Variable, filled, find_variables, without_labels
+from .arguments import Call, Point, Variable, without_labels
 from .finite_differences import EPS, finite
 
 
 class Program:
     """The user's `f`, as a function of one flat vector that holds all inputs and parameters."""
 
-    def __init__(
-        self, f: Function, inputs: Sequence[object], parameters: Parameters | None
-    ) -> None:
-        self.f = f
-        self.template, variables = find_variables(f, inputs)
+    def __init__(self, call: Call, parameters: Parameters | None) -> None:
+        self.call, variables = call, call.variables
         given = {v.original for v in variables if isinstance(v.original, Node)}
         self.parameters = [
             Variable(name, node, np.array(node.snapshot(), float))
@@ -73,7 +59,7 @@ class Program:
                     node = Value(float(x), variable.name)
                 leaves[variable] = node
             stack.enter_context(without_side_effects())  # every run finds the model as it was
-            yield _one_node(self.f(*filled(self.template, leaves))), list(leaves.values())
+            yield _one_node(self.call(leaves)), list(leaves.values())
 
     def _point(self, x: np.ndarray) -> Point:
         spans = zip(self.variables, self.starts, self.starts[1:], strict=False)
@@ -142,8 +128,6 @@ class Graph:
 
 
 def _one_node(result: Numeric) -> Node:
-    if result is None:
-        raise TypeError("f returned None. Is a `return` missing?")
     parts = [part for _, part in nested.leaves(result)]
     if isinstance(result, dict):
         result = parts

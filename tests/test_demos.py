@@ -113,6 +113,13 @@ CLAIMS = {
         "difference < 1e-12",
         "all(close(run.loss, histories['engine'].loss, 1e-9) for run in histories.values())",
     ],
+    "12": [
+        "[report.kind for report in reports.values()] == [None, 'double activation', 'symmetric', "
+        "'no activation', 'broadcast', 'saturated', 'stale gradient', 'learning rate']",
+        "curves['right'][-1] < 0.05 and min(curves['softmax twice']) > 0.313",
+        "close(curves['column − vector'][-1], 0.25, 0.005)",
+        "max(curves['no zero_grad'][-100:]) > 0.25",
+    ],
 }
 
 

@@ -1,7 +1,6 @@
-"""The layers of a module, and of a graph."""
+"""The layers of a module."""
 
 from tinygrad_edu import Tensor, nn
-from tinygrad_edu.engine import order
 
 
 class Residual(nn.Sequential):
@@ -28,17 +27,3 @@ def test_a_module_with_its_own_forward_is_one_layer_unless_it_is_opened():
     residual, mlp = net.blocks
     assert nn.layers_of(net) == [net] and nn.layers_of(nn.Sequential(residual)) == [residual]
     assert nn.layers_of(net, open_own=True) == [net.scale, residual[0], *mlp.layers]
-
-
-def test_a_skip_connection_does_not_shorten_the_depth():
-    x = Tensor([1.0, 2.0], requires_grad=True)
-    first = x.tanh()
-    second, beside = first.relu(), x.softplus()
-    last = (second + beside + x).sigmoid()
-    layers = [set(layer) for layer in nn.find_layers(order(last))]
-    assert layers == [{first, beside}, {second}, {last}]
-
-
-def test_a_matrix_product_straight_after_another_is_a_layer():
-    y = nn.Sequential(*(nn.Linear(2, 2) for _ in range(4)))([1.0, 2.0])
-    assert [len(layer) for layer in nn.find_layers(order(y))] == [1, 1, 1]

@@ -35,7 +35,7 @@ from .module import Module, ParameterName, positive_count
 from .neurons import MLP, Layer, Neuron
 from .saving import load, save
 from .side_effects import Buffer, without_side_effects
-from .structure import find_layers, is_standard, layers_of
+from .structure import is_standard, layers_of
 
 __all__ = [
     "GELU",

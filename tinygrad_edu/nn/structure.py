@@ -1,4 +1,4 @@
-"""Find the layers of a network: in its modules, or in the graph of one forward pass."""
+"""Find the layers of a network in its modules."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -56,35 +56,3 @@ def _is_container(part: object, outermost: bool) -> bool:
     if not isinstance(part, Module) or isinstance(part, Layer | Linear | Neuron):
         return False
     return outermost or any(isinstance(item, Module) for item in _attributes(part))
-
-
-def find_layers(nodes: Iterable[Node]) -> list[list[Node]]:
-    """The activations of a graph, layer by layer. `nodes` are in topological order.
-
-    Layer k has k other layers on the longest path before it.
-
-    >>> from tinygrad_edu import nn
-    >>> from tinygrad_edu.engine import order
-    >>> y = nn.MLP(2, [3, 1], activation="tanh", output_activation="sigmoid")([1.0, 2.0])
-    >>> [[node.op for node in layer] for layer in find_layers(order(y))]
-    [[tanh, tanh, tanh], [sigmoid]]
-    """
-    depth: dict[Node | None, int] = {None: 0}
-    layers: list[list[Node]] = []
-    for node in nodes:
-        depth[node] = max([depth[source] for source in node.sources], default=0)
-        if node.op is not None and (node.op.activation or _is_linear_layer(node)):
-            if depth[node] == len(layers):
-                layers.append([])
-            layers[depth[node]].append(node)
-            depth[node] += 1
-    return layers
-
-
-def _is_linear_layer(node: Node) -> bool:
-    """A matrix product straight after another: a layer of a network with no activations."""
-    return _is_matrix_product(node) and any(map(_is_matrix_product, node.sources))
-
-
-def _is_matrix_product(node: Node | None) -> bool:
-    return node is not None and node.op is not None and node.op.name in ("linear", "matmul")

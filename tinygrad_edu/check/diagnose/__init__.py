@@ -1,4 +1,4 @@
-"""Find what breaks training. Read `diagnosis` first, then `non_finite` and `gradient_flow`."""
+"""Find what breaks training. Read `diagnosis` first, then `graph`; the other files are checks."""
 
 from .diagnosis import Diagnosis, diagnose
 from .finding import Finding

@@ -1,29 +1,41 @@
 """`diagnose`: why a loss is NaN, or why it does not fall."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...engine import Node, gradients, order
-from ...nn import find_layers
+from ...engine import Node, Numeric, Value, along_edge, gradients, ops
+from ...optim import Optimizer
 from ..parameters import Parameters, find_parameters
 from ..report import Readable, counted, listed
+from .activations import find_activations
 from .finding import Finding
-from .gradient_flow import blocking_step, stuck_units, uneven_depth
+from .gradient_flow import blocking_step, faulty_layers
+from .graph import Graph
 from .non_finite import first_in_backward, first_in_forward, zero_times_infinity
+from .updates import TrialStep, can_try, diverged, left_out, stale_gradient
+from .wiring import broadcast, no_activation, output_mistakes
+
+# A cause comes before its symptoms: a diverged network also has dead units, for example.
+KINDS = (
+    *("nan", "inf", "no graph", "softmax axis", "broadcast", "double activation", "blocked"),
+    *("untrained", "unreached", "stale gradient", "symmetric", "diverged", "no activation"),
+    *("saturated", "dead", "vanishing", "exploding", "learning rate", "zero times infinity"),
+)
 
 
 @dataclass(repr=False)
 class Diagnosis(Readable):
-    """What `diagnose` found, the most serious first. It is true if the graph is healthy.
+    """What `diagnose` found, the likeliest cause first. It is true if it found nothing.
 
     `status` is "healthy", "warning" or "broken". `kind` and `op` are those of the first finding.
     """
 
     findings: tuple[Finding, ...]
     ops: int
+    notes: tuple[str, ...] = ()  # what was checked, and what was not
 
     @property
     def ok(self) -> bool:
@@ -47,9 +59,8 @@ class Diagnosis(Readable):
     def paragraphs(self) -> list[str]:
         if self.ok:
             return [
-                f"HEALTHY: nothing is wrong in this graph of {counted(self.ops, 'op')}.",
-                "The loss and its gradients are finite, no layer is saturated or dead, and the "
-                "gradient neither vanishes nor explodes with depth.",
+                f"HEALTHY as far as checked, in a graph of {counted(self.ops, 'op')}.",
+                *self.notes,
             ]
         lines = [f"{self.status.upper()}: {listed(dict.fromkeys(f.kind for f in self.findings))}."]
         for finding in self.findings:
@@ -57,12 +68,13 @@ class Diagnosis(Readable):
         return lines
 
 
-def diagnose(loss: Node, parameters: Parameters | None = None) -> Diagnosis:
+def diagnose(
+    loss: Node, parameters: Parameters | None = None, optimizer: Optimizer | None = None
+) -> Diagnosis:
     """Look through the graph of a loss for what breaks training, and name the remedy.
 
-    It finds the op that first made a NaN or an infinity, forward or backward; a 0 × ∞ that was
-    taken as 0; saturated and dead units; gradients that vanish or explode with depth;
-    and those of the `parameters` that the loss never reaches. No `.grad` changes.
+    With `parameters`, it also finds weights that are left out. With `optimizer`, it tries a step
+    on copies, to judge the learning rate. Nothing changes: no weight, `.grad` or optimiser state.
 
     >>> from tinygrad_edu import Value, diagnose
     >>> report = diagnose(Value(0.0).sqrt() + 1)
@@ -74,19 +86,30 @@ def diagnose(loss: Node, parameters: Parameters | None = None) -> Diagnosis:
             f"diagnose needs the loss as a Value or a Tensor, but got a {type(loss).__name__}. "
             "Pass the node itself: not its .data or .item(), and not the function that makes it."
         )
-    names = find_parameters(parameters)
-    nodes = order(loss)
+    if isinstance(parameters, Optimizer) or not isinstance(optimizer, Optimizer | None):
+        raise TypeError(
+            "Pass the optimiser by keyword, and take it from tinygrad_edu.optim: "
+            "diagnose(loss, optimizer=optim.SGD(net.parameters(), lr=0.1))."
+        )
+    if parameters is None and optimizer is not None:
+        parameters = [weight for weight in optimizer.params if weight.requires_grad]
+    graph = Graph(loss, find_parameters(parameters))
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
-        findings = tuple(filter(None, _examine(nodes, names)))
-    return Diagnosis(findings, sum(node.op is not None for node in nodes))
+        findings = [*filter(None, _examine(graph)), *left_out(graph, optimizer)]
+        if optimizer and can_try(optimizer) and not any(f.kind in KINDS[:3] for f in findings):
+            step = TrialStep(graph, optimizer)
+            # Most other faults make the gradient small, and a longer step is no remedy for them.
+            if finding := step.too_large() or (None if findings else step.too_small()):
+                findings.append(finding)
+    findings.sort(key=lambda finding: KINDS.index(finding.kind))
+    return Diagnosis(tuple(findings), len(graph.sources), _notes(graph, optimizer))
 
 
-def _examine(nodes: Sequence[Node], names: dict[Node, str]) -> Iterator[Finding | None]:
-    loss = nodes[-1]
+def _examine(graph: Graph) -> Iterator[Finding | None]:
+    loss, nodes = graph.loss, graph.nodes
     yield (broken := first_in_forward(nodes))
-    totals = {}
-    if loss.op is None and loss not in names:
+    if loss.op is None and loss not in graph.parameters:
         yield Finding(
             "no graph",
             loss,
@@ -94,23 +117,49 @@ def _examine(nodes: Sequence[Node], names: dict[Node, str]) -> Iterator[Finding 
             "Compute it outside no_grad(), from Values or from Tensors with requires_grad=True, "
             "and without .data, .item() or .detach().",
         )
-    elif not broken:  # after a NaN in the forward pass, the gradients say nothing more
-        totals = gradients(nodes, np.ones(loss.shape)[()])
-        yield (broken := first_in_backward(nodes, totals))
-        yield None if broken else zero_times_infinity(nodes, totals)
-        layers = find_layers(nodes)
-        yield from (stuck := list(stuck_units(layers, totals)))
-        yield uneven_depth(layers, totals)
-        if not stuck and not broken:
-            yield blocking_step(nodes, totals)
+    if (
+        loss.op is None and loss not in graph.parameters
+    ) or broken:  # after a NaN in the forward pass, gradients say nothing more
+        return
+    graph.totals = gradients(nodes, np.ones(loss.shape)[()], _along_edge)
+    yield (broken := first_in_backward(nodes, graph.totals))
+    activations = find_activations(graph)
+    yield from (in_layers := list(filter(None, faulty_layers(graph, activations))))
+    yield from output_mistakes(graph, activations)
+    yield from (broadcast(graph), no_activation(graph), diverged(graph))
+    if not broken:
+        yield from (zero_times_infinity(nodes, graph.totals), stale_gradient(graph))
+        yield None if in_layers else blocking_step(graph)
 
-    reached = set(nodes)
-    if missed := [node for node in names if node not in reached]:
-        yield Finding(
-            "unreached",
-            missed[0],
-            f"The loss never reaches {len(missed):,} of {counted(len(names), 'parameter')}: "
-            f"{listed(names[node] for node in missed)}.",
-            "They will not learn. Look for a layer that is not called, requires_grad=False, or a "
-            ".detach(), .data or no_grad() on the way.",
-        )
+
+def _along_edge(node: Node, position: int, upstream: Numeric) -> Numeric:
+    """`along_edge`, but faster on sums and products of Values, which are most of a network."""
+    if type(node) is Value and node.op in (ops.add, ops.mul) and node.y is not None:
+        grad = upstream if node.op is ops.add else upstream * (node.x if position else node.y)
+        if grad == grad:
+            return grad
+    return along_edge(node, position, upstream)
+
+
+def _notes(graph: Graph, optimizer: Optimizer | None) -> tuple[str, ...]:
+    """What a report with no finding may claim."""
+    optional = [
+        ("weights left out", bool(graph.parameters), "pass parameters="),
+        ("a missing zero_grad", np.any(graph.loss.peek_grad()), "call backward() first"),
+        (
+            "the learning rate",
+            can_try(optimizer),
+            "pass optimizer=" if not optimizer else "define update()",
+        ),
+    ]
+    checked = [
+        "NaN and infinity, divergence, the softmax axis, broadcast targets, doubled or missing "
+        "activations, identical, saturated or dead units, vanishing or exploding gradients",
+        *(what for what, is_checked, _ in optional if is_checked),
+    ]
+    skipped = [f"{what} ({how})" for what, is_checked, how in optional if not is_checked]
+    return (
+        f"Checked on this batch: {', '.join(checked)}.",
+        f"Not checked: {', '.join([*skipped, 'the data and its labels'])}, the size of the "
+        "network, and whether the rules of your own ops are right (use gradcheck).",
+    )

@@ -1,150 +1,215 @@
-"""Find where a finite gradient vanishes or explodes: saturated and dead units, and depth.
+"""Go through the layers: units that are all alike, saturated or dead, and depth."""
 
-What an activation does is read from its own op: its `.activation`, and its rule.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from ...engine import Builtin, Node, Numeric, Op, Totals
-from ..report import counted, name_of, title
+from ...engine import Builtin, Node, Numeric
+from ...symbolic import describe
+from ..report import counted
+from .activations import NETS, Activation, input_of
 from .finding import Finding
+from .graph import Graph, sum_by_unit
 
-SATURATED = 0.01  # of the steepest slope: |net| above 6 for a sigmoid, and 3 for tanh
 ENOUGH_SAMPLES = 8  # with fewer, a healthy ReLU is often off for all of them
 TOO_UNEVEN = 1e3  # the ratio between the gradients of the first and the last layer
-NETS = np.linspace(-10, 10, 201)  # inputs on which an activation shows its whole shape
-
-KINDS = {"saturates": "saturated", "dies": "dead"}
-REMEDIES = {
-    "dead": "No gradient passes a dead unit. Lower the learning rate, centre the inputs, or start "
-    "the biases at 0 or above.",
-    "saturated": "Hardly any gradient passes there. Scale the inputs and start from smaller "
-    "weights; at the output, use a logits loss.",
-    "vanishing": "Use ReLU or tanh, weights of size about 1/sqrt(inputs), fewer layers or skip "
-    "connections.",
-    "exploding": "Start from smaller weights, of size about 1/sqrt(inputs), or clip the gradient.",
-}
-
-Layers = list[list[Node]]
+SMALL_WEIGHTS = "random weights of size about 1/sqrt(inputs)"
 
 
-def _slopes(op: Op, net: np.ndarray) -> np.ndarray:
-    """The size of an activation's derivative, by its own rule."""
-    slopes = op.backward(0, np.ones(net.shape), op.forward(net), [net], {})
-    return abs(np.broadcast_to(slopes, net.shape))
+def by_depth(graph: Graph, marked: Collection[Node]) -> list[list[Node]]:
+    """Group the `marked` nodes by the number of marked nodes on the longest path before them."""
+    depth: dict[Node, int] = {}
+    layers: list[list[Node]] = []
+    for node, sources in graph.sources.items() if marked else ():
+        deepest = 0
+        for source in sources:
+            if (before := depth.get(source, 0)) > deepest:
+                deepest = before
+        if node in marked:
+            if deepest == len(layers):
+                layers.append([])
+            layers[deepest].append(node)
+            deepest += 1
+        depth[node] = deepest
+    return layers
 
 
-def _joined(arrays: Iterable[Numeric]) -> np.ndarray:
-    return np.concatenate([np.ravel(array) for array in arrays], dtype=float)
+class Layer:
+    """The activations of one depth that share a curve. Single numbers are joined into an array."""
+
+    def __init__(self, graph: Graph, depth: int, parts: list[Activation]) -> None:
+        self.node, self.curve = parts[0].steps[-1], parts[0].curve
+        self.is_hidden = self.node in graph.hidden
+        weight = graph.weight_before(self.node)
+        after = f" after {graph.name(weight)}" if weight is not None and weight.shape else ""
+        self.subject = f"In layer {depth}, {parts[0]}{after}"
+        self.nets = [input_of(part.steps) for part in parts]
+        self.grads = [graph.totals[part.steps[-1]] for part in parts]
+        units: list[Numeric] = [graph.units(part.net) for part in parts]
+        self.knows_units = all(unit is not None for unit in units)
+        if not self.knows_units:
+            units = [_usual_units(part.net.shape) for part in parts]
+        if not any(part.net.shape for part in parts):
+            self.nets, self.grads = [np.array(self.nets)], [np.array(self.grads)]
+            units = [np.array(units)]
+        self.units = units
+        repeats = [
+            np.full(u.shape, np.size(x) / u.size) for u, x in zip(units, self.nets, strict=True)
+        ]
+        self.samples = sum_by_unit(units, repeats)
+
+    def means(self, arrays: Iterator[np.ndarray]) -> np.ndarray:
+        """For each unit, the mean over the samples."""
+        present = self.samples > 0
+        return sum_by_unit(self.units, arrays)[present] / self.samples[present]
 
 
-def stuck_units(layers: Layers, totals: Totals) -> Iterator[Finding]:
-    """Saturated and dead units: for each activation, the first layer that has too many."""
-    for op in dict.fromkeys(node.op for layer in layers for node in layer):
-        if op is None or (kind := KINDS.get(op.activation)) is None:
-            continue
-        stuck = []
-        for depth, layer in enumerate(layers):
-            if nodes := [node for node in layer if node.op is op]:
-                last = layer is layers[-1]
-                text = _dead(op, nodes) if kind == "dead" else _saturated(op, nodes, totals, last)
-                stuck += [(depth, nodes[0], text)] if text else []
-        if not stuck:
-            continue
-        (depth, node, text), *later = stuck
-        summary = f"In layer {depth}, {title(node)} {text}."
+def _usual_units(shape: tuple[int, ...]) -> np.ndarray:
+    """The channels of a batch of images, and otherwise the last axis of a batch."""
+    if len(shape) == 4:
+        return np.arange(shape[1]).reshape(-1, 1, 1)
+    return np.arange(shape[-1]) if len(shape) > 1 else np.array(0)
+
+
+def faulty_layers(graph: Graph, activations: dict[Node, Activation]) -> Iterator[Finding | None]:
+    """Of each kind of fault, the first layer that has it."""
+    depths = by_depth(graph, activations)
+    found: dict[str, list[Finding]] = defaultdict(list)
+    for depth, nodes in enumerate(depths):
+        groups = defaultdict(list)
+        for node in nodes:
+            if np.size(node.result):
+                groups[activations[node].curve, node in graph.hidden].append(activations[node])
+        for parts in groups.values():
+            layer = Layer(graph, depth, parts)
+            if finding := _symmetric(layer) or _stuck(graph, layer):
+                found[finding.kind].append(finding)
+    for first, *later in found.values():
         if later:
-            summary += f" The same holds in {counted(len(later), 'later layer')}."
-        yield Finding(kind, node, summary, REMEDIES[kind])
+            first.summary += f" The same holds in {counted(len(later), 'later layer')}."
+        yield first
+    if "symmetric" not in found:
+        yield _uneven_depth(graph, depths, activations)
 
 
-def _saturated(op: Op, nodes: list[Node], totals: Totals, last: bool) -> str:
-    net, slopes = _joined(node.operands[0] for node in nodes), _slopes(op, NETS)
-    flat = _slopes(op, net) < SATURATED * slopes.max()
-    if not flat.size or flat.mean() <= 0.5:
-        return ""
-    if last and _outputs_only(nodes, totals):
-        # The outputs of a trained classifier saturate on the right side, and that is no fault.
-        # The loss then pushes them further from the middle, or not at all.
-        side = np.sign(op.forward(net) - np.average(op.forward(NETS), weights=slopes))
-        wrong_side = _joined(totals[node] for node in nodes) * side > 0
-        if (flat & wrong_side).sum() <= 0.1 * flat.sum():
-            return ""
-    share = f"{flat.sum():,} of {counted(flat.size, 'output')}"
-    return f"is saturated in {share}, with |net| up to {abs(net).max():.3g}"
-
-
-def _outputs_only(nodes: list[Node], totals: Totals) -> bool:
-    """Whether these nodes go into a loss against targets, and into no further weights."""
-    own = set(nodes)
-    users = {user.op.name for user in totals if not own.isdisjoint(user.sources)}
-    return bool(users) and users.isdisjoint(("linear", "matmul", "mul", "sum", "mean"))
-
-
-def _dead(op: Op, nodes: list[Node]) -> str:
-    """A unit is dead if its slope is 0 for every sample."""
-    by_unit: dict[tuple[Node, tuple[int, ...]], list[np.ndarray]] = defaultdict(list)
-    for node in nodes:
-        if np.size(node.result):
-            on = _slopes(op, np.asarray(node.operands[0])) > 0
-            by_unit[_unit(node), node.shape[-1:]].append(on.reshape(-1, *node.shape[-1:] or (1,)))
-    tables = [np.concatenate(rows) for rows in by_unit.values()]  # samples × units
-    if not tables:
-        return ""
-    dead, samples = _joined(~table.any(axis=0) for table in tables), min(map(len, tables))
-    if not (dead.mean() > 0.5 if samples >= ENOUGH_SAMPLES else dead.all()):
-        return ""
-    every = f" for all {samples:,} samples" if samples > 1 else ""
-    return f"has {int(dead.sum()):,} of {counted(dead.size, 'unit')} dead: the slope is 0{every}"
-
-
-def _unit(node: Node) -> Node:
-    """What the uses of one neuron on different samples share: the nearest parameter before it."""
-    level = [node]
-    for _ in range(4):
-        level = [source for near in level for source in near.sources if source is not None][:8]
-        for source in reversed(level):
-            if source.op is None and (name_of(source) or node.shape):
-                return source
-    return node
-
-
-def uneven_depth(layers: Layers, totals: Totals) -> Finding | None:
-    """A gradient that shrinks or grows from layer to layer on its way back."""
-    grads = [abs(_joined(totals[node] for node in layer)) for layer in layers]
-    sizes = [float(grad[np.isfinite(grad)].sum()) for grad in grads]
-    if len(sizes) < 3 or not sizes[-1]:
+def _symmetric(layer: Layer) -> Finding | None:
+    if not (layer.is_hidden and layer.knows_units):
         return None
+    for arrays in (map(abs, layer.nets), iter(layer.nets), map(abs, layer.grads)):
+        means = layer.means(arrays)
+        if len(means) < 2 or not np.ptp(means) <= 1e-6 * abs(means).max():
+            return None
+    return Finding(
+        "symmetric",
+        layer.node,
+        f"{layer.subject} has {len(means):,} units that all compute the same numbers, and all "
+        "get the same gradient.",
+        "Their weights started equal, or at 0. Every step keeps them equal, so the layer is worth "
+        f"one unit at most. Start from {SMALL_WEIGHTS}; only the biases may start at 0.",
+    )
+
+
+def _stuck(graph: Graph, layer: Layer) -> Finding | None:
+    """Units on the flat parts of their activation."""
+    curve = layer.curve
+    sides = [(net >= curve.high) * np.float32(1) - (net <= curve.low) for net in layer.nets]
+    flat, size = sum(map(np.count_nonzero, sides)), sum(map(np.size, sides))
+    samples = int(layer.samples.max())
+    if flat <= size * (0.5 if samples >= ENOUGH_SAMPLES or not layer.is_hidden else 0.9):
+        return None
+    if not layer.is_hidden:
+        # A trained classifier is sure and right, and a hinge loss is 0. The loss then pushes an
+        # output further into the flat part, or not at all.
+        pairs = zip(sides, layer.grads, strict=True)
+        rise = curve.last - curve.first
+        wrong = sum(np.count_nonzero(side * grad * rise > 0) for side, grad in pairs)
+        if wrong <= 0.01 * flat or (wrong <= 0.1 * flat and graph.has_learnt):
+            return None
+    if curve.saturates:
+        kind, largest = "saturated", max(np.max(abs(net)) for net in layer.nets)
+        evidence = f"is saturated in {flat:,} of {counted(size, 'output')}, with |net| up to "
+        evidence += f"{largest:.3g}"
+        remedy = "The curve is flat there, so hardly any gradient passes. Scale the inputs to mean "
+        remedy += f"0 and standard deviation 1, start from {SMALL_WEIGHTS}, or lower the learning "
+        remedy += "rate." + " At the output, use a loss that takes logits." * (not layer.is_hidden)
+    else:
+        dead = layer.means(map(abs, sides)) > 1 - 1e-9
+        most = samples >= ENOUGH_SAMPLES and dead.mean() >= 0.75 and dead.size > 4
+        if not (most or (dead.all() and (size >= ENOUGH_SAMPLES or not graph.has_gradient))):
+            return None
+        kind, every = "dead", f" for all {samples:,} samples" if samples > 1 else ""
+        evidence = f"has {dead.sum():,} of {counted(dead.size, 'unit')} dead: flat{every}"
+        remedy = "No gradient passes a dead unit, so it cannot recover. Start again with a lower "
+        remedy += "learning rate, centred inputs, and biases of 0 or above, or use a leaky ReLU."
+        remedy += "" if layer.is_hidden else " An output layer seldom needs a ReLU at all."
+    if layer.is_hidden and graph.has_learnt:
+        return None
+    return Finding(kind, layer.node, f"{layer.subject} {evidence}.", remedy)
+
+
+def _uneven_depth(
+    graph: Graph, layers: list[list[Node]], activations: dict[Node, Activation]
+) -> Finding | None:
+    """A gradient that shrinks or grows from layer to layer on its way back."""
+    if graph.products:  # what follows the last weights belongs to the loss
+        layers = [layer for layer in layers if layer[0] in graph.hidden]
+    layers = layers or by_depth(graph, graph.products)
+    if len(layers) < 3:
+        return None
+    grads = [abs(np.concatenate([graph.totals[n] for n in layer], None)) for layer in layers]
+    sizes = [float(grad[np.isfinite(grad)].sum()) for grad in grads]
     first, last, deepest = sizes[0], sizes[-1], len(sizes) - 1
-    if last / TOO_UNEVEN <= first <= last * TOO_UNEVEN:
+    if not last or last / TOO_UNEVEN <= first <= last * TOO_UNEVEN:
         return None
     if first == 0 and min(size for size in sizes if size) > last / TOO_UNEVEN:
         return None  # cut off in one layer, by dead units or zero weights, and not by depth
+    if graph.has_learnt:
+        return None
+
+    weights = [set(map(graph.weight_before, layer)) for layer in layers]
+    uses = Counter(graph.views.get(weight) for layer in weights for weight in layer - {None})
+    slopes = [activations[n].curve.steepest for layer in layers for n in layer if n in activations]
+    if first > last:
+        remedy = (
+            f"Each layer enlarges it. Start from smaller {SMALL_WEIGHTS}, or clip the gradient."
+        )
+    elif max(uses.values(), default=0) > deepest / 2:
+        remedy = (
+            "This is a recurrence: each step multiplies the gradient by the same weights, so it "
+            "forgets early inputs. Use shorter sequences, an orthogonal recurrent matrix, or a "
+            "state that is carried on by addition, as in an LSTM or a GRU."
+        )
+    elif max(slopes, default=1) < 0.3:
+        remedy = f"Each layer multiplies it by a slope of at most {max(slopes):.2g}. Use ReLU or "
+        remedy += "tanh in the hidden layers, or fewer layers."
+    else:
+        remedy = f"Each layer shrinks it. Start from {SMALL_WEIGHTS} (with ReLU, "
+        remedy += "sqrt(2/inputs)), or use fewer layers or skip connections."
     picked = np.unique(np.linspace(0, deepest, 6).round().astype(int))
     shown = tuple(f"layer {depth:>3}: sum of |gradient| = {sizes[depth]:.2g}" for depth in picked)
     kind, verb = ("vanishing", "vanishes") if first < last else ("exploding", "explodes")
     change = f"from {last:.2g} at layer {deepest} to {first:.2g} at layer 0"
-    summary = f"The gradient {verb} with depth, {change}."
-    return Finding(kind, layers[0][0], summary, REMEDIES[kind], shown)
+    return Finding(kind, layers[0][0], f"The gradient {verb} with depth, {change}.", remedy, shown)
 
 
-def blocking_step(nodes: Sequence[Node], totals: Totals) -> Finding | None:
+def blocking_step(graph: Graph) -> Finding | None:
     """A step function that stops every gradient, as in squared error on a perceptron."""
-    if any(np.any(totals[node]) for node in nodes if node.op is None):
+    nodes, totals = graph.nodes, graph.totals
+    if graph.has_gradient:
         return None
     unary = {node.op for node in nodes if len(node.sources) == 1 and not node.params}
     elementwise = [op for op in unary if isinstance(op, Builtin) and op.elementwise and op.rule(0)]
-    flat = {op for op in elementwise if not _slopes(op, NETS).any()}
+    flat = {
+        op for op in elementwise if not np.any(op.backward(0, 1.0, op.forward(NETS), [NETS], {}))
+    }
     for node in reversed(nodes):
         if node.op in flat and np.any(totals[node]):
             if not any(np.any(totals[user]) for user in nodes if _bypasses(user, node)):
                 return Finding(
                     "blocked",
                     node,
-                    f"Every gradient is 0, because {title(node)} has a slope of 0 everywhere.",
+                    f"Every gradient is 0, because {describe(node)} has a slope of 0 everywhere.",
                     "Train through a sigmoid, or use perceptron_loss.",
                 )
             break

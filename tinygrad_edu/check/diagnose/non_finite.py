@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...engine import Builtin, Node, Numeric, Totals, broadcasts, contribution, ops
-from ..report import index_text, name_of, number, origin, title
+from ...symbolic import describe
+from ..report import index_text, name_of, number, origin
 from .finding import Finding
 from .remedies import SMALLER, maker_of, remedy_for
 
@@ -48,10 +49,10 @@ def first_in_forward(nodes: Sequence[Node]) -> Finding | None:
         source = node.sources[position]
         if source is None or source.op is None:  # the record, since a leaf may have moved
             leaf = node.inputs[position]
-            name = title(leaf) if name_of(leaf) else f"input {position} of {title(node)}"
+            name = describe(leaf) if name_of(leaf) else f"input {position} of {describe(node)}"
             return _came_in(leaf, name, node.operands[position], bad)
         node = source
-    return _came_in(node, title(node), data_of(node), bad)
+    return _came_in(node, describe(node), data_of(node), bad)
 
 
 def _is_mask(node: Node, position: int) -> bool:
@@ -129,7 +130,7 @@ def _made_by(node: Node, bad: Numeric) -> Finding:
     element = _first_bad(np.where(bad, result, 0.0))
     value, place = result.flat[element], index_text(element, result.shape)
     values = _inputs_at(node, element)
-    summary = f"{title(node)} made the first {number(value)} of the forward pass"
+    summary = f"{describe(node)} made the first {number(value)} of the forward pass"
     summary += f", at element {place}." if place else "."
     kind = "nan" if np.isnan(value) else "inf"
     return Finding(kind, node, summary, remedy_for(node, values), _shown(node, values))
@@ -160,7 +161,9 @@ def first_in_backward(nodes: Sequence[Node], totals: Totals) -> Finding | None:
             if user.sources[position] is node and not _finite(grad)
         )
         if (found := next(passed, None)) is None:
-            return Finding("inf", node, f"The gradients of {title(node)} add up to inf.", SMALLER)
+            return Finding(
+                "inf", node, f"The gradients of {describe(node)} add up to inf.", SMALLER
+            )
         node, position, grad = found
         if _finite(totals[node]):
             break
@@ -171,7 +174,7 @@ def first_in_backward(nodes: Sequence[Node], totals: Totals) -> Finding | None:
         node, element if np.shape(grad) == node.shape else _steepest(node, position)
     )
     summary = (
-        f"The rule of {title(node)} made the first {number(value)} of the backward pass, "
+        f"The rule of {describe(node)} made the first {number(value)} of the backward pass, "
         f"for input {position}{index_text(element, np.shape(grad))}."
     )
     kind = "nan" if np.isnan(value) else "inf"
@@ -193,10 +196,14 @@ def _steepest(node: Node, position: int) -> int:
 def zero_times_infinity(nodes: Sequence[Node], totals: Totals) -> Finding | None:
     """The first place, in a backward pass that ended well, where the engine took 0 × ∞ as 0."""
     for node in reversed(nodes):
-        if node.op is None or not node.op.elementwise or node.op.name in ("add", "sub"):
+        op, upstream = node.op, totals[node]
+        if op is None or op is ops.add or not op.elementwise or op is ops.sub:
             continue
-        upstream = totals[node]
-        if isinstance(upstream, float) and upstream != 0 and _finite(upstream):
+        if _finite(upstream) and (
+            op.bounded_slope
+            or (op is ops.mul and _finite(node.result))
+            or (isinstance(upstream, float) and upstream != 0)
+        ):
             continue
         zero = np.asarray(upstream == 0)
         for position, source in enumerate(node.sources):
@@ -211,8 +218,8 @@ def zero_times_infinity(nodes: Sequence[Node], totals: Totals) -> Finding | None
                 return Finding(
                     "zero times infinity",
                     node,
-                    f"At {title(node)}{place and ', element '}{place}, upstream * local derivative "
-                    f"is {product}. Such a 0 * inf is taken as 0.",
+                    f"At {describe(node)}{place and ', element '}{place}, upstream * local "
+                    f"derivative is {product}. Such a 0 * inf is taken as 0.",
                     "That is right for a branch that was not taken. At the edge of a domain, as in "
                     "sqrt(x)**2 at 0, the true slope may differ: keep the input off the edge.",
                     _shown(node, _inputs_at(node, element)),

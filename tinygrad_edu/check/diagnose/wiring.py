@@ -41,7 +41,7 @@ def _softmaxes(graph: Graph) -> Iterator[Softmax]:
                         yield total, [term.sources[0] for term in terms], ()
         elif op.name in SOFTMAXES and isinstance(op, Builtin) and x is not None:
             axis = -1 if op.name == "cross_entropy" else node.params["axis"]
-            yield node, [x], arrays.axes_of(x, axis)
+            yield node, [x], arrays.axes_of(x, axis if x.ndim else None)
         elif not isinstance(op, Builtin) and x is not None and x.shape == node.shape != ():
             for axis in [*range(node.ndim), None]:  # a user's op is known by its numbers
                 if np.allclose(node.result, arrays.softmax.forward(node.operands[0], axis)):
@@ -62,7 +62,11 @@ def _normalises(graph: Graph, total: Node) -> bool:
 
 def output_mistakes(graph: Graph, activations: dict[Node, Activation]) -> Iterator[Finding | None]:
     inner = {step for activation in activations.values() for step in activation.steps}
-    softmaxes = [softmax for softmax in _softmaxes(graph) if softmax[0] not in inner]
+    softmaxes = [
+        softmax
+        for softmax in _softmaxes(graph)
+        if softmax[0] not in inner and np.size(softmax[1][0])
+    ]
     yield _softmax_axis(graph, softmaxes)
 
     takers = [(node, x) for node, logits, _ in softmaxes for x in logits]

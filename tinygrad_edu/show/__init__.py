@@ -3,6 +3,7 @@
 None of them changes any `.data` or `.grad`.
 """
 
+from .derivations import Derivation, derive
 from .explanations import Explanation, Step, explain
 from .graphs import draw
 from .networks import DeltaStep, DeltaTable, Notation, deltas, draw_network
@@ -13,11 +14,13 @@ from .plots import plot_boundary, plot_descent, plot_gradient_flow, plot_loss
 __all__ = [
     "DeltaStep",
     "DeltaTable",
+    "Derivation",
     "Explanation",
     "Notation",
     "Picture",
     "Step",
     "deltas",
+    "derive",
     "draw",
     "draw_network",
     "explain",

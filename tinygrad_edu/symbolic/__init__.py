@@ -4,6 +4,7 @@ from . import edges, text
 from .expression import Expression
 from .formula import Formula, as_formula, named
 from .latex_printer import Latex
+from .lecture_printer import Lecture, LectureLatex
 from .names import Identifiers, Names, describe
 from .numpy_printer import HELPERS as NUMPY_HELPERS
 from .numpy_printer import NumPy

@@ -1,0 +1,207 @@
+"""`derive`: gradients as formulas, with the working, in text, Markdown or LaTeX."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ...engine import Node, Numeric, nested, order
+from ...symbolic import Formula, Lecture, LectureLatex, describe, edges
+from .. import output
+from ..explanations import latex_document
+
+MOST_NODES, MOST_NUMBERS = 1000, 2_000_000
+_WIDTH = 80  # characters. A longer equation gets a line for each side.
+
+
+def derive(node: Node, wrt: Any = None, *, using: Any = ()) -> "Derivation":
+    """The gradients of `node` as formulas in the graph's labels, with the chain rule worked out.
+
+    >>> from tinygrad_edu import Value, exp
+    >>> from tinygrad_edu.show import derive
+    >>> x = Value(1.0, "x")
+    >>> derive((1 / (1 + exp(-x))).named("y")).text(x)
+    'y(1 − y)'
+
+    `wrt` is a node or several, by default all leaves. `using` lists labelled nodes outside the
+    graph that a formula may use. Each formula is checked against the engine before it is shown.
+    """
+    edges.require_node(node, "derive")
+    if node.op is None:
+        raise ValueError(
+            "This node has no graph, so there is nothing to derive. Compute it from Values, or "
+            "from Tensors with requires_grad=True, outside no_grad()."
+        )
+    if np.size(node.result) != 1:
+        raise ValueError(
+            f"derive needs a single number, but the shape is {node.shape}. "
+            "Call .sum() or .mean() first, or derive one element, such as z[0]."
+        )
+    using = _as_nodes(using, "using")
+    if not all(other.label for other in using):
+        raise ValueError('Each node in using= needs a label. Give it one with .named("z").')
+    nodes, reached = _nodes(node, using), order(node)
+    if not np.isfinite(node.result):
+        raise ValueError(f"The node's value is {node.result}. Build the graph on other numbers.")
+    wrt = [v for v in reached if v.op is None] if wrt is None else _as_nodes(wrt, "wrt")
+    if not wrt:
+        raise ValueError("wrt is empty. Leave it out, for the gradients of all leaves.")
+    for v in set(wrt) - set(reached):
+        raise ValueError(
+            f"No gradient reaches {describe(v)} from {describe(node)}. Is it in this graph? "
+            "A Tensor needs requires_grad=True."
+        )
+    return Derivation(node, nodes, wrt)
+
+
+def _as_nodes(given: Any, name: str) -> list[Node]:
+    found = [
+        leaf for _, leaf in nested.leaves(list(given) if isinstance(given, Iterator) else given)
+    ]
+    for item in found:
+        if not isinstance(item, Node):
+            raise TypeError(
+                f"{name} takes Values or Tensors, such as w or net.parameters(), "
+                f"but got a {type(item).__name__}."
+            )
+    return found
+
+
+def _nodes(root: Node, using: Sequence[Node]) -> list[Node]:
+    """All that `root` and `using` were made from, constants too, in topological order."""
+    seen: list[int] = []
+    start: Any = object()
+
+    def inputs_of(node: Any) -> Sequence[Node]:
+        if node is start:
+            return [root, *using]
+        seen.append(np.size(node.snapshot()))
+        if len(seen) > MOST_NODES or sum(seen) > MOST_NUMBERS:
+            raise ValueError(
+                f"derive takes graphs of up to {MOST_NODES:,} nodes and {MOST_NUMBERS:,} numbers. "
+                "Use a smaller network or fewer samples: the formulas have the same form."
+            )
+        return node.call()[1]
+
+    return order(start, inputs_of)[:-1]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Formulas are tried at points that the user never chose, where a log may well be NaN."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def _in_shape(formula: Formula, shape: tuple[int, ...]) -> Formula:
+    return Formula("identity", [formula], np.broadcast_to(formula.data, shape))
+
+
+class Derivation:
+    """Derived gradients. `print` it, ask for a `formula`, `save` it, or show it in a notebook."""
+
+    @_quietly()
+    def __init__(self, root: Node, nodes: Sequence[Node], wrt: Sequence[Node]) -> None:
+        from . import working  # sympy is slow to import, so only a derivation does it
+        from .chain_rule import ChainRule
+
+        self._chain = ChainRule(root, nodes, wrt)
+        self._sections = {
+            title: rows for title, rows in working.sections(self._chain).items() if rows
+        }
+        equations = [sides for rows in self._sections.values() for sides in rows]
+        self._notes = list(working.notes(self._chain, equations))
+
+    def formula(self, x: Node) -> Any:
+        """∂node/∂x, as a sympy expression in the labels. Where it has arrays, it is `text(x)`."""
+        chain = self._chain_to(x)
+        formula = chain.closed_form(x)
+        return self.text(x) if formula is None else formula
+
+    def text(self, x: Node) -> str:
+        """∂node/∂x as the derivation ends on it, such as "(y − t)x"."""
+        return Lecture()(self._result(x))
+
+    def evaluate(self, x: Node) -> Numeric:
+        """The number or array that the formula for ∂node/∂x gives, at the graph's values."""
+        data = self._result(x).data
+        return data.astype(float) if x.shape else float(data)
+
+    @_quietly()
+    def _result(self, x: Node) -> Formula:
+        chain = self._chain_to(x)
+        return _in_shape(chain.write(chain.results[x]), x.shape)
+
+    def _chain_to(self, x: Node) -> Any:
+        chain = self._chain
+        if isinstance(x, Node) and x in chain.results:
+            return chain
+        edges.require_node(x, "This method")
+        return derive(chain.root, x, using=[v for v in chain.graph.nodes if v.label])._chain
+
+    def _equations(self, write: Lecture) -> Iterator[tuple[str, list[list[list[str]]]]]:
+        """Each section's title, and for each of its equations, the sides on each line."""
+
+        def lines(sides: Sequence[Formula]) -> list[list[str]]:
+            sides = [_in_shape(side, sides[0].shape) for side in sides]
+            # A side is left out if the next one only puts its symbols in another order.
+            plain = [Lecture()(side) for side in sides]
+            keys = [sorted(re.sub("[ ·()]", "", side)) for side in plain]
+            kept = [i for i, key in enumerate(keys) if not i or key not in keys[i + 1 :]]
+            first, second, *others = (write(sides[i]) for i in kept)
+            if sum(len(plain[i]) + 3 for i in kept) <= _WIDTH:
+                return [[first, second, *others]]
+            return [[first, second], *(["", side] for side in others)]
+
+        for title, equations in self._sections.items():
+            yield title, [lines(sides) for sides in equations]
+
+    def __str__(self) -> str:
+        parts = []
+        for title, equations in self._equations(Lecture()):
+            rows = [
+                " = ".join([left.rjust(len(lines[0][0])), *sides])
+                for lines in equations
+                for left, *sides in lines
+            ]
+            parts.append("\n  ".join([title, *rows]))
+        notes = [f"{Lecture()(name)} {note}." for name, note in self._notes]
+        return "\n\n".join([*parts, "\n".join(notes)]).strip()
+
+    __repr__ = __str__
+
+    def _typeset(self, heading: str, begin: str, end: str) -> str:
+        parts = []
+        for title, equations in self._equations(LectureLatex()):
+            rows = [
+                " \\\\\n".join(f"{left} &= {' = '.join(sides)}" for left, *sides in lines)
+                for lines in equations
+            ]
+            parts += [heading % title, "\n".join([begin, " \\\\[1ex]\n".join(rows), end])]
+        parts += [f"${LectureLatex()(name)}$ {note}." for name, note in self._notes]
+        return "\n\n".join(parts) + "\n"
+
+    @property
+    def markdown(self) -> str:
+        """Markdown, with the equations in LaTeX between dollar signs."""
+        return self._typeset("**%s**", "$$\n\\begin{aligned}", "\\end{aligned}\n$$")
+
+    @property
+    def latex(self) -> str:
+        """LaTeX to paste into a document that uses amsmath. `save` writes a whole document."""
+        return self._typeset(r"\subsection*{%s}", r"\begin{align*}", r"\end{align*}")
+
+    def save(self, path: output.FilePath) -> None:
+        """Write it as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
+        formats = {
+            ".md": lambda: self.markdown,
+            ".tex": lambda: latex_document(self.latex),
+            ".txt": lambda: f"{self}\n",
+        }
+        output.save(path, formats)
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown

@@ -1,0 +1,177 @@
+"""A graph as definitions of its named nodes, and the engine's rules on those definitions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from itertools import count
+
+import numpy as np
+from sympy import Expr, Symbol
+
+from ...engine import (
+    Builtin,
+    Node,
+    Numeric,
+    backward_pass,
+    contribution,
+    leaf_values,
+    order,
+)
+from ...engine.arrays import index
+from ...symbolic import Formula, LectureLatex, Names, edges
+from .algebra import Algebra
+from .terms import MASK_NOTE, Term, applied, as_term, of_symbol, one_hot_symbol
+
+_LONGEST, _LONGEST_SUM = 40, 200  # symbols in a definition, before its node gets a name
+_ON_SCORES = ("softmax", "log_softmax", "cross_entropy")
+
+
+class Graph:
+    """The steps of a derivation run between named nodes, which are those in `symbols`."""
+
+    def __init__(
+        self, root: Node, nodes: Sequence[Node], wanted: set[Node], by_element: bool
+    ) -> None:
+        self.root, self.nodes = root, nodes
+        self.users = Counter(source for node in nodes for source in node.sources)
+        self.algebra = Algebra({node.label for node in nodes} - {"e_y"}, by_element)
+        self.symbols: dict[Node, Symbol] = {}
+        self.terms: dict[Node, Term] = {}  # what an op sees of its input: a name, or a definition
+        self.definitions: dict[Node, Term] = {}
+        self._operands: dict[Node, list[Numeric]] = {}
+        self._typeset: set[str] = set()
+        named, suggested = self._nodes_to_name(wanted)
+        self._names = Names([*(n for n in nodes if n in named and n is not root), root], suggested)
+        for leaf, data in leaf_values(nodes).items():
+            if leaf.label == "e_y" and not leaf.requires_grad and _is_one_hot(data):
+                one_hot_symbol(self.algebra, data, "y")  # cross_entropy made it from the labels
+            elif leaf in named:
+                self._name(leaf, data)
+        for node in nodes:
+            if node.op is not None:
+                self._operands[node] = self._operands_of(node)
+                term = Term.apply(node.op, self._operands[node], node.params)
+                self.terms[node] = self.definitions[node] = term
+                if node in named:
+                    self._name(node, node.result)
+                    self.algebra.definitions[self.symbols[node]] = term.expr
+
+    def _nodes_to_name(self, wanted: set[Node]) -> tuple[set[Node], dict[Node, str]]:
+        """The root, `wanted`, leaves, labelled nodes, neurons, and what would be too long."""
+        named = {n for n in self.nodes if n.label or (n.op is None and n in self.users)}
+        named |= {self.root, *wanted}
+        in_sums = {source for node in self.nodes if _is_sum(node) for source in node.sources}
+        length: dict[Node, int] = {}
+        suggested: dict[Node, str] = {}
+        neurons = count(1)
+        for node in self.nodes:
+            lengths = [1 if x in named else length.get(x, 1) for x in node.call()[1]]
+            length[node] = 1 + sum(lengths)
+            if (
+                node.op
+                and node.op.name in _ON_SCORES
+                and lengths[0] > 3
+                and not self.algebra.by_element
+            ):
+                named.add(node.sources[0])
+                suggested.setdefault(node.sources[0], "scores")
+            if node in named or node.op is None or (self.algebra.by_element and node.shape):
+                continue
+            goes_on = _is_sum(node) and node in in_sums and self.users[node] == 1
+            if node.op.activation and lengths[0] > 3:
+                number = next(neurons)
+                suggested |= {node.sources[0]: f"net{number}", node: f"a{number}"}
+                named |= {node.sources[0], node}
+            elif length[node] > (_LONGEST_SUM if goes_on else _LONGEST):
+                named.add(node)
+        return named, suggested
+
+    def _name(self, node: Node, data: Numeric) -> None:
+        if self.algebra.by_element and node.shape:
+            raise TypeError("An array with a name is not taken apart.")
+        name = self._names(node, data)
+        if (typeset := LectureLatex()(name)) in self._typeset:  # w1 and w_1 must not look alike
+            name.params["is_literal"] = True
+        self._typeset.add(typeset)
+        note = MASK_NOTE if name.dtype == bool else ""
+        self.symbols[node] = symbol = self.algebra.symbol(name, note)
+        self.terms[node] = of_symbol(self.algebra, symbol)
+        if not node.requires_grad:
+            self.algebra.constants.append(symbol)
+
+    def _operands_of(self, node: Node) -> list[Numeric]:
+        operands: list[Numeric] = []
+        for given, data in zip(node.call()[1], node.operands, strict=True):
+            if given in self.terms:
+                data = self.terms[given]
+            elif node.op is not index or not operands:
+                if getattr(given, "dtype", None) == np.bool_:  # the op saw a mask as 0.0 and 1.0
+                    data = np.asarray(data, bool)
+                data = as_term(self.algebra, data, given is not None and type(data) is not float)
+            operands.append(data)
+        return operands
+
+    def between_names(self, node: Node, wanted: set[Node]) -> list[Node]:
+        """The nodes in the definition of `node` that lead to `wanted`, in topological order."""
+
+        def is_inside(other: Node) -> bool:
+            return other is node or (other in wanted and other not in self.symbols)
+
+        return list(filter(is_inside, order(node, lambda n: n.sources if is_inside(n) else ())))
+
+    def backward(
+        self, nodes: Sequence[Node], seed: Term, wanted: set[Node], opaque: bool
+    ) -> dict[Node, Expr]:
+        """The engine's backward pass over `nodes`, on symbols. What reaches each named input."""
+
+        def edge(node: Node, position: int, upstream: Term) -> Term | None:
+            if node.sources[position] not in wanted:
+                return None
+            return self._rule(node, position, upstream, opaque and not isinstance(node.op, Builtin))
+
+        totals = backward_pass(nodes, seed, edge)
+        inputs = (v for v in totals if v in self.symbols and v is not nodes[-1])
+        return {v: totals[v].expr for v in inputs}
+
+    def _rule(self, node: Node, position: int, upstream: Term, opaque: bool) -> Term:
+        op, out, operands, params = (
+            node.op,
+            self.definitions[node],
+            self._operands[node],
+            node.params,
+        )
+        if opaque:
+            return self._opaque_rule(node, position, upstream)
+        # A mean divides by a number. In the formula, that number is m.
+        if op.name == "mean":
+            terms = operands[0].size // out.size
+            upstream = upstream * terms / upstream.count(terms)
+        if isinstance(op, Builtin) and "scale" in params:
+            upstream, params = upstream.scaled(upstream, params["scale"]), params | {"scale": 1.0}
+        return as_term(self.algebra, contribution(op, position, upstream, out, operands, params))
+
+    def _opaque_rule(self, node: Node, position: int, upstream: Term) -> Term:
+        """A user's rule that needs real numbers, as a function with a name: f′(x)."""
+        op, operands = node.op, self._operands[node]
+
+        def rule(grad: Numeric, *inputs: Numeric) -> Numeric:
+            out = op(*inputs, **node.params)
+            return contribution(op, position, grad, out, inputs, node.params)
+
+        is_elementwise = operands[position].shape == node.shape
+        if not is_elementwise or edges.local_derivative(node, position) is None:
+            return applied(f"{op.name}_backward", rule, [upstream, *operands], {})
+        name = f"∂{position + 1}{op.name}" if operands[1:] else f"{op.name}′"
+        return upstream * applied(name, partial(rule, np.ones(node.shape)[()]), operands, {})
+
+    def partial(self, of: Node, by: Node, data: Numeric) -> Formula:
+        """∂of/∂by, as a name."""
+        return Formula("partial", [self.terms[of], self.terms[by]], data)
+
+
+def _is_sum(node: Node) -> bool:
+    return node.op is not None and node.op.name in ("add", "sub")
+
+
+def _is_one_hot(data: Numeric) -> bool:
+    return bool(np.ndim(data) and np.isin(data, (0, 1)).all() and np.all(data.sum(-1) == 1))

@@ -1,0 +1,110 @@
+"""A derivation as the equations that a lecturer writes on the board."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from sympy import Expr
+
+from ...engine import Node
+from ...symbolic import Formula
+from .chain_rule import ChainRule, Path
+
+Sides = Sequence[Formula]  # of one equation
+_LONGEST_CHAIN = 5  # factors
+
+
+def sections(chain: ChainRule) -> dict[str, list[Sides]]:
+    graph, write = chain.graph, chain.write
+    defined = sorted(
+        (v for v in graph.definitions if v in graph.symbols), key=lambda v: v is chain.root
+    )
+    definitions: list[Sides] = [[graph.terms[v], graph.definitions[v]] for v in defined]
+    local_derivatives: list[Sides] = []
+    gradients: list[Sides] = []
+    chains: dict[Node, list[tuple[Formula, Expr]]] = {}  # each factor, by name and as a formula
+    for v, result in chain.results.items():
+        if v is chain.root:
+            continue
+        name, paths = write(chain.gradients[v]), chain.paths[v]
+        products = [
+            _factors(chain, chains, v, *pair)
+            for pair in zip(paths, chain.upstreams[v], strict=True)
+        ]
+        if len(paths) == 1 and paths[0].local is not None:
+            is_passed_on = v not in chain.wrt and chain.inputs[v] == 1
+            next_path = (p for others in chain.paths.values() for p in others if p.user is v)
+            if (
+                is_passed_on
+                and len(products[0]) < _LONGEST_CHAIN
+                and next(next_path).local is not None
+            ):
+                chains[v] = products[0]  # it is only a part of the next node's chain
+            elif paths[0].user is chain.root:
+                gradients.append([name, *_worked(chain, paths[0])[:-1], write(result)])
+                continue
+        for path in paths:
+            if path.local is not None and not path.local.is_Atom:
+                local_derivatives.append([_local_name(chain, path, v), *_worked(chain, path)])
+        if v in chains:
+            continue
+        sides = [name, _sum_of_products([[name for name, _ in p] for p in products])]
+        if all(path.local is not None for path in paths):
+            sides.append(_sum_of_products([[write(x) for _, x in p] for p in products]))
+        gradients.append([*sides, write(result)])
+    return {
+        "Definitions": definitions,
+        "Local derivatives": local_derivatives,
+        "Gradients": gradients,
+    }
+
+
+def _local_name(chain: ChainRule, path: Path, v: Node) -> Formula:
+    """Where other paths meet it, the direct path from the root is not the whole gradient."""
+    name = chain.graph.partial(path.user, v, chain.algebra.names[chain.gradients[v]].data)
+    is_a_part = path.user is chain.root and len(chain.paths[v]) > 1
+    return Formula("pick", [name], name.data, at="direct") if is_a_part else name
+
+
+def _worked(chain: ChainRule, path: Path) -> Sides:
+    return [chain.write(form) for form in (path.working, path.local) if form is not None]
+
+
+def _factors(
+    chain: ChainRule,
+    chains: dict[Node, list[tuple[Formula, Expr]]],
+    v: Node,
+    path: Path,
+    upstream: Expr,
+) -> list[tuple[Formula, Expr]]:
+    gradient = chain.gradients[path.user]
+    if path.local is None:  # a matrix product or a sum, with the gradient somewhere inside it
+        return [(chain.write(path.rule), path.rule)]
+    before = [] if path.user is chain.root else [(chain.write(gradient), upstream)]
+    return [*chains.get(path.user, before), (_local_name(chain, path, v), path.local)]
+
+
+def _sum_of_products(products: Sequence[Sides]) -> Formula:
+    def times(a: Formula, b: Formula) -> Formula:
+        if a.op == "neg":
+            return Formula("neg", [times(a.args[0], b)], a.data * b.data)
+        return Formula("mul" if min(a.size, b.size) > 1 else "chain", (a, b), a.data * b.data)
+
+    def plus(a: Formula, b: Formula) -> Formula:
+        op, args = ("sub", (a, b.args[0])) if b.op == "neg" else ("add", (a, b))
+        return Formula(op, args, a.data + b.data)
+
+    return reduce(plus, (reduce(times, factors) for factors in products))
+
+
+def notes(chain: ChainRule, equations: list[Sides]) -> Iterator[tuple[Formula, str]]:
+    """A remark on each symbol in `equations` that the user did not define, or that is assumed."""
+    parts = [side for sides in equations for side in sides]
+    for part in parts:
+        parts.extend(part.args)
+    shown = {part.params["name"] for part in parts if part.op == "name"}
+    for symbol, note in chain.algebra.notes.items():
+        if note and symbol.name in shown:
+            yield chain.algebra.names[symbol], note
+    if chain.assumes_one_hot:
+        targets = [[chain.graph.terms[v]] for v in chain.targets]
+        yield _sum_of_products(targets), "is 1, which these formulas assume"

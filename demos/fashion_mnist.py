@@ -1,4 +1,4 @@
-"""Softmax regression and an MLP learn to tell ten kinds of clothing apart.
+"""Softmax regression, an MLP and a convolutional network tell ten kinds of clothing apart.
 
     python demos/fashion_mnist.py /usr/share/datasets/fashion-mnist   # a folder of IDX files
     python demos/fashion_mnist.py                                     # downloads from OpenML
@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import fetch_openml
 from tqdm import trange
 
+from tinygrad_edu import compiler, nn, no_grad, optim, train
 from tinygrad_edu.models import MLPClassifier, SoftmaxRegression
 
 NAMES = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat"]
@@ -77,6 +78,40 @@ def learn(model, X, y, epochs):
     return model
 
 
+def convolutional_network():
+    rng = np.random.default_rng(0)
+    options = {"dtype": np.float32, "rng": rng}
+    layers = []
+    for inputs, outputs in [(1, 16), (16, 32)]:  # each block halves the height and the width
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False, **options)]
+        layers += [nn.BatchNorm2d(outputs, dtype=np.float32), nn.ReLU(), nn.MaxPool2d(2)]
+    layers += [nn.Flatten(), nn.Linear(32 * 7 * 7, 128, **options), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Dropout(0.3, rng=rng), nn.Linear(128, len(NAMES), **options))
+
+
+def learn_convolutional(X, y, epochs):
+    net = convolutional_network()
+    adamw = optim.AdamW(net.parameters(), lr=0.001)
+
+    def loss(x, t):
+        return nn.cross_entropy(net(x), t)
+
+    def smaller_steps_at_the_end(history):
+        if len(history.loss) == epochs - 1:
+            adamw.lr /= 10
+
+    options = {"compile": compiler.is_available(), "callback": smaller_steps_at_the_end}
+    train(loss, adamw, X.reshape(-1, 1, SIDE, SIDE), y, epochs, batch_size=32, rng=0, **options)
+    return net.eval()
+
+
+@no_grad
+def predict(net, X):
+    """100 images at a time, because a convolution copies each of its windows."""
+    images = X.reshape(-1, 1, SIDE, SIDE)
+    return np.concatenate([net(images[i : i + 100]).argmax(axis=1) for i in range(0, len(X), 100)])
+
+
 def draw_templates(model, path):
     """Each class's weights, as an image: a pixel speaks for the class (blue) or against (red)."""
     figure = Figure(figsize=(10, 4.6), layout="constrained")
@@ -94,7 +129,7 @@ def draw_templates(model, path):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?", type=Path, help="where the four IDX files are")
-    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--epochs", type=int, default=20, help="a quarter as many for convolutions")
     args = parser.parse_args(arguments)
     if args.epochs < 1:
         parser.error("--epochs must be at least 1")
@@ -108,6 +143,8 @@ def main(arguments=None):
     for model in (softmax, mlp):
         accuracy = learn(model, X, y, args.epochs).score(X_test, y_test)
         print(f"{type(model).__name__}: test accuracy {accuracy:.4f}")
+    net = learn_convolutional(X, y, math.ceil(args.epochs / 4))
+    print(f"Convolutional network: test accuracy {np.mean(predict(net, X_test) == y_test):.4f}")
 
     path = Path("pictures/fashion_templates.png")
     draw_templates(softmax, path)

@@ -63,7 +63,7 @@ def test_fashion_mnist_from_a_folder(folder, capsys):
     fashion_mnist.main([str(folder), "--epochs", "4"])
     printed = capsys.readouterr()
     assert "300 images to learn from, and 20 to test on" in printed.out
-    assert printed.out.count("test accuracy 1.0000") == 2
+    assert printed.out.count("test accuracy 1.0000") == 3
     assert "4/4" in printed.err  # the progress bar
     assert imread(folder / "pictures" / "fashion_templates.png").std() > 0.05
 

@@ -90,12 +90,28 @@ class Schedule:
                 stack += instruction.args
         return sorted(members)
 
+    def _vector_axis(self, roots: Sequence[int]) -> int | None:
+        """For images, keep the layout of the inputs: a convolution puts the samples last."""
+        shape, members = self.code[roots[0]].shape, self._fusable(roots)
+        if len(shape) > 3 and self._results.isdisjoint(members):
+            needed = {*roots, *(arg for number in members for arg in self.code[number].args)}
+            for place in map(self.place, sorted(needed - {*members}, reverse=True)):
+                is_whole = place.shape == shape and 0 not in place.strides  # not broadcast
+                for axis, stride in enumerate(place.strides if is_whole else ()):
+                    if stride == place.dtype.itemsize and shape[axis] >= self.memory.width:
+                        return axis
+        return self.memory.vector_axis(shape)
+
     def _body(
-        self, roots: Sequence[int], reader: int | None = None, given: int | None = None
+        self,
+        roots: Sequence[int],
+        axis: int | None,
+        reader: int | None = None,
+        given: int | None = None,
     ) -> Body:
         """What computes `roots`, to be stored or for the reduction `reader`.
 
-        `given` is a product whose result the loop has in registers.
+        The vectors lie along `axis`. `given` is a product whose result the loop has in registers.
         """
         shape, members = self.code[roots[0]].shape, self._fusable(roots)
         needed = {*roots, *(arg for number in members for arg in self.code[number].args)}
@@ -110,7 +126,7 @@ class Schedule:
                 if reader is None and variable is not None and self._is_free(variable, members):
                     body.stores[number] = self._inputs[variable]
                 else:
-                    body.stores[number] = self.memory.for_vectors(own_shape, dtype)
+                    body.stores[number] = self.memory.allocate(own_shape, dtype, axis)
         self._places.update(body.stores)
         self._done.update(members)
         return body
@@ -133,11 +149,12 @@ class Schedule:
             if self._can_fuse(number, members):
                 product = self._product(number)
                 if tiling := product.tiling_for_fusion():
-                    self.kernels += product.fused_with(self._body(roots, given=number), tiling)
+                    body = self._body(roots, tiling.axis, given=number)
+                    self.kernels += product.fused_with(body, tiling)
                     self._done.add(number)
                     return
-        axis = self.memory.vector_axis(shape)
-        body = self._body(roots)
+        axis = self._vector_axis(roots)
+        body = self._body(roots, axis)
         self.kernels.append(Loop(shape, axis, self._lanes(shape, axis), body))
 
     def _can_fuse(self, number: int, members: Sequence[int]) -> bool:
@@ -188,10 +205,10 @@ class Schedule:
     def _reduction(self, number: int) -> Place:
         op, (arg,), kept, dtype, axes = self.code[number]
         shape = self.code[arg].shape
-        axis = self.memory.vector_axis(shape)
+        axis = self._vector_axis([arg])
         own_axis = self.memory.vector_axis(kept) if axis in axes else axis
         result = self.memory.allocate(kept, dtype, own_axis)
-        body = self._body([arg], reader=number)
+        body = self._body([arg], axis, reader=number)
         reduction = Reduction(op, axes, body, (arg,), result.kind, number)
         tile = {}
         if axis is not None and axis not in axes and len(body.instructions) <= 4:

@@ -66,6 +66,7 @@ class Listing:
         self._numbers: dict[Symbol, int] = {}
         self._known: dict[Instruction, int] = {}  # common subexpression elimination
         self._arrays: dict[object, int] = {}  # an array that is used often is kept once
+        self._counts: dict[tuple[float, np.dtype], int] = {}
 
     def add(self, result: Symbol) -> int:
         numbers = self._numbers
@@ -106,7 +107,11 @@ class Listing:
                 return self._arrays[id(data)]
             if s.weak and data == 0 and str(data) == "0.0":
                 op = "zero"  # the one number that is built into the code
+            elif s.weak and data > 0 and data.is_integer() and (data, s.dtype) in self._counts:
+                return self._counts[data, s.dtype]  # so that a mean is a common subexpression
             else:
+                if s.weak:
+                    self._counts[data, s.dtype] = number
                 detail = len(self.constants)
                 self.constants.append(data)
         elif op in ("windows", "add_windows"):

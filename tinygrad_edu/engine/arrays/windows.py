@@ -4,6 +4,7 @@
 several windows was used several times, so its gradient is a sum.
 """
 
+import operator
 from itertools import product
 from typing import Any
 
@@ -28,13 +29,19 @@ def _windows(x: np.ndarray, size: Numbers, step: Numbers, axes: Numbers) -> np.n
             raise ValueError(f"A window of size {size} does not fit in shape {x.shape}.")
         shape[axis] = (shape[axis] - length) // distance + 1
         strides[axis] *= distance
-    return as_strided(x, (*shape, *size), (*strides, *(x.strides[axis] for axis in axes)))
+    shape, strides = [*shape, *size], strides + [x.strides[axis] for axis in axes]
+    if x.flags.c_contiguous and x.size:  # the same, five times as quickly
+        return np.ndarray(shape, x.dtype, x, 0, strides)
+    return as_strided(x, shape, strides)
 
 
 def _add_windows(parts: np.ndarray, shape: Numbers, **window: Numbers) -> np.ndarray:
     """Zeros of this shape, with each window added where it came from."""
     total = np.zeros(shape, parts.dtype)
     places = _windows(total, **window)
+    if all(map(operator.le, window["size"], window["step"])):  # no windows overlap
+        places[...] = parts
+        return total
     for offset in product(*map(range, window["size"])):  # at one offset, no two places overlap
         key: Any = (..., *offset)
         place = places[key]

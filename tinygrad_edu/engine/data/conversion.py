@@ -109,6 +109,8 @@ def shape_of(data: Data) -> tuple[int, ...]:
 def has_nan(data: Data) -> bool:
     """`np.isnan(data).any()`, but faster."""
     if type(data) is np.ndarray:
+        if data.ndim > 2:
+            data = data.ravel("K")  # argmax would copy transposed images
         data = data.size and data.item(data.argmax())  # a NaN counts as the largest
     return data != data
 

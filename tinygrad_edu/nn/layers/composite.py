@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ...engine import (
     ArrayMethods,
     Builtin,
@@ -37,7 +39,8 @@ class _InnerNode(ArrayMethods):
     @classmethod
     def apply(cls, op: Op, args: Sequence[Any], params: Params) -> "_InnerNode":
         operands = [arg.result if type(arg) is cls else arg for arg in args]
-        node = cls(op(*operands, **params))
+        are_arrays = all([type(x) is np.ndarray and x.dtype != bool for x in operands])
+        node = cls((op.forward if are_arrays else op)(*operands, **params))  # forward is quicker
         node.op, node.operands, node.params = op, operands, params
         node.sources = [arg if type(arg) is cls else None for arg in args]
         return node

@@ -120,6 +120,17 @@ CLAIMS = {
         "close(curves['column − vector'][-1], 0.25, 0.005)",
         "max(curves['no zero_grad'][-100:]) > 0.25",
     ],
+    "13": [
+        "runs['no remedy'][1][-1, 0] < 0.03 and runs['no remedy'][1][-1, 1] > 1",
+        "all(runs[name][1][-1, 0] > 0.1 for name in ('weight decay', 'dropout'))",
+        "all(runs[name][1][-1, 1] < 0.5 for name in ('weight decay', 'dropout'))",
+    ],
+    "14": ["close(by_hand, conv.weight.grad[0, 0])", "accuracy > 0.96"],
+    "15": [
+        "right['without attention'] < 3 and right['with attention'] == 100",
+        "0.75 < histories['with attention'].loss[-1] < 0.9",
+        "list(weights[4:].argmax(axis=1)) == [3, 2, 1, 0]",
+    ],
 }
 
 

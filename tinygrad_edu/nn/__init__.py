@@ -8,6 +8,7 @@ from .layers import (
     AvgPool2d,
     BatchNorm1d,
     BatchNorm2d,
+    Composite,
     Conv2d,
     Dropout,
     Embedding,

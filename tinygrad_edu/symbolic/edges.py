@@ -7,6 +7,7 @@ import numpy as np
 
 from ..engine import Builtin, Node, Numeric, Value
 from ..engine.arrays import Join
+from ..nn import Composite
 from .formula import Formula, as_formula, call
 
 _LONGEST_FORMULA = 40  # symbols
@@ -78,7 +79,7 @@ def rule_formula(node: Node, position: int, name: Namer, upstream: Formula | Non
     grad = Formula("number", (), np.ones(node.shape)[()]) if upstream is None else upstream
     try:
         formula = op.backward(position, grad, name(node, node.result), operands, node.params)
-        if as_formula(formula).length <= _LONGEST_FORMULA:
+        if as_formula(formula).length <= _LONGEST_FORMULA and not isinstance(op, Composite):
             return as_formula(formula)
     except Exception:  # a user's rule may need real numbers, as math.cos(x) does
         pass

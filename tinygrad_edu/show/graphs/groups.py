@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...engine import Node, Tensor
-from ...nn import ParameterName
+from ...nn import Composite, ParameterName
 from ...symbolic import text
 
 Inputs = Mapping[Node, Sequence[Node]]  # a graph: each node, after the inputs that it lists
@@ -55,6 +55,8 @@ def find_groups(inputs: Inputs) -> dict[Node, Group]:
         if node.op.activation:
             groups[node] = groups[members[0]]
             outputs.add(node)
+        elif weights and isinstance(node.op, Composite):
+            groups[node] = groups[weights[0]]
         elif node.op.name in _WEIGHTING and weights and (not given[1:] or given[0] is not given[1]):
             groups[node] = groups[weights[0]]
         elif node.op.name == "add" and members[1:] and groups[members[0]] == groups[members[1]]:

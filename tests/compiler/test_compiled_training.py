@@ -86,7 +86,7 @@ def _branch(w, x):
 
 
 erf = Op("erf", lambda x: math.erf(x), lambda grad, out, x: grad)
-running = Op("running", lambda x: x.cumsum()[-1], lambda grad, out, x: grad)
+running = Op("running", lambda x: x.cumprod()[-1], lambda grad, out, x: grad)
 
 
 @both_kinds
@@ -100,7 +100,7 @@ running = Op("running", lambda x: x.cumsum()[-1], lambda grad, out, x: grad)
         (lambda w, x: w * np.argmax(tg.stack(x)), "argmax", "np.argmax"),
         (lambda w, x: (w * tg.stack(x)[tg.stack(x) > 0]).sum(), "computed mask", "> 0]"),
         (lambda w, x: erf(w), "'erf' cannot be compiled", "math.erf(x)"),
-        (lambda w, x: running(w), ".cumsum cannot be compiled", "x.cumsum()"),
+        (lambda w, x: running(w), ".cumprod cannot be compiled", "x.cumprod()"),
     ],
 )
 def test_reading_a_value_is_refused_at_its_line_before_anything_moves(kind, loss, cause, line):
@@ -302,7 +302,7 @@ def test_samples_with_no_features(kind):
 )
 def test_a_rule_that_would_mean_something_else_is_refused(kind, local):
     w, op = kind(1.0), Op("op", lambda x: x, lambda grad, out, x: grad * local(x))
-    with pytest.raises(CompileError, match=r"adds booleans|Rounding"):
+    with pytest.raises(CompileError, match=r"adds booleans|do not compile"):
         train(lambda x, t: op(w), optim.SGD([w], lr=0.1), *NO_DATA, compile=True)
 
 

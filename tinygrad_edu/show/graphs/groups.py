@@ -52,12 +52,11 @@ def find_groups(inputs: Inputs) -> dict[Node, Group]:
         if node.op is None or not members:
             continue
         weights = [m for m in members if m.op is None or m.op.name == "transpose"]
+        is_weighting = node.op.name in _WEIGHTING or isinstance(node.op, Composite)
         if node.op.activation:
             groups[node] = groups[members[0]]
             outputs.add(node)
-        elif weights and isinstance(node.op, Composite):
-            groups[node] = groups[weights[0]]
-        elif node.op.name in _WEIGHTING and weights and (not given[1:] or given[0] is not given[1]):
+        elif is_weighting and weights and (not given[1:] or given[0] is not given[1]):
             groups[node] = groups[weights[0]]
         elif node.op.name == "add" and members[1:] and groups[members[0]] == groups[members[1]]:
             groups[node] = groups[members[0]]

@@ -1,5 +1,7 @@
 """The `parameters` argument of a check."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from ..engine import Node
@@ -29,4 +31,14 @@ def find_parameters(parameters: Parameters | None) -> dict[Node, str]:
                 "Pass net.parameters(), or the nodes that you created yourself."
             )
         names.setdefault(node, str(name or name_of(node, f"parameters[{i}]")))
-    return names
+    return dict(zip(names, distinct(names.values()), strict=True))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with a number on each repeat. Two networks give `0.weight` and `0.weight#2`."""
+    seen, result = Counter[str](), []
+    for given in names:
+        name = re.sub(r"#\d+$", "", given)  # it may have been numbered before
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return result

@@ -5,11 +5,12 @@ All text is ASCII, apart from the user's labels, so that it prints in any encodi
 
 import textwrap
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..engine import Node, Numeric
+from ..symbolic import describe
 
 _COLOURS = {"pass": "#2e7d32", "healthy": "#2e7d32", "fail": "#c62828", "broken": "#c62828"}
 
@@ -53,10 +54,11 @@ def _wrapped(text: str, indent: str) -> str:
 
 @dataclass(repr=False)
 class Report(Readable):
-    """The verdict of `gradcheck`. It is true if the check passed.
+    """The verdict of `gradcheck` or `check_engine`. It is true if the check passed.
 
     `status` is "pass", "fail" or "inconclusive". After a failure, `kind` is the kind of mistake,
-    and `op` is the name of the op at fault, if one is.
+    and `op` is the name of the op at fault, if one is. `results` has a report for each part, such
+    as each input, by name. Those may also be "unchecked".
     """
 
     status: str
@@ -64,6 +66,7 @@ class Report(Readable):
     details: tuple[str, ...] = ()
     op: str | None = None
     kind: str | None = None
+    results: dict[str, "Report"] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -77,22 +80,25 @@ class Report(Readable):
         return [f"{verdict}: {self.summary}", *self.details]
 
 
+def overview(results: dict[str, Report]) -> list[str]:
+    """A table of the names in `results`, with a row for each verdict."""
+    words = {"pass": "right", "fail": "wrong", "unchecked": "not checked"}
+    rows: dict[str, list[str]] = {}
+    for name, report in results.items():
+        verdict = words.get(report.status, report.status)
+        rows.setdefault(verdict + (f" ({report.kind})" if report.kind else ""), []).append(name)
+    width, fit = max(map(len, rows)), max(60 // max(len(name) + 2 for name in results), 1)
+    return [f"    {verdict:<{width}}  {listed(names, fit)}" for verdict, names in rows.items()]
+
+
 def name_of(node: Node, default: str = "") -> str:
     """The name of a node. Every report gets its names from here."""
     return str(node.label) or default
 
 
-def title(node: Node) -> str:
-    """A node in a sentence: `'w'` for a leaf, and `'tanh' (h)` for the result of an op."""
-    name = name_of(node)
-    if node.op is None:
-        return repr(name) if name else "a leaf"
-    return repr(node.op.name) + (f" ({name})" if name else "")
-
-
 def origin(node: Node) -> str:
     """Where an operand came from, or "" for a leaf with no name."""
-    return f"the result of {title(node)}" if node.op else name_of(node) and title(node)
+    return f"the result of {describe(node)}" if node.op else name_of(node) and describe(node)
 
 
 def number(value: Numeric) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Function, Node, Numeric, as_array, data_of, nested
+from ..parameters import distinct
 from ..report import name_of
 from .claim import OUT_OF_DOMAIN
 
@@ -42,8 +43,9 @@ class Call:
     """The user's `f` and its inputs. `template` has a `Variable` for each number, array or node."""
 
     def __init__(self, f: Function, inputs: Sequence[object]) -> None:
-        self.f = f
+        self.f, self.returns_tuple = f, False
         self.template, self.variables = _find_variables(f, inputs)
+        make_names_distinct(self.variables)
 
     def arguments(self, values: Mapping[Variable, Numeric]) -> list[Any]:
         """Fresh arguments for one call: `values` for some Variables, and the others as given."""
@@ -59,7 +61,13 @@ class Call:
         result = self.f(*self.arguments(values))
         if result is None:
             raise TypeError("f returned None. Is a `return` missing?")
+        self.returns_tuple = isinstance(result, tuple) and len(result) > 1
         return result
+
+
+def make_names_distinct(variables: list[Variable]) -> None:
+    for variable, name in zip(variables, distinct(v.name for v in variables), strict=True):
+        variable.name = name
 
 
 def _find_variables(f: Function, inputs: Sequence[object]) -> tuple[list[Any], list[Variable]]:

@@ -7,6 +7,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -16,26 +17,50 @@ from ...symbolic import describe
 from ..diagnose import first_in_backward, first_in_forward
 from ..parameters import Parameters
 from ..report import Report, counted, listed
-from .arguments import Call
+from . import messages
+from .arguments import Call, Variable
 from .claim import FLOAT32_TOLERANCE, OUT_OF_DOMAIN, Claim, same
 from .compare import Outcome, Verdict, compare
 from .finite_differences import finite
-from .messages import coverage, labels_note, notes_on_pass, why_inconclusive, worst_element
 from .program import Graph, Program
-from .rules import RuleChecks, WrongRule
+from .rules import RULE_ERRORS, RuleChecks, WrongRule
 
 USES = 32  # of each rule are checked, and a hundred times more if the whole turns out wrong
+ROUNDS = 5  # at most so many failures are looked for
 WORK = 2e7  # every element is tested if one run of f for each stays below this (see `Graph.work`)
 
 
 def check_by_engine(call: Call, parameters: Parameters | None, rng: Generator) -> Report:
-    try:
-        return _check(Program(call, parameters), rng)
-    except WrongRule as error:
-        return error.report
+    """After a failure, set aside the inputs that it affects, and check the others again."""
+    program = Program(call, parameters)
+    undecided = Report("inconclusive", "a gradient is wrong, and this one may be affected.")
+    results = {v.name: undecided for v in program.variables}
+    results |= {v.name: messages.label_report(v) for v in program.labels}
+    for attempt in range(ROUNDS):
+        try:
+            report, affected = _check(program, rng)
+        except WrongRule as error:
+            graph, at = program.graph(program.x), error.position
+            uses = [n.sources[at] for n in graph.inner if n.op is error.op and at < len(n.sources)]
+            report, affected = error.report, program.feeding(graph, uses)
+        except RULE_ERRORS:
+            if attempt == 0:
+                raise
+            break  # a rule that was set aside stops the backward pass for all
+        if report.status != "fail" or len(program.variables) == 1:
+            affected = program.variables
+        results |= {v.name: report for v in affected}
+        rest = [v for v in program.variables if results[v.name] is undecided]
+        if not affected or not any(v.x.size for v in rest):
+            break
+        program.select(rest)
+    if any(result.status == "fail" for result in results.values()):
+        return messages.failure_of_all(results)
+    return replace(report, results=results)
 
 
-def _check(program: Program, rng: Generator) -> Report:
+def _check(program: Program, rng: Generator) -> tuple[Report, list[Variable]]:
+    """The report on the selected variables, and those that a failure is known to affect."""
     graph = program.graph(program.x)
     if not graph.out.size:
         raise ValueError("There is nothing to check: f returned an empty array.")
@@ -58,28 +83,34 @@ def _check(program: Program, rng: Generator) -> Report:
         claim.tolerance = FLOAT32_TOLERANCE
     outcome = compare(claim)
     if outcome.wrong:
-        return _explain_failure(program, rules, outcome)
+        elements = outcome.elements[outcome.verdicts == Verdict.WRONG]
+        affected = [program.variable_of(element) for element in elements]
+        if len(outcome.elements) < claim.x.size:  # the sample will have missed some
+            affected += program.unreached(graph)
+        return _explain_failure(program, rules, outcome), affected
 
     if outcome.verdict < Verdict.NOT_FINITE:
         if lost := find_lost_gradient(program, graph, claim):
-            return Report("fail", "the graph loses a gradient.", (lost,), kind="other")
+            report = Report("fail", "the graph loses a gradient.", (lost,), kind="other")
+            return report, program.unreached(graph)
         if program.parameters and graph.root not in graph.dependent:
             hint = "Are they those of another model, or is the loss computed outside the function?"
-            return Report("inconclusive", "the loss depends on none of the parameters.", (hint,))
-    return _pass_or_inconclusive(program, graph, rules, outcome)
+            summary = "the loss depends on none of the parameters."
+            return Report("inconclusive", summary, (hint,)), []
+    return _pass_or_inconclusive(program, graph, rules, outcome), []
 
 
 def _pass_or_inconclusive(
     program: Program, graph: Graph, rules: RuleChecks, outcome: Outcome
 ) -> Report:
-    notes = [labels_note(program.labels), *rules.notes.values()]
+    notes = [messages.labels_note(program.labels), *rules.notes.values()]
     if unreached := listed(v.name for v in program.unreached(graph)):
         notes.append(f"Note: no gradient reaches {unreached}.")
 
     # If every rule is right and no gradient is lost, the chain rule makes the whole right.
     worst_to_pass = Verdict.KINKS_MEET if rules.all_confirmed else Verdict.KINK
     if outcome.verdict > worst_to_pass:
-        summary, remedy = why_inconclusive(outcome)
+        summary, remedy = messages.why_inconclusive(outcome)
         origin = first_in_forward(graph.nodes) if outcome.verdict == Verdict.NOT_FINITE else None
         causes = origin.paragraphs() if origin else [remedy]
         return Report("inconclusive", summary, (*causes, *notes))
@@ -89,7 +120,7 @@ def _pass_or_inconclusive(
         notes.append("Note: rounding hides some slopes of the whole. For those, the ops decide.")
         if not outcome.informative:
             summary = "every op's rule agrees with finite differences."
-    details = notes_on_pass(outcome, listed((v.name for v in program.variables), 4))
+    details = messages.notes_on_pass(outcome, listed((v.name for v in program.variables), 4))
     if rules.uses:
         share = f"a sample of {rules.uses - rules.skipped:,} of " if rules.skipped else ""
         edges = share + counted(rules.uses, "edge")
@@ -120,8 +151,8 @@ def _explain_failure(program: Program, rules: RuleChecks, outcome: Outcome) -> R
         cause += rules.notes.values()
     else:
         cause = ["Every rule is right. Does f write to .data, or branch at exactly this point?"]
-    sampled = coverage(outcome, "the inputs") if outcome.groups else ""
-    details = (*worst_element(outcome, "f", "backward()"), *cause, sampled)
+    sampled = messages.coverage(outcome, "the inputs") if outcome.groups else ""
+    details = (*messages.worst_element(outcome, "f", "backward()"), *cause, sampled)
     element = claim.name(outcome.elements[outcome.worst])
     return Report("fail", f"the gradient for {element} is wrong.", details, op, kind)
 
@@ -141,7 +172,7 @@ def find_lost_gradient(program: Program, graph: Graph, claim: Claim) -> str:
     if not lost and unreached and np.isfinite(graph.out).all():
         # A NaN spreads to everything that is computed from it, however weak the dependence.
         with suppress(*OUT_OF_DOMAIN):
-            point = {v: v.x * np.nan if v in unreached else v.x for v in program.variables}
+            point = {v: v.x * np.nan if v in unreached else v.x for v in program.all_variables}
             lost = "a constant of the graph" if np.isnan(program.result_at(point)).any() else ""
     if not lost:
         return ""

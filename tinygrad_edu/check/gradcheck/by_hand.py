@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ from numpy.random import Generator
 
 from ...engine import Function, Node, Numeric, as_array, data_of, nested
 from ...engine.arrays import gathered, unbroadcast
-from ..report import Report, index_text, listed
+from ..report import Report, counted, index_text, listed, overview
+from . import messages
 from .arguments import Call, Point, Variable, argument_names, without_labels
 from .claim import FLOAT32_TOLERANCE, Claim, WrongShape, is_elementwise, random_factors
 from .compare import Verdict, compare, retest_small_elements
 from .finite_differences import finite
-from .messages import coverage, labels_note, notes_on_pass, why_inconclusive, worst_element
-from .mistakes import name_mistake, name_shape_mistake
+from .mistakes import locate_mistake, name_mistake, name_shape_mistake
 
 # The work inside a NumPy function cannot be counted, so the size of its inputs stands for it.
 MOST_ELEMENTS = 2000  # of one input are all tested
 WORK = 2e8  # but no more than this, divided by the size of all inputs
+UPSTREAM_NAMES = ("upstream", "dout", "grad_output")
 AGREEMENT = "your gradient agrees with finite differences."
 
 
@@ -31,21 +33,19 @@ class Derivation:
         for variable in call.variables:
             if isinstance(variable.original, Node):
                 variable.original = variable.x
-        self.names = argument_names(g)
-        code = getattr(g, "__code__", None) and inspect.signature(g).parameters
-        self.is_rule = "upstream" in (code or self.names)
+        self.names, self.upstream_name = argument_names(g), _upstream_name(call, g)
 
     def value(self, point: Point) -> np.ndarray:
-        return _numbers(self.call(_copied(point)))
+        return _numbers(self.call(_copied(point)), "f")
 
     def gradients(self, point: Point, upstream: np.ndarray) -> Point:
         """What `g` returns, sorted by variable."""
         self.value(point)  # a layer's backward may read what its forward has just stored
         args, named = self.call.arguments(_copied(point)), {}
-        if self.is_rule and "upstream" in self.names[: len(args) + 1]:
-            args.insert(self.names.index("upstream"), upstream.copy()[()])
-        elif self.is_rule:
-            named["upstream"] = upstream.copy()[()]
+        if self.upstream_name in self.names[: len(args) + 1]:
+            args.insert(self.names.index(self.upstream_name), upstream.copy()[()])
+        elif self.upstream_name:
+            named[self.upstream_name] = upstream.copy()[()]
         result = self.g(*args, **named)
         if result is None:
             raise TypeError("gradient returned None. Is a `return` missing?")
@@ -77,7 +77,7 @@ class Derivation:
 
         def gradient(x: np.ndarray, upstream: np.ndarray) -> np.ndarray:
             found = self.gradients(point | {variable: x}, upstream)[variable].astype(float)
-            if not self.is_rule:
+            if not self.upstream_name:
                 return np.asarray(_times_upstream(found, upstream, x.shape, elementwise))
             if found.shape != x.shape:
                 raise WrongShape(found, x.shape)
@@ -90,11 +90,34 @@ class Derivation:
         return Claim(f, gradient, variable.x, rng, name, elementwise=elementwise, budget=budget)
 
 
+def _upstream_name(call: Call, g: Function) -> str:
+    """The parameter of `g` that takes the upstream gradient, or "" if `g` is no backward rule."""
+    if not inspect.isfunction(g) and not argument_names(g):  # written in C, with no signature
+        return ""
+    signature, inputs = inspect.signature(g), argument_names(call.f)[: len(call.template)]
+    found = [name for name in UPSTREAM_NAMES if name in signature.parameters and name not in inputs]
+    others = [p for p in signature.parameters.values() if p.name not in found[:1]]
+    try:
+        signature.replace(parameters=others).bind(*call.template)
+    except TypeError:
+        raise TypeError(
+            f"gradient takes ({', '.join(signature.parameters)}), but must take the same "
+            f"{counted(len(call.template), 'input')} as f. A backward rule takes one more, named "
+            "`upstream` or `dout`. Anything else goes into a lambda, as in "
+            "gradient=lambda x, upstream: backward(upstream, cache)."
+        ) from None
+    return found[0] if found else ""
+
+
 def _copied(point: Point) -> Point:
     return {variable: np.array(x)[()] for variable, x in point.items()}
 
 
-def _numbers(result: Numeric) -> np.ndarray:
+def _numbers(result: Numeric, who: str) -> np.ndarray:
+    if isinstance(result, tuple):
+        layouts = {np.shape(part) if nested.children(part) is None else None for part in result}
+        if len(layouts) > 1:
+            raise TypeError(f"{who} returns a tuple, and not one array. {messages.ONE_PART}")
     if isinstance(result, list | tuple) and nested.contains(result, Node):
         result = gathered(result)
     array = as_array(data_of(result))
@@ -105,16 +128,16 @@ def _paired(template: Any, result: Any) -> Iterator[tuple[Variable, np.ndarray]]
     if result is None:
         return
     if isinstance(template, Variable):
-        yield template, _numbers(result)
+        yield template, _numbers(result, "gradient")
     elif (entries := nested.children(template)) is not None:
         keys = [key for key, _ in entries]
         found = result.keys() if isinstance(result, dict) else range(len(result))
-        if set(found) != set(keys):
+        if not set(found) <= set(keys) or (len(found) < len(keys) and not isinstance(result, dict)):
             raise ValueError(
                 f"An input has the entries {keys}, but its gradient has {list(found)}. "
                 "Give the gradient the structure of the input, with None where there is none."
             )
-        for key in keys:
+        for key in found:
             yield from _paired(template[key], result[key])
 
 
@@ -139,7 +162,7 @@ def _times_upstream(
     raise WrongShape(derivative, jacobian, upstream.ndim, remedy if is_vector else "")
 
 
-def check_by_hand(call: Call, g: Function, rng: Generator) -> Report:
+def check_by_hand(call: Call, g: Function, require_all: bool, rng: Generator) -> Report:
     derivation = Derivation(call, g)
 
     def run_both(point: Point) -> np.ndarray:
@@ -150,31 +173,39 @@ def check_by_hand(call: Call, g: Function, rng: Generator) -> Report:
     point = {v: v.x for v in without_labels(call.variables, run_both)}
     out = derivation.value(point)
     given = derivation.gradients(point, random_factors(rng, out.shape))
+    labels = [v for v in call.variables if v not in point]
+    missing = listed(v.name for v in point if v not in given)
     checked = [v for v in point if v in given and v.x.size]
-    if not checked or not out.size:
+    if not out.size or not (checked or (require_all and missing)):
         raise ValueError("There is nothing to check: no input has both numbers and a gradient.")
-    scale = max(finite(abs(gradient)).max(initial=0.0) for gradient in given.values())
+    scale = max((finite(abs(found)).max(initial=0.0) for found in given.values()), default=0.0)
 
-    reports: dict[Variable, Report] = {}
-    for variable in checked:
-        claim = derivation.claim(point, variable, rng)
-        claim.scale = scale
-        if given[variable].dtype == np.float32:
-            claim.tolerance = FLOAT32_TOLERANCE
-        report = reports[variable] = _check_input(claim, variable.name)
-        if report.status == "fail":
-            if right := listed(v.name for v in reports if reports[v].ok):
-                report.details += (f"Your gradient for {right} is right.",)
-            return report
+    results = {}
+    for variable in call.variables:
+        name = variable.name
+        if variable in labels:
+            results[name] = messages.label_report(variable)
+        elif variable not in checked:
+            results[name] = Report("unchecked", f"no gradient was returned for {name}.")
+        else:
+            claim = derivation.claim(point, variable, rng)
+            claim.scale = scale
+            if given[variable].dtype == np.float32:
+                claim.tolerance = FLOAT32_TOLERANCE
+            results[name] = _check_input(claim, name)
+    if any(report.status == "fail" for report in results.values()):
+        return messages.failure_of_all(results, locate_mistake(results))
+    if require_all and missing:
+        summary = f"no gradient was returned for {missing}."
+        return Report("fail", summary, tuple(overview(results)), kind="unchecked", results=results)
 
-    notes = [line for report in reports.values() if report.ok for line in report.details]
-    notes.append(labels_note([v for v in given if v not in point]))
-    if skipped := listed(v.name for v in call.variables if v not in given):
-        notes.append(f"Not checked: {skipped}, for which no gradient was returned.")
-    for report in reports.values():
-        if not report.ok:
-            return Report("inconclusive", report.summary, (*report.details, *notes))
-    return Report("pass", AGREEMENT, tuple(notes))
+    notes = [line for report in results.values() if report.ok for line in report.details]
+    notes.append(messages.labels_note(labels))
+    notes.append(missing and f"Not checked: {missing}, for which no gradient was returned.")
+    for report in results.values():
+        if report.status == "inconclusive":
+            return replace(report, details=(*report.details, *notes), results=results)
+    return Report("pass", AGREEMENT, tuple(notes), results=results)
 
 
 def _check_input(claim: Claim, name: str) -> Report:
@@ -184,11 +215,11 @@ def _check_input(claim: Claim, name: str) -> Report:
         kind, hint = name_shape_mistake(claim, error)
         return Report("fail", f"your gradient for {name} has the wrong shape.", (hint,), kind=kind)
     if outcome.wrong:
-        kind, hint = name_mistake(outcome)
-        sampled = coverage(outcome, name) if outcome.groups else ""
-        details = (*worst_element(outcome, "f", "your gradient"), hint, sampled)
+        kind, hint = name_mistake(outcome, name)
+        sampled = messages.coverage(outcome, name) if outcome.groups else ""
+        details = (*messages.worst_element(outcome, "f", "your gradient"), hint, sampled)
         return Report("fail", f"your gradient for {name} is wrong.", details, kind=kind)
     if outcome.verdict > Verdict.KINK:
-        summary, remedy = why_inconclusive(outcome)
+        summary, remedy = messages.why_inconclusive(outcome)
         return Report("inconclusive", summary, (remedy,))
-    return Report("pass", AGREEMENT, tuple(notes_on_pass(outcome, name)))
+    return Report("pass", AGREEMENT, tuple(messages.notes_on_pass(outcome, name)))

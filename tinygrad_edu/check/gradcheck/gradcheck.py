@@ -11,6 +11,7 @@ from ..report import Report
 from .arguments import Call
 from .by_engine import check_by_engine
 from .by_hand import check_by_hand
+from .messages import ONE_PART
 
 
 def gradcheck(
@@ -18,6 +19,7 @@ def gradcheck(
     *inputs: object,
     gradient: Function | None = None,
     parameters: Parameters | None = None,
+    require_all: bool = False,
     rng: int | np.random.Generator | None = 0,
 ) -> Report:
     """Compare a gradient with finite differences, and say what is wrong with it.
@@ -35,6 +37,9 @@ def gradcheck(
     >>> report = gradcheck(np.cos, [0.5, 2.0], gradient=np.sin)
     >>> report.status, report.kind
     ('fail', 'sign')
+
+    The report's `results` has a report for each input. With `require_all`, the check fails if `g`
+    returns no gradient for one of them, labels and indices apart.
 
     The work is done in float64, and inputs, modules, parameters and their `.grad` are left as they
     were. `rng` seeds the random upstream and the sampling.
@@ -57,8 +62,12 @@ def gradcheck(
         warnings.simplefilter("ignore", RuntimeWarning)
         if gradient is not None:
             with without_side_effects():  # once: a backward method may read what forward stored
-                return check_by_hand(call, gradient, rng)
-        return check_by_engine(call, parameters, rng)
+                report = check_by_hand(call, gradient, require_all, rng)
+        else:
+            report = check_by_engine(call, parameters, rng)
+    if call.returns_tuple and (gradient is None or not report.ok):
+        report.details += (f"Note: f returns a tuple, and all of it counts as output. {ONE_PART}",)
+    return report
 
 
 def assert_gradcheck(
@@ -66,10 +75,13 @@ def assert_gradcheck(
     *inputs: object,
     gradient: Function | None = None,
     parameters: Parameters | None = None,
+    require_all: bool = False,
     rng: int | np.random.Generator | None = 0,
 ) -> None:
     """`gradcheck` for tests: raises `AssertionError` with the report, unless the check passes."""
     __tracebackhide__ = True  # pytest then points at the caller's line
-    report = gradcheck(f, *inputs, gradient=gradient, parameters=parameters, rng=rng)
+    report = gradcheck(
+        f, *inputs, gradient=gradient, parameters=parameters, require_all=require_all, rng=rng
+    )
     if not report.ok:
         raise AssertionError(str(report))

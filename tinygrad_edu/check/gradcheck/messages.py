@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from ..report import counted, index_text, listed, number
+from ..report import Report, counted, index_text, listed, number, overview
 from .arguments import Variable
 from .claim import Claim
 from .compare import DIRECTIONS, Outcome, Verdict, judge
 
 MOST_OUTPUTS = 64  # up to here, the report looks for the worst entry of the Jacobian
+ONE_PART = (
+    "If it is (loss, grad), write gradcheck(lambda x: f(x)[0], x, gradient=lambda x: f(x)[1]). "
+    "If it is (out, cache), use gradient=lambda x, upstream: backward(upstream, f(x)[1])."
+)
 INCONCLUSIVE = {
     Verdict.RANDOM: (
         "f gives different results for the same input.",
@@ -82,9 +87,28 @@ def notes_on_pass(outcome: Outcome, of: str) -> list[str]:
     return notes
 
 
+def label_report(label: Variable) -> Report:
+    return Report("unchecked", f"f does not let {label.name} move (labels or indices?).")
+
+
 def labels_note(labels: Sequence[Variable]) -> str:
     names = listed(variable.name for variable in labels)
     return names and f"Not checked: {names}, which f does not let move (labels or indices?)."
+
+
+def failure_of_all(results: dict[str, Report], pattern: Sequence[str] = ()) -> Report:
+    """One report from those of the inputs. It shows the first example of each kind of mistake."""
+    wrong = {name: report for name, report in results.items() if report.status == "fail"}
+    first, table = next(iter(wrong.values())), overview(results) if len(results) > 1 else []
+    if all(report is first for report in wrong.values()):
+        return replace(first, details=(*table, *first.details, *pattern), results=results)
+    examples: dict[tuple[str | None, str | None], list[str]] = {}
+    for report in wrong.values():
+        heading = report.summary[0].upper() + report.summary[1:]
+        examples.setdefault((report.kind, report.op), [heading, *report.details])
+    details = (*table, *chain(*examples.values()), *pattern)
+    summary = f"the gradients for {listed(wrong)} are wrong."
+    return replace(first, summary=summary, details=details, results=results)
 
 
 def worst_element(outcome: Outcome, out_name: str, who: str) -> list[str]:

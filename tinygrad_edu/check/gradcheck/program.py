@@ -1,7 +1,7 @@
 """A function of nodes, seen as a function of one flat vector, and the graph of one run of it."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
 
@@ -12,7 +12,7 @@ from ...engine.arrays import concatenate
 from ...nn import without_side_effects
 from ..parameters import Parameters, find_parameters
 from ..report import index_text
-from .arguments import Call, Point, Variable, without_labels
+from .arguments import Call, Point, Variable, make_names_distinct, without_labels
 from .finite_differences import EPS, finite
 
 
@@ -29,14 +29,20 @@ class Program:
         ]
         free = without_labels(variables, self.result_at) if variables else []
         self.labels = [v for v in variables if v not in free]
-        self.variables = free + self.parameters
-        self.starts = (0, *accumulate(v.x.size for v in self.variables))
-        if not self.starts[-1]:
+        self.all_variables = free + self.parameters
+        make_names_distinct(variables + self.parameters)
+        if not any(v.x.size for v in self.all_variables):
             raise ValueError(
                 "There is nothing to check. Pass the point, as in gradcheck(f, 2.0), or "
                 "parameters that need a gradient: gradcheck(loss_fn, parameters=net.parameters())."
             )
-        self.x = np.concatenate([v.x.ravel() for v in self.variables])
+        self.select(self.all_variables)
+
+    def select(self, variables: list[Variable]) -> None:
+        """Put these variables into the flat vector x. The others keep their numbers."""
+        self.variables = variables
+        self.starts = (0, *accumulate(v.x.size for v in variables))
+        self.x = np.concatenate([v.x.ravel() for v in variables])
         self._last: tuple[np.ndarray, Graph] | None = None
 
     def result_at(self, point: Point) -> np.ndarray:
@@ -44,7 +50,7 @@ class Program:
             return _data(root)
 
     @contextmanager
-    def _run(self, point: Point) -> Iterator[tuple[Node, list[Node]]]:
+    def _run(self, point: Point) -> Iterator[tuple[Node, dict[Variable, Node]]]:
         """Call f on leaves that hold the point. The user's own leaves are restored afterwards."""
         with ExitStack() as stack:
             leaves = {}
@@ -59,11 +65,12 @@ class Program:
                     node = Value(float(x), variable.name)
                 leaves[variable] = node
             stack.enter_context(without_side_effects())  # every run finds the model as it was
-            yield _one_node(self.call(leaves)), list(leaves.values())
+            yield _one_node(self.call(leaves)), leaves
 
     def _point(self, x: np.ndarray) -> Point:
         spans = zip(self.variables, self.starts, self.starts[1:], strict=False)
-        return {v: x[start:end].reshape(v.x.shape) for v, start, end in spans}
+        moved = {v: x[start:end].reshape(v.x.shape) for v, start, end in spans}
+        return {v: moved.get(v, v.x) for v in self.all_variables}
 
     def value(self, x: np.ndarray) -> np.ndarray:
         return self.result_at(self._point(x))
@@ -71,13 +78,23 @@ class Program:
     def graph(self, x: np.ndarray) -> "Graph":
         if self._last is None or self._last[0] is not x:
             with self._run(self._point(x)) as (root, leaves):
-                self._last = x, Graph(root, leaves)
+                self._last = x, Graph(root, [leaves[v] for v in self.variables])
         return self._last[1]
 
+    def feeding(self, graph: "Graph", nodes: Iterable[Node | None]) -> list[Variable]:
+        """The variables that any of these nodes was computed from."""
+        reached = set(nodes)
+        for node in reversed(graph.nodes):
+            if node in reached:
+                reached.update(node.sources)
+        return [v for v, leaf in zip(self.variables, graph.leaves, strict=True) if leaf in reached]
+
     def unreached(self, graph: "Graph") -> list[Variable]:
-        reached = set(graph.nodes)
-        pairs = zip(self.variables, graph.leaves, strict=True)
-        return [variable for variable, leaf in pairs if leaf not in reached]
+        reached = set(self.feeding(graph, [graph.root]))
+        return [variable for variable in self.variables if variable not in reached]
+
+    def variable_of(self, element: int) -> Variable:
+        return self.variables[bisect_right(self.starts, element) - 1]
 
     def element_name(self, element: int) -> str:
         which = bisect_right(self.starts, element) - 1

@@ -22,6 +22,7 @@ from .mistakes import name_mistake, name_shape_mistake
 from .program import Graph
 
 MOST_ELEMENTS = 20_000  # of one use of a built-in elementwise op
+RULE_ERRORS = (*OUT_OF_DOMAIN, TypeError, AttributeError)
 
 
 @dataclass
@@ -106,6 +107,7 @@ class WrongRule(Exception):
         where = f"In the graph, that is input {edge.position} of {describe(edge.node)}"
         where += f": {source}." if source else "."
         summary = f"the rule of {edge.op.name!r} for its input {edge.input_name} {verb}."
+        self.op, self.position = edge.op, edge.position
         self.report = Report("fail", summary, (*details, where), edge.op.name, kind)
 
 
@@ -171,7 +173,7 @@ class RuleChecks:
         except WrongShape as error:
             mistake = name_shape_mistake(claim, error)
             raise WrongRule(edge, "returns the wrong shape", *mistake) from None
-        except (*OUT_OF_DOMAIN, TypeError, AttributeError) as error:
+        except RULE_ERRORS as error:
             if edge.moved:
                 return None
             # The forward function has run on these numbers before, so it is the rule.
@@ -181,7 +183,7 @@ class RuleChecks:
             return outcome
         if edge.source_of:
             return self._check(edge.source_of(outcome.elements[outcome.worst]))
-        kind, hint = name_mistake(outcome)
+        kind, hint = name_mistake(outcome, edge.input_name)
         if kind == "nan" and not all(np.isfinite(data).all() for data in edge.operands):
             return replace(outcome, verdict=Verdict.EDGE)  # it was given an infinity: no fault
         raise WrongRule(edge, "is wrong", kind, *worst_element(outcome, "out", "the rule"), hint)

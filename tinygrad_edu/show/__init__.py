@@ -9,6 +9,7 @@ from .graphs import draw
 from .networks import DeltaStep, DeltaTable, Notation, deltas, draw_network
 from .output import use_utf8
 from .picture import Picture
+from .playground import Playground, playground
 from .plots import plot_boundary, plot_descent, plot_gradient_flow, plot_loss
 
 __all__ = [
@@ -18,12 +19,14 @@ __all__ = [
     "Explanation",
     "Notation",
     "Picture",
+    "Playground",
     "Step",
     "deltas",
     "derive",
     "draw",
     "draw_network",
     "explain",
+    "playground",
     "plot_boundary",
     "plot_descent",
     "plot_gradient_flow",

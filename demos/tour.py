@@ -11,12 +11,18 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_diabetes,
+    load_digits,
+    make_circles,
+    make_moons,
+)
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, cross_val_predict
 
-from tinygrad_edu import Tensor, Value, exp, grad, jacobian, log, nn, show, step, textbook
+from tinygrad_edu import Tensor, Value, compiler, exp, grad, jacobian, log, nn, show, step, textbook
 from tinygrad_edu.models import (
     LinearUnit,
     LogisticRegression,
@@ -205,6 +211,30 @@ def digits_figure(X, y, read):
     return figure
 
 
+def playground():
+    """The course's models, from the perceptron to a deep MLP, on five data sets."""
+    radius = np.linspace(0.4, 3, 100)
+    arm = np.column_stack([radius * np.cos(3 * radius), radius * np.sin(3 * radius)])
+    data = {
+        "AND": (GATE_INPUTS, AND),
+        "XOR": (GATE_INPUTS, XOR),
+        "moons": make_moons(200, noise=0.12, random_state=0),
+        "circles": make_circles(200, noise=0.08, factor=0.5, random_state=0),
+        "spiral": (np.vstack([arm, -arm]), np.repeat([0, 1], 100)),
+    }
+    models = {
+        "perceptron": Perceptron(learning_rate=0.1),
+        "linear unit": LinearUnit(learning_rate=0.05),
+        "logistic regression": LogisticRegression(learning_rate=0.5),
+        "softmax regression": SoftmaxRegression(learning_rate=0.5),
+        "sigmoid MLP": sigmoid_mlp(4, epochs=None),
+        "tanh MLP": MLPClassifier((8, 8), "tanh", learning_rate=0.2),
+        "deep sigmoid MLP": MLPClassifier((6,) * 5, "sigmoid", learning_rate=0.5),
+        "deep ReLU MLP": MLPClassifier((8,) * 4, "relu", learning_rate=0.1),
+    }
+    return show.playground(models, data)
+
+
 def pictures(y, perceptron, xor, digits):
     heading("4. Pictures", f"They are in {FOLDER.resolve()}")
     FOLDER.mkdir(exist_ok=True)
@@ -218,6 +248,11 @@ def pictures(y, perceptron, xor, digits):
     ]:
         save(FOLDER / f"tour_{name}")
         print(f"  {'tour_' + name:22}{caption}")
+    if compiler.is_available():
+        playground().save(FOLDER / "tour_playground.html")
+        print(f"  {'tour_playground.html':22}all these models, training live in a browser")
+    else:
+        print("\n  With llvmlite installed, the tour also writes a page where they train live.")
 
 
 def main():

@@ -3,6 +3,7 @@
 The screenshot of the stepper needs Playwright (the `test` extra) and `chromium` on the PATH.
 """
 
+import runpy
 import shutil
 import sys
 import tempfile
@@ -121,9 +122,29 @@ def screenshot(path: Path) -> None:
         page.screenshot(path=path)
 
 
+def playground_screenshot(path: Path) -> None:
+    """The tour's playground, once it has learnt the spiral."""
+    from playwright.sync_api import sync_playwright
+
+    tour = runpy.run_path(str(Path(__file__).parents[1] / "demos/tour.py"))
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        tour["playground"]().save(file := Path(folder, "playground.html"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        page.goto(file.as_uri())
+        page.select_option(".bp-model", "tanh MLP")
+        page.select_option(".bp-data", "spiral")
+        page.wait_for_selector("text=batches of 10")
+        session = "document.querySelector('.backprop').session"
+        for _ in range(60):
+            page.evaluate(f"{session}.train(150)")
+            page.wait_for_function(f"!{session}.changed")
+        page.screenshot(path=path)
+
+
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    names = ["stepper"]
+    names = ["stepper", "playground"]
     for name, picture in pictures():
         width = picture.size[0]  # in points, of which an inch has 72
         picture.save(folder / f"{name}.png", dpi=72 * max(1, WIDTH / width))
@@ -132,6 +153,7 @@ def main(folder: Path) -> None:
         ax.figure.savefig(folder / f"{name}.png", dpi=110)
         names.append(name)
     screenshot(folder / "stepper.png")
+    playground_screenshot(folder / "playground.png")
     for name in names:  # a palette makes each file about a third of the size
         image = Image.open(path := folder / f"{name}.png").convert("RGB")
         image.quantize(256, kmeans=1, dither=Image.Dither.NONE).save(path, optimize=True)

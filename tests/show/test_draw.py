@@ -71,7 +71,7 @@ def test_x_times_x_has_two_arrows(x):
 
 def test_two_nodes_with_one_label_are_two_boxes():
     found = boxes(drawn(Value(2.0, "a") * Value(5.0, "a")))
-    assert (INPUT, "a", "2", "grad 5") in found and (INPUT, "a", "5", "grad 2") in found
+    assert (INPUT, "a", "2", "grad 5") in found and (INPUT, "a#2", "5", "grad 2") in found
 
 
 def test_a_partial_sum_that_is_named_or_used_twice_keeps_its_box():
@@ -87,6 +87,108 @@ def test_parameters_can_be_listed():
     a, b = Value(1.0, "a"), Value(2.0, "b")
     assert PARAMETER not in [box[0] for box in boxes(draw(a * b))]
     assert (PARAMETER, "a", "1") in boxes(draw(a * b, parameters=[a]))
+
+
+@pytest.mark.parametrize(
+    "form", [dict, lambda pairs: pairs, iter, lambda pairs: pairs[0][1], lambda p: [p[0][1]]]
+)
+def test_parameters_come_in_the_forms_that_diagnose_takes(form):
+    layer, x = nn.Linear(2, 1, bias=False), Tensor([1.0, 2.0], requires_grad=True)
+    for parameters in form(layer.named_parameters()), layer:
+        found = boxes(draw(layer(x), parameters=parameters))
+        assert [box[1] for box in found if box[0] == PARAMETER] == ["weight"]
+
+
+def test_several_results_share_one_picture():
+    x = Value(2.0, "x")
+    part = x + 1
+    results = [part, (part + x).named("y"), (x * Tensor([1.0, 2.0, 3.0], label="v")).named("z")]
+    titles = sorted(box[1] for box in boxes(draw(results)))
+    assert titles == ["v", "x", "x + 1", "y = x + 1 + x", "z = x·v"]
+    assert {"y₅ = σ(net₅)", "y₆ = σ(net₆)"} <= set(texts(draw(examples.mazur_mlp()(X))))
+    assert "Cut" in draw([Value(1.0, chr(0x3B1 + i)).sin() for i in range(25)], max_nodes=9).svg
+
+
+@pytest.mark.parametrize("sigmoid", [Value.sigmoid, lambda net: 1 / (1 + (-net).exp())])
+def test_a_network_of_labelled_values_folds_into_its_neurons(sigmoid):
+    a = {i: Value(i / 2, f"x{i}") for i in (1, 2, 3)}
+    for layer in (4, 5, 6, 7), (8, 9):
+        nets = {j: sum(Value(0.1, f"w{j}{i}") * a[i] for i in a) + Value(0.0, "b") for j in layer}
+        a = {j: sigmoid(net).named(f"a{j}") for j, net in nets.items()}
+    found = {box[1]: box[2] for box in boxes(drawn((1 - a[8]) ** 2 + a[9] ** 2))}
+    assert [found[f"neuron of a{j}"] for j in (4, 7, 8)] == [f"{n} parameters" for n in (4, 4, 5)]
+    assert {"x1", "x2", "x3"} <= set(found) and not any("w" in title for title in found)
+
+
+def test_a_box_of_many_leaves_is_named_after_the_first_and_the_last():
+    leaves = [Value(1.0, f"w{i}") for i in (84, 9, *range(10, 80), 100, 97)]
+    assert "w9 … w100" in texts(draw(sum(leaves)))
+
+
+def test_the_squared_error_of_values_is_drawn_as_in_a_lecture():
+    y, t = Value(0.75, "y"), Value(1.0, "t")
+    titles = [box[1] for box in boxes(drawn(nn.squared_error([y], [t]).named("E")))]
+    assert sorted(titles) == ["(t − y)²", "E = 0.5·(…)", "t", "t − y", "y"]
+
+
+def test_softmax_regression_at_zero_has_zeros_fractions_and_brackets():
+    x = Tensor([[1.0, 0.3], [1.0, -1.0], [1.0, 0.7]], label="X")
+    theta = Tensor(np.zeros((2, 3)), requires_grad=True, label="θ")
+    picture = drawn(nn.cross_entropy(x @ theta, [0, 1, 2]))
+    assert 0 < np.abs(theta.grad[0]).max() < 1e-15  # rounding errors: the true gradient is 0
+    shown = [line.strip() for line in next(box for box in boxes(picture) if box[1] == "θ")]
+    assert shown[shown.index("grad") + 1 :] == ["0", "0", "0", "−0.1", "1/3", "−0.2333"]
+    assert "0.3333" not in picture.svg and "e−17" not in picture.svg and "1/3" in picture.svg
+    assert picture.graph.source.count('sides="LTB"') == picture.graph.source.count('"RTB"') == 6
+
+
+def test_a_tiny_gradient_is_no_rounding_error():
+    x = Tensor([1.0, 1.0], requires_grad=True, label="x")
+    picture = drawn((x * Tensor([1.0, -2.776e-17])).sum())
+    assert "−2.776e−17" in next(box for box in boxes(picture) if box[1] == "x")
+
+
+def left_to_right(picture, pattern):
+    found = re.findall(rf' x="([-\d.]+)" y="([-\d.]+)"[^>]*>({pattern})[ <]', picture.svg)
+    return [name for _, _, name in sorted(found, key=lambda place: float(place[0]))]
+
+
+def test_a_recurrence_runs_from_left_to_right_with_distinct_names():
+    cell, h = nn.Sequential(nn.Linear(2, 2, rng=0), nn.Tanh()), Tensor([1.0, 2.0], label="h")
+    for _ in range(3):
+        h = cell(h)
+    names = [f"{name}⁽{step}⁾" for step in "¹²³" for name in ("net", "y")]
+    assert left_to_right(drawn(h.sum()), r"\w+⁽.⁾") == names
+    assert all(f"  {name} = " in str(explain(h.sum())) for name in names)
+
+    w, h = Value(0.5, "w"), Value(0.0, "h")
+    for step in 1, 2, 3:  # a depth-first search reaches the last x first
+        h = (w * Value(step, "x") + h).named("net").tanh()
+    assert {("x", "1"), ("x#2", "2"), ("x#3", "3")} <= {box[1:3] for box in boxes(draw(h))}
+    assert left_to_right(draw(h), "net#?.?") == ["net", "net#2", "net#3"]
+
+
+def test_draw_explain_and_the_stepper_use_the_names_of_deltas():
+    error = nn.squared_error(examples.mazur_mlp()([Value(x) for x in X]), T)
+    forms = draw(error).svg, str(explain(error)), explain(error).html
+    for name in "x₂", "w₃₁", "w₆₄", "b₅", "net₄", "y₄", "y₆":
+        assert all(name in form for form in forms)
+    assert not any("neurons.0.w" in form for form in forms)
+    assert "∂out/∂w₅₃ = 0.08217" in forms[1] and r"\partial w_{53}" in explain(error).latex
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        lambda: sum(nn.MLP(11, [12, 1], rng=0)(range(11)) for _ in range(2)),
+        lambda: sum(map(nn.MLP(1, [2, 1], "identity", rng=0), [Value(1.0), Value(2.0, "net₂")])),
+        lambda: sum(nn.Sequential(nn.Linear(2, 2), nn.Tanh())(X).sum() for _ in range(2)),
+        lambda: nn.MLP(1, [1])([Value(1.0, "b")]) * nn.Neuron(1)([Value(1.0, "w0")]),
+    ],
+)
+def test_no_two_nodes_have_the_same_name(error):
+    forward = str(explain(error())).split("\n\n")[0].splitlines()[1:]
+    assert len({line.split(" = ")[0] for line in forward}) == len(forward)
 
 
 def by_hand():
@@ -114,8 +216,8 @@ def test_mazurs_network_is_whole_and_at_most_three_times_as_wide_as_high(error):
 
 def test_neurons_and_layers_are_framed_and_named():
     shown = texts(drawn(nn.squared_error(examples.mazur_mlp()(X), T)))
-    counts = [shown.count(name) for name in ("layers.1", "neurons.0", "w1", "y0 = σ(net)")]
-    assert counts == [1, 2, 4, 2] and shown.count("net = b + Σ w·x") == 4
+    counts = [shown.count(name) for name in ("layers.1", "neurons.0", "w₅₄", "y₃ = σ(net₃)")]
+    assert counts == [1, 2, 1, 1] and "net₆ = b₆ + Σ w·x" in shown
 
 
 @pytest.mark.parametrize("x", [[1.0, 2.0], [Value(1.0), Value(2.0)]])
@@ -153,7 +255,7 @@ def test_unlabelled_arrays_have_the_names_that_explain_gives_them():
 
 def test_the_names_inside_a_module_leave_the_other_names_as_in_explain():
     loss = (examples.mazur_sequential()(X) ** 2).sum()
-    assert "v6 = v5²" in str(explain(loss)) and "v6 = y²" in texts(draw(loss))
+    assert "v2 = y₁²" in str(explain(loss)) and "v2 = y₁²" in texts(draw(loss))
 
 
 @pytest.mark.parametrize("f", [lambda x, y: (x + y) * x**2, lambda x, y: x**2 * (y + x)])
@@ -249,7 +351,9 @@ def test_a_users_op_is_drawn_by_name():
 def test_bad_arguments_are_named():
     with pytest.raises(TypeError, match="draw_network"):
         draw(nn.MLP(2, [1]))
-    with pytest.raises(TypeError, match="stack"):
-        draw([Value(1.0), Value(2.0)])
+    with pytest.raises(TypeError, match="got a float"):
+        draw([Value(1.0), 2.0])
+    with pytest.raises(TypeError, match="Call it"):
+        draw(Value(1.0), parameters=nn.MLP(2, [1]).parameters)
     with pytest.raises(ValueError, match="max_nodes"):
         draw(Value(1.0), max_nodes=0)

@@ -6,6 +6,8 @@ one, write `from tinygrad_edu.check.gradcheck.compare import compare`.
 
 from .diagnose import Diagnosis, Finding, diagnose
 from .gradcheck import assert_gradcheck, gradcheck
+from .parameters import Parameters
+from .parameters import find_parameters as named_parameters
 from .report import Report, counted
 
 __all__ = ["Diagnosis", "Finding", "Report", "assert_gradcheck", "diagnose", "gradcheck"]

@@ -2,13 +2,16 @@
 
 import keyword
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from ..engine import Node, Numeric
+from ..engine import Node, Numeric, order
+from ..nn import ParameterName
+from . import edges
 from .formula import Formula
-from .text import printable
+from .modules import Inputs, lecture_names
+from .text import latex, printable, subscript, superscript
 
 
 def describe(node: Node) -> str:
@@ -21,32 +24,69 @@ def describe(node: Node) -> str:
 class Names:
     """A name for each of `nodes`, that no other has. They are in topological order.
 
-    A node's name is its label, or else what `suggested` has. The rest are v1, v2, … and `out`.
+    A node's name is the label that the user gave it, or what `suggested` has, or its name in a
+    lecture: see `lecture_names`. Where a module ran several times, as in a recurrence, net⁽¹⁾ and
+    net⁽²⁾ tell the runs apart. The rest are v1, v2, … and `out`; `chosen` holds all others.
     """
 
     def __init__(self, nodes: Iterable[Node], suggested: Mapping[Node, str] | None = None) -> None:
-        nodes = list(nodes)
-        labels = {node: printable(node.label) for node in nodes if node.label}
-        users = set(labels.values())
-        for node, name in {nodes[-1]: "out", **(suggested or {})}.items():
-            if node not in labels and name not in users:
-                labels[node] = name
-        taken, times_seen = set(labels.values()), Counter[str]()
+        listed = list(nodes)
+        if not isinstance(nodes, Mapping):
+            nodes = {node: edges.inputs(node) for node in order(listed[-1], edges.inputs)}
+        labels = {node: printable(node.label) for node in listed if node.label}
+        symbols = {listed[-1]: ("out", "")} | lecture_names(nodes)
+        symbols |= {node: (name, "") for node, name in (suggested or {}).items()}
+        free = (n for n in listed if not n.label or isinstance(n.label, ParameterName))
+        symbols = {node: symbols[node] for node in free if node in symbols}
+        taken = {label for node, label in labels.items() if node not in symbols}
+        symbols = {n: symbol for n, symbol in symbols.items() if _written(*symbol)[0] not in taken}
+        taken |= {name for name, _ in symbols.values()}
+        self.chosen = {*labels, *(node for node in symbols if symbols[node][0] != "out")}
+        uses = Counter((labels | symbols).values())
+        if len(uses) < len(labels | symbols):
+            listed.sort(key=_steps_before_result(nodes).__getitem__, reverse=True)
+
+        times_seen = Counter[object]()
         fresh = (i for i in count(1) if f"v{i}" not in taken)
         self._names: dict[Node, tuple[str, str | None, int]] = {}
-        for node in nodes:
-            if label := labels.get(node):
-                times_seen[label] += 1
-                self._names[node] = (label, None, times_seen[label])
-                if not node.label:
-                    next(fresh)  # so that a suggestion changes no other node's number
-            else:
+        for node in listed:
+            key = symbols.get(node) or labels.get(node)
+            times_seen[key] += 1
+            if key is None:
                 i = next(fresh)
                 self._names[node] = (f"v{i}", f"v_{{{i}}}", 1)
+            elif isinstance(key, str):
+                self._names[node] = (key, None, times_seen[key])
+            elif isinstance(node.label, ParameterName):
+                self._names[node] = (*_written(*key), times_seen[key])
+            else:
+                run = f"({times_seen[key]})" if uses[key] > 1 else ""
+                self._names[node] = (*_written(*key, run), 1)
 
     def __call__(self, node: Node, data: Numeric = 0) -> Formula:
         name, tex, copy = self._names[node]
         return Formula("name", (), data, name=name, tex=tex, copy=copy)
+
+
+def _written(name: str, index: str, run: str = "") -> tuple[str, str | None]:
+    """A symbol as text and, if it has an index, as LaTeX."""
+    if not index and not run:
+        return name, None
+    tex = (
+        name if len(name) == 1 and name.isascii() and name.isalpha() else rf"\text{{{latex(name)}}}"
+    )
+    return name + subscript(index) + superscript(run), f"{tex}_{{{index}}}^{{{run}}}".removesuffix(
+        "^{}"
+    )
+
+
+def _steps_before_result(inputs: Inputs) -> dict[Node, int]:
+    """The longest path from each node to the result. An earlier time step has a longer one."""
+    steps: dict[Node, int] = defaultdict(int)
+    for node in reversed(list(inputs)):
+        for source in inputs[node]:
+            steps[source] = max(steps[source], steps[node] + 1)
+    return steps
 
 
 class Identifiers:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,20 @@ def number(x: Any, digits: int = 4) -> str:
     if "e+" in text and abs(x) < 1e6:
         text = f"{x:.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞")
+
+
+def exact(x: Any, digits: int = 4) -> str:
+    """As `number`, but 1/m and simple fractions are not rounded.
+
+    >>> exact(1 / 3), exact(-2 / 9), exact(1 / 150), exact(0.25), exact(0.3333)
+    ('1/3', '−2/9', '1/150', '0.25', '0.3333')
+    """
+    x = float(x)
+    if 1e-6 < abs(x) < 1 and not math.isclose(float(f"{x:.{digits}g}"), x, rel_tol=1e-14):
+        for fraction in (Fraction(x).limit_denominator(12), Fraction(1, round(1 / x))):
+            if math.isclose(fraction, x, rel_tol=1e-14):
+                return str(fraction).replace("-", "−")
+    return number(x, digits)
 
 
 def is_small(data: Any) -> bool:
@@ -72,6 +87,11 @@ def subscript(index: object) -> str:
 
 def superscript(index: object) -> str:
     return str(index).translate(str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾"))
+
+
+def natural_order(name: str) -> list[str]:
+    """A sort key that puts w2 before w10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def markdown(text: str) -> str:

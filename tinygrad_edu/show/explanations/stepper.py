@@ -9,9 +9,9 @@ import graphviz
 import numpy as np
 
 from ...engine import Node, Numeric, order
-from ...symbolic import Formula, Text, edges, named, text
+from ...symbolic import Text, edges, text
 from .. import style, web
-from ..graphs import FoldedGraph, Layout, find_parameters, name_in_frame
+from ..graphs import FoldedGraph, Layout, find_parameters
 from ..web import Json
 from .backward_trace import Step, backward_steps
 from .equations import Equation, Wording
@@ -72,16 +72,10 @@ class _Stepper:
     def brief(self, data: Numeric) -> str:
         return text.numbers(data, self.digits) if np.size(data) <= 2 else f"shape {np.shape(data)}"
 
-    def in_box(self, node: Node, data: Numeric = 0) -> Formula:
-        """A node's name on the graph, where a frame already names a parameter's module."""
-        if node.op is None and node in self.folded.groups:
-            return named(name_in_frame(node.label), data)
-        return self.wording.names(node, data)
-
     def node(self, node: Node) -> dict[str, str]:
-        title = self.wording.write(self.in_box(node))
+        title = self.wording.write(self.wording.names(node))
         if node.op is not None:
-            formula = self.wording.write(edges.forward_formula(node, self.in_box))
+            formula = self.wording.write(edges.forward_formula(node, self.wording.names))
             title += f" = {formula if len(formula) <= 22 else text.printable(node.op.name) + '(…)'}"
         value = node.result if node.op else self.wording.values[node]
         return {"title": text.shortened(title), "value": self.brief(value)}

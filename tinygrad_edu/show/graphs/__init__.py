@@ -2,5 +2,5 @@
 
 from .drawing import draw
 from .folding import FoldedGraph
-from .groups import find_parameters, name_in_frame
+from .groups import find_parameters
 from .layout import Layout

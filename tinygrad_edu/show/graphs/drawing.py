@@ -1,11 +1,11 @@
 """`draw`: a picture of a graph, with its values, gradients and local derivatives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...check import counted
-from ...engine import Node, Numeric, along_edge, gradients, leaf_values, order
+from ...check import Parameters, counted, named_parameters
+from ...engine import Node, Numeric, along_edge, gradients, leaf_values, nested, order
 from ...nn import positive_count
 from ...symbolic import edges, text
 from .. import legend, style
@@ -16,16 +16,20 @@ from .groups import find_parameters, module_title
 from .layout import Layout
 from .titles import Titles, op_title
 
+_BRACKETS = ("LTB", "RTB")  # the sides of a cell that have a line
+_SCALES = (1.0, 1.1, 1.23, 1.37, 1.51, 1.67, 1.79, 1.93)
+_MAX_CLEANED = 100_000  # numbers in a graph whose rounding errors are estimated
+
 
 def draw(
-    node: Node,
+    node: Node | Sequence[Node],
     *,
-    parameters: Iterable[Node] | None = None,
+    parameters: Parameters | None = None,
     max_nodes: int = 60,
     digits: int = 4,
     legend: bool = True,
 ) -> Picture:
-    """A picture of how a Value or Tensor was made.
+    """A picture of how a Value or Tensor was made, or a list of them.
 
     Each box has a name, a value and, once `backward()` has run, its `.grad`. Each arrow has the
     local derivative, and its colour and width show the gradient that flows back along it.
@@ -37,25 +41,30 @@ def draw(
     >>> "grad 6" in draw(y).svg
     True
 
-    `parameters` lists the leaves to mark as parameters. By default they are the Tensors that need
-    a gradient, and the Values that a module owns or that are labelled like w0, θ or b. A graph of
-    more than `max_nodes` boxes is folded, or else cut, and the picture says so.
+    `parameters` has the leaves to mark as parameters, in any form that `diagnose` takes. By default
+    they are the Tensors that need a gradient, and the Values that a module owns or that are
+    labelled like w0, θ or b. A graph of more than `max_nodes` boxes is folded, or else cut.
     """
-    edges.require_node(node, "draw")
-    graph = FoldedGraph(node, positive_count("max_nodes", max_nodes))
+    roots = [root for _, root in nested.leaves(node)] or [node]
+    for root in roots:
+        edges.require_node(root, "draw")
+    graph = FoldedGraph(roots, positive_count("max_nodes", max_nodes))
     return _Drawing(graph, parameters, text.checked_digits(digits)).picture(legend)
 
 
 class _Drawing:
-    def __init__(self, graph: FoldedGraph, parameters: Iterable[Node] | None, digits: int) -> None:
+    def __init__(self, graph: FoldedGraph, parameters: Parameters | None, digits: int) -> None:
         self.graph, self.digits, self.titles = graph, digits, Titles(graph, digits)
         leaves = [node for node in graph.nodes if node.op is None]
-        self.parameters = find_parameters(leaves) if parameters is None else set(parameters)
+        self.parameters = find_parameters(leaves)
+        if parameters is not None:
+            self.parameters = set(named_parameters(parameters))
         self.values = leaf_values(list(graph.inputs))
         self.shows_rules = False
         # Leaves may hold gradients from an earlier graph, so only results tell if backward() ran.
         results = [node for node in graph.nodes if node.op is not None] or leaves
         self.has_gradients = any(style.magnitude(n.peek_grad()) != 0 for n in reversed(results))
+        self.noise = self.rounding_errors() if self.has_gradients and not graph.notes else {}
 
     def picture(self, with_legend: bool) -> Picture:
         layout = Layout()
@@ -88,12 +97,32 @@ class _Drawing:
         return "result" if node.op else "parameter" if node in self.parameters else "input"
 
     def grad(self, node: Node) -> Numeric:
-        return node.peek_grad() if self.has_gradients else None
+        return self.cleaned(node.peek_grad(), node) if self.has_gradients else None
+
+    def cleaned(self, grad: Numeric, node: Node) -> Numeric:
+        """Terms that cancel leave a rounding error, such as −2.8e−17. It is shown as 0."""
+        if grad is None or node not in self.noise or np.shape(grad) != node.shape:
+            return grad
+        return np.where(np.abs(grad) <= 4 * self.noise[node], 0.0, grad)[()]
+
+    @np.errstate(all="ignore")
+    def rounding_errors(self) -> dict[Node, Numeric]:
+        """Scaling the upstream scales a true gradient, however small, but not a rounding error."""
+        root = next((root for root in self.graph.roots if np.any(root.peek_grad())), None)
+        if root is None or sum(np.size(n.peek_grad()) for n in self.graph.nodes) > _MAX_CLEANED:
+            return {}
+        nodes, upstream = order(root), np.asarray(root.peek_grad())[()]
+        passes = {scale: gradients(nodes, upstream * scale) for scale in _SCALES}
+        spreads = {
+            node: np.ptp([totals[node] / scale for scale, totals in passes.items()], axis=0)
+            for node in passes[1.0]
+        }
+        return {node: np.where(np.isfinite(s), s, 0.0) for node, s in spreads.items()}
 
     def warnings(self) -> list[str]:
         """Say so if a leaf's `.grad` is not what the arrows add up to."""
-        root, graph = self.graph.root, self.graph
-        if graph.notes or root.op is None or root.shape or self.grad(root) != 1:
+        root, *others = self.graph.roots
+        if self.graph.notes or others or root.op is None or root.shape or self.grad(root) != 1:
             return []
         for leaf, fresh in gradients(order(root), np.float64(1)).items():
             stored = self.grad(leaf)
@@ -119,30 +148,32 @@ class _Drawing:
 
     def line(self, name: str, data: Numeric) -> str:
         """A value or a gradient: one number, or the smallest and the largest of many."""
-        written = (text.extremes if np.shape(data) else text.number)(data, self.digits)
+        written = (text.extremes if np.shape(data) else text.exact)(data, self.digits)
         return span(f"grad {written}", 14, style.colour(data)) if name == "grad" else span(written)
 
     def matrix(self, name: str, data: Numeric) -> str:
         def entry(x: float) -> str:
             color = style.colour(x) if name == "grad" else style.TEXT
-            return cell(span(text.number(x, self.digits), 13, color), align="right")
+            return cell(span(text.exact(x, self.digits), 13, color), align="right")
 
         rows = np.atleast_2d(data) if np.ndim(data) == 2 or len(data) < 4 else np.c_[data]
         gap = cell("", width=7)
-        frame = f'border="1" sides="LR" color="{style.NEUTRAL}"'
-        numbers = style.table((gap + gap.join(map(entry, row)) + gap for row in rows), frame=frame)
-        return cell(span(name, 13, style.MUTED), cellpadding=3) + cell(numbers)
+        numbers = cell(style.table(gap.join(map(entry, row)) for row in rows))
+        left, right = (cell("", width=4, border=1, sides=s, color=style.MUTED) for s in _BRACKETS)
+        matrix = style.table([left + numbers + right])
+        return cell(span(name, 13, style.MUTED), cellpadding=3) + cell(matrix)
 
     def summary(self, box: Box) -> list[str]:
         """What a box of several nodes says."""
-        nodes, first, last = box.nodes, box.nodes[0], box.nodes[-1]
+        nodes, first = box.nodes, box.nodes[0]
         if box.kind == "left out":
             return [span("⋯", 15, bold=True), span(counted(len(nodes), "more node"), 14)]
         if box.kind == "module":
             title, nodes = module_title(box.group[-1]), [n for n in nodes if n.op is None]
             count = counted(sum(np.size(n.snapshot()) for n in nodes), "parameter")
         elif first.op is None:
-            title = " … ".join(dict.fromkeys(map(self.titles.name, (first, last)))) or "inputs"
+            names = sorted(map(self.titles.name, nodes), key=text.natural_order)
+            title = " … ".join(dict.fromkeys(filter(None, (names[0], names[-1])))) or "inputs"
             count = counted(len(nodes), "leaf node")
         else:
             title, count = op_title(first.op), counted(len(nodes), "node")
@@ -172,6 +203,7 @@ class _Drawing:
                 upstream = self.grad(node)
                 with np.errstate(all="ignore"):
                     sent = None if upstream is None else along_edge(node, position, upstream)
+                sent = self.cleaned(sent, node.sources[position])
                 yield source, self.local(node, position), sent
         yield from ((source, "", None) for source in unlabelled)
 
@@ -179,7 +211,7 @@ class _Drawing:
         local = edges.local_derivative(node, position)
         self.shows_rules |= local is None
         if local is not None and np.size(local) and np.all(local == np.ravel(local)[0]):
-            return text.number(np.ravel(local)[0], self.digits)
+            return text.exact(np.ravel(local)[0], self.digits)
         if local is not None and np.size(local) <= 2:
             return text.numbers(local, self.digits)
         return self.titles.rule(node, position, whole=local is None)

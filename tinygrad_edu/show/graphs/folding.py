@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, product
+from typing import Any
 
 from ...engine import Node, ops, order
-from ...symbolic import edges
-from .groups import Group, find_groups, neuron_number
+from ...symbolic import Group, edges, find_groups, neuron_number
+from .groups import find_neurons
 
 _ARROWS_PER_BOX = 3
 _LEAVES_KEPT = 3  # of a graph that is cut
@@ -37,10 +38,11 @@ class Box:
 class FoldedGraph:
     """The `boxes` of a picture, and `notes` on what it leaves out."""
 
-    def __init__(self, root: Node, max_nodes: int, join_sums: bool = True) -> None:
-        self.root, self.max_nodes = root, max_nodes
+    def __init__(self, roots: Node | list[Node], max_nodes: int, join_sums: bool = True) -> None:
+        self.roots = dict.fromkeys(roots if isinstance(roots, list) else [roots])  # an ordered set
+        self.max_nodes = max_nodes
         found: dict[Node, Sequence[Node]] = {}
-        self.nodes = order(root, lambda node: found.setdefault(node, edges.inputs(node)))
+        self.nodes = _order_all(self.roots, lambda node: found.setdefault(node, edges.inputs(node)))
         self.inputs = {node: found[node] for node in self.nodes}
         self.groups = find_groups(self.inputs)
         self.absorbed = self._parts_of_sums() if join_sums else set()  # into a long sum's box
@@ -82,7 +84,7 @@ class FoldedGraph:
 
     def _parts_of_sums(self) -> set[Node]:
         """The unnamed nodes that only pass a sum on and, in a network, the neurons' products."""
-        uses = Counter(chain.from_iterable(self.inputs.values()))
+        uses = Counter(chain(self.roots, *self.inputs.values()))
         neurons = {group for group in self.groups.values() if neuron_number(group)}
 
         def is_part(source: Node, total: Node) -> bool:
@@ -103,8 +105,9 @@ class FoldedGraph:
         if len(self.shown) + products <= self.max_nodes:
             return {node: id(node) for node in self.shown}
         nesting = max(map(len, self.groups.values()), default=0)
-        for depth, similar in list(product(range(nesting, 0, -1), (False, True))) or [(0, True)]:
-            keys = self._keys(depth, similar)
+        attempts = [(self.groups, *how) for how in product(range(nesting, 0, -1), (False, True))]
+        for attempt in attempts or [(find_neurons(self.inputs), 1, False), ({}, 0, True)]:
+            keys = self._keys(*attempt)
             if len(set(keys.values())) <= self.max_nodes:
                 arrows = {(keys.get(s), key) for n, key in keys.items() for s in self._sources(n)}
                 between = sum(tail not in (None, head) for tail, head in arrows)
@@ -112,13 +115,13 @@ class FoldedGraph:
                     return keys
         return self._cut(keys)
 
-    def _keys(self, depth: int, similar: bool) -> Keys:
+    def _keys(self, groups: dict[Node, Group], depth: int, similar: bool) -> Keys:
         keys: Keys = {}
         signatures: dict[Hashable, int] = {}
         for node in self.shown:
-            if node in self.groups and node is not self.root:
-                keys[node] = self.groups[node][:depth]
-            elif not similar or node is self.root or len(signatures) > 50 * self.max_nodes:
+            if node in groups and node not in self.roots:
+                keys[node] = groups[node][:depth]
+            elif not similar or node in self.roots or len(signatures) > 50 * self.max_nodes:
                 keys[node] = id(node)
             else:
                 stem = re.sub(r"\d+", "", str(node.label)) if node.label else ""
@@ -130,7 +133,8 @@ class FoldedGraph:
     def _cut(self, keys: Keys) -> Keys:
         """Keep the boxes nearest to the result, and a few leaves. One box stands for the rest."""
         room = self.max_nodes // 6 + 1  # a few boxes give the idea, and stay legible
-        kept, seen, queue = {keys[self.root]}, {None, self.root}, [self.root]
+        queue = list(self.roots)[:room]
+        kept, seen = {keys[root] for root in queue}, {None, *queue}
         for node in queue:  # breadth first
             for source in self._sources(node):
                 if source not in seen and (keys[source] in kept or len(kept) < room):
@@ -146,6 +150,7 @@ class FoldedGraph:
     def _make_boxes(self, keys: Keys) -> None:
         boxes: dict[Hashable, Box] = {}
         self.box_of: dict[Node, Box] = {}
+        frames = {} if self._runs_twice() else self.groups
         for node, key in keys.items():
             if box := boxes.get(key):
                 box.kind = "similar" if box.kind == "node" else box.kind
@@ -154,7 +159,7 @@ class FoldedGraph:
             elif key == _LEFT_OUT:
                 box = boxes[key] = Box([], _LEFT_OUT)
             else:
-                box = boxes[key] = Box([], "node", self.groups.get(node, ()))
+                box = boxes[key] = Box([], "node", frames.get(node, ()))
             box.nodes.append(node)
             self.box_of[node] = box
             for source in self._sources(node):
@@ -164,4 +169,16 @@ class FoldedGraph:
             for node in [node for node in rest.nodes if node.op is ops.add]:
                 rest.nodes += order(node, self._absorbed_inputs)[:-1]
         # Each box comes after its sources, as far as a folded graph allows.
-        self.boxes = order(self.box_of[self.root], lambda box: list(box.sources))
+        self.boxes = _order_all([self.box_of[n] for n in self.roots], lambda box: list(box.sources))
+
+    def _runs_twice(self) -> bool:
+        """Whether a module does. A frame around all its time steps would mix them up."""
+        members = (node for node in self.groups if node.op is not None)
+        leaves = [n for node in members for n in self.inputs[node] if n in self.groups and not n.op]
+        return len(set(leaves)) < len(leaves)
+
+
+def _order_all(results: Iterable[Any], inputs: Callable[[Any], Sequence[Any]]) -> list[Any]:
+    """A topological order for several results."""
+    end = object()
+    return order(end, lambda item: list(results) if item is end else inputs(item))[:-1]

@@ -1,19 +1,16 @@
-"""Which leaves are parameters, which module each node belongs to, and their names there."""
+"""Which leaves are parameters, and which nodes make up a neuron."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
+from itertools import chain
 
-from ...engine import Node, Tensor
-from ...nn import Composite, ParameterName
-from ...symbolic import text
-
-Inputs = Mapping[Node, Sequence[Node]]  # a graph: each node, after the inputs that it lists
-Group = tuple[str, ...]  # nested modules, such as ("layers.0", "neurons.1")
+from ...engine import Node, Tensor, ops
+from ...nn import ParameterName
+from ...symbolic import Group, Inputs, text
 
 _WEIGHT = re.compile(r"\\?(w|θ|theta|weights?)(?![a-z])", re.IGNORECASE)
 _BIAS = re.compile(r"(b|bias(es)?)(?![a-z])", re.IGNORECASE)
-_WEIGHTING = {"add", "mul", "matmul", "linear", "transpose"}
 
 
 def find_parameters(nodes: Iterable[Node]) -> set[Node]:
@@ -29,75 +26,42 @@ def find_parameters(nodes: Iterable[Node]) -> set[Node]:
     }
 
 
-def split_path(path: str) -> tuple[Group, str]:
-    """The modules that own a parameter, and its own name.
+def find_neurons(inputs: Inputs) -> dict[Node, Group]:
+    """The neurons of a network that no module owns. Each has weights, their sum and an output."""
+    uses = Counter(chain.from_iterable(inputs.values()))
+    user = {source: node for node, given in inputs.items() for source in given if uses[source] == 1}
+    shared = {leaf for leaf in find_parameters(inputs) if uses[leaf] > 1}
 
-    >>> split_path("layers.0.neurons.1.w.0"), split_path("2.bias")
-    ((('layers.0', 'neurons.1'), 'w.0'), (('2',), 'bias'))
-    """
-    parts: list[str] = []
-    for part in path.split("."):
-        if parts and part.isdecimal():  # a position belongs to the name of its list
-            parts[-1] += f".{part}"
-        else:
-            parts.append(part)
-    return tuple(parts[:-1]), parts[-1]
+    def own_leaves(node: Node) -> list[Node]:
+        return [leaf for leaf in inputs[node] if leaf is not None and leaf in user and not leaf.op]
 
+    net_of: dict[Node, Node] = {}  # for each part of a sum, the whole sum
+    for node in reversed(list(inputs)):
+        if node.op in (ops.add, ops.mul) and not node.shape:
+            is_part = node in user and user[node].op is ops.add and user[node] in net_of
+            if is_part or node.op is ops.add:
+                net_of[node] = net_of[user[node]] if is_part else node
+    products = [node for node in net_of if node.op is ops.mul and not shared & {*inputs[node]}]
+    nets = {net_of[node] for node in products if own_leaves(node) and None not in inputs[node]}
+    members: dict[Node, list[Node]] = {net: [] for net in inputs if net in nets}
+    for node, net in net_of.items():
+        if net in members:
+            members[net] += [node, *own_leaves(node)]
 
-def find_groups(inputs: Inputs) -> dict[Node, Group]:
-    """A module gets its parameters, the products and sums made of them, and their activation."""
-    groups, outputs = _groups_of_parameters(inputs), set()
-    for node, given in inputs.items() if groups else ():
-        members = [source for source in given if source in groups and source not in outputs]
-        if node.op is None or not members:
-            continue
-        weights = [m for m in members if m.op is None or m.op.name == "transpose"]
-        is_weighting = node.op.name in _WEIGHTING or isinstance(node.op, Composite)
-        if node.op.activation:
-            groups[node] = groups[members[0]]
-            outputs.add(node)
-        elif is_weighting and weights and (not given[1:] or given[0] is not given[1]):
-            groups[node] = groups[weights[0]]
-        elif node.op.name == "add" and members[1:] and groups[members[0]] == groups[members[1]]:
-            groups[node] = groups[members[0]]
-    return groups
-
-
-def _groups_of_parameters(nodes: Iterable[Node]) -> dict[Node, Group]:
-    named = (node for node in nodes if node.op is None and isinstance(node.label, ParameterName))
-    owners = {node: group for node in named if (group := split_path(node.label)[0])}
-    # A Sequential counts its activations too, so its module 2 is often layer 1.
-    positions = [p for p in {g[0] for g in owners.values()} if p.replace(".", "").isdecimal()]
-    positions.sort(key=lambda position: [int(i) for i in position.split(".") if i])
-    numbers = {position: str(i) for i, position in enumerate(positions)}
-    groups, copies = {}, Counter[str]()
-    for node, (outermost, *inner) in owners.items():
-        copies[node.label] += 1  # two networks may use the same names
-        suffix = f" #{copies[node.label]}" if copies[node.label] > 1 else ""
-        groups[node] = (numbers.get(outermost, outermost) + suffix, *inner)
-    return groups
-
-
-def neuron_number(group: Group) -> str:
-    """The 1 of ("layers.0", "neurons.1"), and "" for a group that is no neuron of a Layer."""
-    attribute, _, position = group[-1].partition(".")
-    return position if attribute == "neurons" else ""
-
-
-def lecture_names(inputs: Inputs, groups: Mapping[Node, Group]) -> dict[Node, str]:
-    """Inside a module, `net` names the weighted sum, and `y` or `y0` the output."""
-    names = {}
-    for node, group in groups.items():
-        if node.op is not None and node.op.name == "linear":
-            names[node] = "net"
-        elif node.op is not None and node.op.activation and inputs[node][0].op:
-            names[inputs[node][0]], names[node] = "net", f"y{neuron_number(group)}"
-    return names
-
-
-def name_in_frame(path: str) -> str:
-    """A parameter's name inside a frame that names its module: `w0` for `neurons.1.w.0`."""
-    return text.printable(split_path(path)[1].replace(".", "", 1))
+    groups: dict[Node, Group] = {}
+    labels = Counter(node.label for node in inputs)
+    for count, (net, nodes) in enumerate(members.items(), 1):
+        after = [net]  # the activation may be spelt out, as in 1 / (1 + exp(-net))
+        while after[-1] in user and len({*inputs[user[after[-1]]]} - {None}) == 1:
+            after.append(user[after[-1]])
+            if after[-1].label or after[-1].op.activation:
+                break
+        if not any(node.op.activation or node.op is ops.exp for node in after):
+            after = [net]
+        label = after[-1].label or net.label
+        name = f"neuron of {label}" if label and labels[label] == 1 else f"neuron {count}"
+        groups |= dict.fromkeys(nodes + after, (name,))
+    return groups if len(members) > 1 else {}
 
 
 def module_title(name: str) -> str:

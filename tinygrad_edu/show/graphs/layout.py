@@ -7,11 +7,12 @@ from string import ascii_uppercase
 
 import graphviz
 
+from ...symbolic import Group
 from .. import style
 from ..picture import Picture
 from ..style import Attributes
 from .folding import Box
-from .groups import Group, module_title
+from .groups import module_title
 
 _MAX_ASPECT = 2.8  # width / height. A picture that is a little wider is stretched to this
 _WRAP_ASPECT, _WRAPPED_ASPECT = 3.9, 1.5  # past the first, it is wrapped to about the second

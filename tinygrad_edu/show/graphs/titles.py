@@ -5,7 +5,6 @@ import numpy as np
 from ...engine import Node, Numeric, Op, ops
 from ...symbolic import Formula, Names, Text, as_formula, edges, named, text
 from .folding import FoldedGraph
-from .groups import lecture_names, name_in_frame
 
 _MAX_TITLE, _MAX_RULE = 24, 40  # characters
 _MAX_TERMS = 6
@@ -13,20 +12,23 @@ _UNNAMED = "(…)"
 _NOUNS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "pow": "power"}
 
 
+class _WithFractions(Text):
+    def numbers(self, data: Numeric) -> str:
+        return super().numbers(data) if np.shape(data) else text.exact(data, self.digits)
+
+
 class Titles:
     def __init__(self, graph: FoldedGraph, digits: int) -> None:
-        self.graph, self.write = graph, Text(digits)
-        self.suggested = lecture_names(graph.inputs, graph.groups)
-        self.names = Names(graph.inputs, self.suggested)
+        self.graph, self.write = graph, _WithFractions(digits)
+        self.names = Names(graph.inputs)
 
     def name(self, node: Node) -> str:
         """A node's name, or "" if it needs none. Formulas refer to leaves and arrays by name."""
-        if node.op is None and node in self.graph.groups:
-            return text.shortened(name_in_frame(node.label))
         box = self.graph.box_of.get(node)
         in_formulas = box and box.kind == "node" and (node.op is None or node.shape)
-        if node.label or node in self.suggested or in_formulas:
-            return text.shortened(self.names(node).params["name"])  # boxes need no "#2"
+        if node in self.names.chosen or in_formulas:
+            name = self.names(node).params
+            return text.shortened(name["name"]) + f"#{name['copy']}" * (name["copy"] > 1)
         return ""
 
     def title(self, node: Node) -> str:

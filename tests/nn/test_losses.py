@@ -9,6 +9,7 @@ from numpy import inf, nan
 from numpy.testing import assert_allclose
 
 from tinygrad_edu import Tensor, Value, hessian, nn, no_grad, textbook
+from tinygrad_edu.engine import as_tensor, nested, order
 
 bce, bce_with_logits = nn.binary_cross_entropy, nn.binary_cross_entropy_with_logits
 LN2 = math.log(2)
@@ -195,3 +196,30 @@ def test_cross_entropy_of_sequences(shape, reduction):
 def test_sequences_that_could_have_their_classes_on_axis_1_are_refused(shape):
     with pytest.raises(ValueError, match="axis=1, or axis=-1"):
         nn.cross_entropy(np.zeros(shape), np.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean", "none"])
+@pytest.mark.parametrize("shape", [(), (3,), (3, 1), (2, 3), (2, 1, 2)])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        nn.squared_error,
+        nn.mse_loss,
+        nn.perceptron_loss,
+        nn.binary_cross_entropy,
+        nn.binary_cross_entropy_with_logits,
+    ],
+)
+def test_an_elementwise_loss_of_values_is_a_graph_of_single_numbers(loss, shape, reduction):
+    rng = np.random.default_rng(0)
+    y, t = Tensor(rng.uniform(0.1, 0.9, shape), requires_grad=True), rng.integers(0, 2, shape)
+    values = np.reshape(np.fromiter(map(Value, y.data.flat), object), shape)
+    expected, result = loss(y, t, reduction), loss(values.tolist(), t.tolist(), reduction)
+    results = [leaf for _, leaf in nested.leaves(result)]
+    np.testing.assert_allclose([value.data for value in results], expected.data.ravel(), 1e-14)
+    assert as_tensor(result).shape == expected.shape
+    total = sum(results)
+    assert not any(node.is_general for node in order(total))
+    total.backward()
+    expected.sum().backward()
+    np.testing.assert_allclose([value.grad for value in values.flat], y.grad.ravel(), 1e-14)

@@ -9,6 +9,7 @@ from tests.show import examples
 from tests.show.examples import T, X, arrows, boxes, chain, neuron, texts
 from tinygrad_edu import Op, Tensor, Value, nn, stack, where
 from tinygrad_edu.show import draw, explain, style
+from tinygrad_edu.show.graphs import layout
 
 PARAMETER, INPUT, RESULT = (style.BOXES[k]["fillcolor"] for k in ("parameter", "input", "result"))
 
@@ -128,7 +129,7 @@ def test_a_box_of_many_leaves_is_named_after_the_first_and_the_last():
 def test_the_squared_error_of_values_is_drawn_as_in_a_lecture():
     y, t = Value(0.75, "y"), Value(1.0, "t")
     titles = [box[1] for box in boxes(drawn(nn.squared_error([y], [t]).named("E")))]
-    assert sorted(titles) == ["(t − y)²", "E = 0.5·(…)", "t", "t − y", "y"]
+    assert sorted(titles) == ["(t − y)²", "E = 0.5·(t − y)²", "t", "t − y", "y"]
 
 
 def test_softmax_regression_at_zero_has_zeros_fractions_and_brackets():
@@ -145,7 +146,7 @@ def test_softmax_regression_at_zero_has_zeros_fractions_and_brackets():
 def test_a_tiny_gradient_is_no_rounding_error():
     x = Tensor([1.0, 1.0], requires_grad=True, label="x")
     picture = drawn((x * Tensor([1.0, -2.776e-17])).sum())
-    assert "−2.776e−17" in next(box for box in boxes(picture) if box[1] == "x")
+    assert " −2.776e−17 " in next(box for box in boxes(picture) if box[1] == "x")
 
 
 def left_to_right(picture, pattern):
@@ -153,7 +154,8 @@ def left_to_right(picture, pattern):
     return [name for _, _, name in sorted(found, key=lambda place: float(place[0]))]
 
 
-def test_a_recurrence_runs_from_left_to_right_with_distinct_names():
+def test_a_recurrence_runs_from_left_to_right_with_distinct_names(monkeypatch):
+    monkeypatch.setattr(layout, "_WRAP_ASPECT", np.inf)  # keep it in one line
     cell, h = nn.Sequential(nn.Linear(2, 2, rng=0), nn.Tanh()), Tensor([1.0, 2.0], label="h")
     for _ in range(3):
         h = cell(h)
@@ -166,6 +168,7 @@ def test_a_recurrence_runs_from_left_to_right_with_distinct_names():
         h = (w * Value(step, "x") + h).named("net").tanh()
     assert {("x", "1"), ("x#2", "2"), ("x#3", "3")} <= {box[1:3] for box in boxes(draw(h))}
     assert left_to_right(draw(h), "net#?.?") == ["net", "net#2", "net#3"]
+    assert left_to_right(draw(h), "x#?.?") == ["x", "x#2", "x#3"]
 
 
 def test_draw_explain_and_the_stepper_use_the_names_of_deltas():

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any
 
@@ -16,17 +17,19 @@ from ..engine import (
     as_tensor,
     as_value,
     nested,
+    recording,
     require,
     takes_axis,
     times,
     zero_wins,
 )
-from ..engine.ops import log, log1p, sigmoid, step
+from ..engine.ops import div, log, log1p, sigmoid, step
 from .targets import (
     matched,
     one_hot_rows,
     probability_rows,
-    require_probabilities,
+    require_binary_output,
+    require_binary_target,
     require_zero_or_one,
     with_classes_last,
 )
@@ -41,25 +44,44 @@ def _values_in_values_out(function: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
         output = args[0] if args else kwargs[function.__code__.co_varnames[0]]
-        return (
-            _as_values(result)
-            if type(output) is not Tensor and nested.contains(output, Value)
-            else result
-        )
+        if type(output) is Tensor or not isinstance(result, Tensor):
+            return result
+        return _as_values(result) if nested.contains(output, Value) else result
 
     return call
 
 
-def _reduce(losses: Tensor, reduction: str) -> Tensor:
-    _check_reduction(reduction)
-    return losses if reduction == "none" else getattr(losses, reduction)()
+def _elementwise(formula: Function, output: Any, target: Any, check: Function | None = None) -> Any:
+    """`formula(y, t)` for each output: a Tensor, or an array of Values if the outputs are Values.
 
-
-def _reduce_over_samples(losses: Tensor, reduction: str) -> Tensor:
-    """As `_reduce`, but the losses of one sample's outputs are added, not averaged."""
-    return _reduce(
-        losses.sum(tuple(range(1, losses.ndim))) if losses.ndim > 1 else losses, reduction
+    Values keep a graph of single numbers, which is faster and is drawn as in a lecture.
+    """
+    on_values = type(output) is not Tensor and all(
+        isinstance(y, Value) for _, y in nested.leaves(output)
     )
+    on_values = on_values and not nested.contains(target, Tensor)
+    with recording(False) if on_values else nullcontext():
+        y, t = matched(output, target)
+    if check is not None:
+        check(y, t)
+    if not on_values:
+        return formula(y, t)
+    if not nested.contains(target, Value):
+        target = t.snapshot().tolist()
+    outputs, targets = ([leaf for _, leaf in nested.leaves(item)] for item in (output, target))
+    return np.fromiter(map(formula, outputs, targets), object).reshape(y.shape)
+
+
+def _reduce(losses: Any, reduction: str, *, over_samples: bool = False) -> Any:
+    """With `over_samples`, the losses of one sample's outputs are added, not averaged."""
+    _check_reduction(reduction)
+    if over_samples and losses.ndim > 1:
+        losses = losses.sum(tuple(range(1, losses.ndim)))
+    if isinstance(losses, Tensor):
+        return losses if reduction == "none" else getattr(losses, reduction)()
+    if reduction == "none":
+        return losses.tolist()
+    return losses.sum() / losses.size if reduction == "mean" and losses.size > 1 else losses.sum()
 
 
 def _check_reduction(reduction: str) -> None:
@@ -82,23 +104,21 @@ def softmax(h: Any, axis: int = -1) -> Any:
 @_values_in_values_out
 def squared_error(output: Any, target: Any, reduction: str = "sum") -> Any:
     """E = ½ Σ (t − y)². "mean" divides by the number of samples."""
-    y, t = matched(output, target)
-    return _reduce_over_samples(0.5 * (t - y) ** 2, reduction)
+    losses = _elementwise(lambda y, t: 0.5 * (t - y) ** 2, output, target)
+    return _reduce(losses, reduction, over_samples=True)
 
 
 @_values_in_values_out
 def mse_loss(output: Any, target: Any, reduction: str = "mean") -> Any:
     """The mean of (y − t)² over all elements, with no ½."""
-    y, t = matched(output, target)
-    return _reduce((y - t) ** 2, reduction)
+    return _reduce(_elementwise(lambda y, t: (y - t) ** 2, output, target), reduction)
 
 
 @_values_in_values_out
 def perceptron_loss(net: Any, target: Any, reduction: str = "sum") -> Any:
     """(y − t)·net, with y = step(net) and t 0 or 1. Descent on it is the perceptron rule."""
-    net, t = matched(net, target)
-    require_zero_or_one(t)
-    return _reduce_over_samples((step(net) - t) * net, reduction)
+    losses = _elementwise(lambda net, t: (step(net) - t) * net, net, target, require_zero_or_one)
+    return _reduce(losses, reduction, over_samples=True)
 
 
 def _log_loss(y: Any, t: Any) -> Any:
@@ -120,32 +140,29 @@ def _logistic_loss(net: Any, t: Any) -> Any:
 log_loss = Builtin(
     "binary_cross_entropy",
     _log_loss,
-    lambda grad, out, y, t: grad * (zero_wins(1 - t, (1 - t) / (1 - y)) - zero_wins(t, t / y)),
+    lambda grad, out, y, t: grad * (zero_wins(1 - t, div(1 - t, 1 - y)) - zero_wins(t, div(t, y))),
     lambda grad, out, y, t: grad * (log1p(-y) - log(y)),
+    on_floats=lambda y, t: -t * math.log(y) - (1 - t) * math.log1p(-y),
 )
 logistic_loss = Builtin(
     "binary_cross_entropy_with_logits",
     _logistic_loss,
     lambda grad, out, net, t: grad * (sigmoid(net) - t),
     lambda grad, out, net, t: -grad * net,
+    on_floats=lambda net, t: ((net > 0) - t) * net + math.log1p(math.exp(-abs(net))),
 )
 
 
 @_values_in_values_out
 def binary_cross_entropy(output: Any, target: Any, reduction: str = "mean") -> Any:
     """−[t log y + (1 − t) log(1 − y)] for probabilities y. Nothing is clamped."""
-    y, t = matched(output, target)
-    require_probabilities(y, "output", "For logits, use binary_cross_entropy_with_logits.")
-    require_probabilities(t, "target", "Encode the two classes as 0 and 1.")
-    return _reduce(log_loss(y, t), reduction)
+    return _reduce(_elementwise(log_loss, output, target, require_binary_output), reduction)
 
 
 @_values_in_values_out
 def binary_cross_entropy_with_logits(output: Any, target: Any, reduction: str = "mean") -> Any:
     """`binary_cross_entropy(sigmoid(output), target)`, but exact for logits of any size."""
-    net, t = matched(output, target)
-    require_probabilities(t, "target", "Encode the two classes as 0 and 1.")
-    return _reduce(logistic_loss(net, t), reduction)
+    return _reduce(_elementwise(logistic_loss, output, target, require_binary_target), reduction)
 
 
 def _nll(log_z: Any, t: Any, axis: int | None, scale: float) -> Any:

@@ -51,7 +51,16 @@ def require_probabilities(tensor: Tensor, name: str, remedy: str) -> None:
     _require(valid, data, f"The {name} must be between 0 and 1", remedy)
 
 
-def require_zero_or_one(target: Tensor) -> None:
+def require_binary_target(_: Tensor, target: Tensor) -> None:
+    require_probabilities(target, "target", "Encode the two classes as 0 and 1.")
+
+
+def require_binary_output(output: Tensor, target: Tensor) -> None:
+    require_probabilities(output, "output", "For logits, use binary_cross_entropy_with_logits.")
+    require_binary_target(output, target)
+
+
+def require_zero_or_one(_: Tensor, target: Tensor) -> None:
     data = target.snapshot()
     remedy = "Encode the two classes as 0 and 1."
     _require((data == 0) | (data == 1), data, "The target must be 0 or 1", remedy)

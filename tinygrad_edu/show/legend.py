@@ -44,7 +44,5 @@ def _line(color: str, meaning: str) -> str:
 def caption(key: Sequence[str], notes: Sequence[str]) -> str:
     lines = [span(note, 14) for note in notes]
     if key:
-        # Graphviz shares spare width among all cells. The empty ones keep the legend together.
-        spare = cell(" ") * 12 * bool(notes)
-        lines.append(table([spare + cell(table(["".join(key)], spacing=8)) + spare], padding=0))
+        lines.append(style.centred(table(["".join(key)], spacing=8)))
     return style.stacked(span(" ", 8), *lines) if lines else ""

@@ -89,6 +89,12 @@ def table(rows: Iterable[str], padding: int = 1, spacing: int = 0, frame: str = 
     )
 
 
+def centred(content: str) -> str:
+    """Graphviz shares spare width among all cells. Empty ones keep `content` from stretching."""
+    spare = cell("") * 12
+    return table([spare + cell(content) + spare], padding=0)
+
+
 def on_arrow(text: str) -> str:
     """An arrow's label, with room to keep clear of the line."""
     return f"<{table([cell(span(text, 14))], padding=3)}>"

@@ -143,7 +143,7 @@ class _Drawing:
         rows = {"value": value, "grad": self.grad(node)}
         rows = {name: data for name, data in rows.items() if data is not None}
         if node.shape and text.is_small(value):
-            return [*lines, style.table((self.matrix(*row) for row in rows.items()), spacing=2)]
+            return [*lines, self.matrices(rows)]
         return lines + [self.line(*row) for row in rows.items()]
 
     def line(self, name: str, data: Numeric) -> str:
@@ -151,17 +151,21 @@ class _Drawing:
         written = (text.extremes if np.shape(data) else text.exact)(data, self.digits)
         return span(f"grad {written}", 14, style.colour(data)) if name == "grad" else span(written)
 
-    def matrix(self, name: str, data: Numeric) -> str:
-        def entry(x: float) -> str:
-            color = style.colour(x) if name == "grad" else style.TEXT
-            return cell(span(text.exact(x, self.digits), 13, color), align="right")
+    def matrices(self, named: dict[str, Numeric]) -> str:
+        """A value above its gradient, each in brackets, with their columns in line."""
+        lines = []
+        for name, data in named.items():
+            rows = np.atleast_2d(data) if np.ndim(data) == 2 or len(data) < 4 else np.c_[data]
+            first, *others = ("".join(self.entry(name, x) for x in row) for row in rows)
+            tall = {"rowspan": len(rows), "width": 4, "color": style.MUTED}
+            left, right = (cell("", border=1, sides=sides, **tall) for sides in _BRACKETS)
+            title = cell(span(f"{name} ", 13, style.MUTED), rowspan=len(rows))
+            lines += [cell("", height=4), title + left + first + right, *others]
+        return style.centred(style.table(lines))
 
-        rows = np.atleast_2d(data) if np.ndim(data) == 2 or len(data) < 4 else np.c_[data]
-        gap = cell("", width=7)
-        numbers = cell(style.table(gap.join(map(entry, row)) for row in rows))
-        left, right = (cell("", width=4, border=1, sides=s, color=style.MUTED) for s in _BRACKETS)
-        matrix = style.table([left + numbers + right])
-        return cell(span(name, 13, style.MUTED), cellpadding=3) + cell(matrix)
+    def entry(self, name: str, x: float) -> str:
+        color = style.colour(x) if name == "grad" else style.TEXT
+        return cell(span(f" {text.exact(x, self.digits)} ", 13, color), align="right")
 
     def summary(self, box: Box) -> list[str]:
         """What a box of several nodes says."""
@@ -181,6 +185,8 @@ class _Drawing:
         if box.kind == "similar":
             data = [node.result if node.op else self.values[node] for node in nodes]
             lines.append(self.line("value", np.concatenate(data, axis=None)))
+        elif results := [node.snapshot() for node in box.nodes if node in self.graph.roots]:
+            lines.append(self.line("value", np.concatenate(results, axis=None)))
         if grads := [grad for node in nodes if (grad := self.grad(node)) is not None]:
             lines.append(self.line("grad", np.concatenate(grads, axis=None)))
         return lines

@@ -119,7 +119,7 @@ class FoldedGraph:
         keys: Keys = {}
         signatures: dict[Hashable, int] = {}
         for node in self.shown:
-            if node in groups and node not in self.roots:
+            if node in groups and (node not in self.roots or node.op is ops.add):
                 keys[node] = groups[node][:depth]
             elif not similar or node in self.roots or len(signatures) > 50 * self.max_nodes:
                 keys[node] = id(node)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from string import ascii_uppercase
 
 import graphviz
@@ -67,8 +68,8 @@ class Layout:
         for box in reversed(self.boxes):
             if box.frames:  # a module stays whole
                 lines[box] = of_module.setdefault(box.frames[0], lines[box])
-        for tail, head, _ in reversed(self.arrows):  # and a leaf stays beside its first user
-            if not tail.sources and not tail.frames:
+        for tail, head, _ in sorted(self.arrows, key=lambda arrow: -lines[arrow[1]]):
+            if not tail.sources and not tail.frames:  # and a leaf stays beside its first user
                 lines[tail] = lines[head]
         broken = {tail for tail, head, _ in self.arrows if lines[tail] != lines[head]}
         return lines if len(broken) <= min(3 * count, len(ascii_uppercase)) else {}
@@ -81,6 +82,8 @@ class Layout:
         edges, letters = [], dict[Box, str]()
         for i, (tail, head, attributes) in enumerate(self.arrows):
             start = names[tail]
+            if not tail.sources and self._distance[tail] > self._distance[head] + 2:
+                attributes = attributes | {"weight": "0"}  # or it would pull a late time step left
             if lines[tail] != lines[head]:  # it stops at a letter, and goes on from that letter
                 if tail not in letters:
                     letters[tail] = ascii_uppercase[len(letters)]
@@ -111,6 +114,9 @@ class Layout:
             graph.subgraph(part)
         for start, end, attributes in edges:
             graph.edge(start, end, **attributes)
+        for upper, lower in pairwise(b for b in self.boxes if b.kind == "module" and not b.frames):
+            if upper.sources.keys() == lower.sources.keys() and lines[upper] == lines[lower]:
+                graph.edge(names[upper], names[lower], style="invis", minlen="0")  # in their order
         return Picture(graph)
 
     def _depth_in_frame(self, box: Box) -> int:

@@ -67,7 +67,7 @@ class Titles:
 
     def _short_formula(self, node: Node) -> str:
         """How a result was made, if that is short and says more than the name of its op."""
-        for depth in (1, 0) if len(self.graph.terms[node]) <= _MAX_TERMS else ():
+        for depth in (2, 1, 0) if len(self.graph.terms[node]) <= _MAX_TERMS else ():
             formula = self._formula(node, depth)
             written = self.write(formula).replace(f"({_UNNAMED}, ", "(…, ")
             unnamed = [arg.params.get("name") == _UNNAMED for arg in formula.args]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..engine import Node, ops
-from ..nn import ParameterName
+from ..nn import Composite, ParameterName
 from . import text
 
 Inputs = Mapping[Node, Sequence[Node]]  # a graph: each node, after the inputs that it lists
@@ -41,10 +41,11 @@ def find_groups(inputs: Inputs) -> dict[Node, Group]:
         if node.op is None or not members:
             continue
         weights = [m for m in members if m.op is None or m.op.name == "transpose"]
+        is_weighting = node.op.name in _WEIGHTING and (not given[1:] or given[0] is not given[1])
         if node.op.activation:
             groups[node] = groups[members[0]]
             outputs.add(node)
-        elif node.op.name in _WEIGHTING and weights and (not given[1:] or given[0] is not given[1]):
+        elif weights and (isinstance(node.op, Composite) or is_weighting):
             groups[node] = groups[weights[0]]
         elif node.op.name == "add" and members[1:] and groups[members[0]] == groups[members[1]]:
             groups[node] = groups[members[0]]

@@ -107,7 +107,7 @@ def learn_convolutional(X, y, epochs):
 
 @no_grad
 def predict(net, X):
-    """100 images at a time, because a convolution copies each of its windows."""
+    """100 images at a time, so that the layers' outputs need little memory."""
     images = X.reshape(-1, 1, SIDE, SIDE)
     return np.concatenate([net(images[i : i + 100]).argmax(axis=1) for i in range(0, len(X), 100)])
 

@@ -56,6 +56,13 @@ def test_gradcheck_passes_and_moves_nothing(case):
     np.testing.assert_array_equal(layer(x).data, twin(x).data)
 
 
+def test_pictures_give_a_layers_rule_by_name():
+    y = nn.Sequential(nn.Conv2d(1, 1, 2))(normal(1, 1, 2, 2)).sum()
+    y.backward()
+    text = show.draw(y).svg + str(show.explain(y))
+    assert "conv2d_backward" in text and "windows" not in text
+
+
 def test_second_derivatives(case):
     _, x, loss = case
     assert gradcheck(lambda x: (grad(loss)(x) ** 2).sum(), x).ok
@@ -63,7 +70,8 @@ def test_second_derivatives(case):
 
 def test_a_layer_is_one_node_that_shows_pickles_replays_and_prints(case):
     layer, x, loss = case
-    assert sum(node.op is not None for node in order(layer(x))) == 1
+    assert sum(node.op is not None for node in order(out := layer(x))) == 1
+    np.testing.assert_array_equal(out.op(*out.operands, **out.params), out.data)
     y = loss(x)
     y.backward()
     assert show.draw(y).svg and str(show.explain(y))
@@ -95,6 +103,8 @@ def test_convolution_is_its_formula():
     np.testing.assert_allclose(conv(x).data, expected, atol=1e-14)
     with no_grad():
         np.testing.assert_allclose(conv(x[1].tolist()).data, expected[1], atol=1e-14)
+        many = conv(np.tile(x, (150, 1, 1, 1)))  # in several parts
+        np.testing.assert_allclose(many.data, np.tile(expected, (150, 1, 1, 1)), atol=1e-14)
 
 
 def test_pooling_and_who_gets_the_gradient_of_a_tie():

@@ -111,7 +111,9 @@ class Embedding(Module):
         self.num_embeddings = rows = positive_count("num_embeddings", num_embeddings)
         self.embedding_dim = positive_count("embedding_dim", embedding_dim)
         table = np.random.default_rng(rng).normal(size=(rows, embedding_dim))
-        self.padding_idx = None if padding_idx is None else range(rows)[padding_idx]
+        if padding_idx is not None and padding_idx not in range(-rows, rows):
+            raise ValueError(f"padding_idx={padding_idx!r} is none of the {rows} rows.")
+        self.padding_idx = None if padding_idx is None else padding_idx % rows
         if padding_idx is not None:
             table[padding_idx] = 0
         self.weight = Tensor(table, requires_grad=True, dtype=dtype)

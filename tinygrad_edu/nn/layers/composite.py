@@ -74,10 +74,11 @@ class Composite(Builtin):
     def __init__(self, function: Function) -> None:
         super().__init__(function.__name__, function, elementwise=False)
 
-    def __call__(self, *inputs: Tensor, **params: Any) -> Tensor:
-        wanted = [position for position, x in enumerate(inputs) if x.requires_grad]
-        if not (wanted and mode.recording):
-            return Tensor.apply(self, inputs, params)
+    def __call__(self, *inputs: Numeric, **params: Any) -> Numeric:
+        are_recorded = mode.recording and all(isinstance(x, Tensor) for x in inputs)
+        wanted = [i for i, x in enumerate(inputs) if are_recorded and x.requires_grad]
+        if not wanted:
+            return super().__call__(*inputs, **params)
         call = _Call(self, [x.snapshot() for x in inputs], wanted, params)
         node = Tensor.constant(call.out.result)
         node.set_call(self, inputs, [x if x.requires_grad else None for x in inputs], call, params)

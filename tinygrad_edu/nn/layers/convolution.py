@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Builtin, Numeric, Tensor, as_tensor, times
-from ...engine.arrays import scatter, windows
+from ...engine import Builtin, Numeric, Tensor, as_tensor, mode, times
+from ...engine.arrays import concatenate, scatter, windows
 from ..module import Module, positive_count
 from .basic import present, uniform_parameter, wrong_shape
 from .composite import Composite
 
 Pair = tuple[int, int]  # for the height, and for the width
 Padding = tuple[Pair, Pair]  # (above, below), (left, right)
+_AT_ONCE = 200  # images, under no_grad
 
 
 def _patches(x: Numeric, size: Pair, stride: Pair, padding: Padding, fill: float = 0) -> Numeric:
@@ -102,6 +103,9 @@ class _Sliding(Module):
         x = x.astype(float) if x.dtype == bool else x
         if x.ndim == 3:  # one image
             return op(x[None], *inputs, **params)[0]
+        if not mode.recording and len(x) > _AT_ONCE:  # the copied windows need much memory
+            parts = (x[first : first + _AT_ONCE] for first in range(0, len(x), _AT_ONCE))
+            return concatenate([op(part, *inputs, **params) for part in parts])
         return op(x, *inputs, **params)
 
 

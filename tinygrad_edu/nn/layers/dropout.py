@@ -29,7 +29,7 @@ class Dropout(Module):
             return x
         keep = self.random.uniform(x.shape) >= self.p
         scale = 1 / (1 - self.p) if self.p < 1 else 0.0
-        mask = keep.astype(np.result_type(x.dtype, np.float32)) * scale
+        mask = keep.astype(float if x.dtype == bool else x.dtype) * scale
         return x * Tensor.constant(mask, "dropout_mask")
 
     def __repr__(self) -> str:

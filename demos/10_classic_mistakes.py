@@ -75,6 +75,8 @@ slopes["= for +="] = walk([f, g, h], add=False)
 print(f"2. Writing = for +=:     {slopes['= for +=']}")
 
 # %% [markdown]
+# If you write an engine of your own, `check_engine(YourValue)` looks for both of these mistakes.
+#
 # ## 3. No `zero_grad`
 #
 # Because gradients add, `.grad` keeps those of all earlier steps until you clear it. Descend on

@@ -4,7 +4,7 @@
 """
 
 from . import nn, optim, textbook
-from .check import assert_gradcheck, diagnose, gradcheck
+from .check import assert_gradcheck, check_engine, diagnose, gradcheck
 from .engine import Op, Tensor, Value, grad, hessian, jacobian, no_grad, value_and_grad
 from .engine.arrays import concatenate, stack
 from .engine.ops import absolute as abs
@@ -35,6 +35,7 @@ __all__ = [
     "Tensor",
     "Value",
     "assert_gradcheck",
+    "check_engine",
     "concatenate",
     "cos",
     "diagnose",

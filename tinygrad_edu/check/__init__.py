@@ -9,5 +9,14 @@ from .gradcheck import assert_gradcheck, gradcheck
 from .parameters import Parameters
 from .parameters import find_parameters as named_parameters
 from .report import Report, counted
+from .student_engine import check_engine
 
-__all__ = ["Diagnosis", "Finding", "Report", "assert_gradcheck", "diagnose", "gradcheck"]
+__all__ = [
+    "Diagnosis",
+    "Finding",
+    "Report",
+    "assert_gradcheck",
+    "check_engine",
+    "diagnose",
+    "gradcheck",
+]

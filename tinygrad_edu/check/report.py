@@ -87,7 +87,8 @@ def overview(results: dict[str, Report]) -> list[str]:
     for name, report in results.items():
         verdict = words.get(report.status, report.status)
         rows.setdefault(verdict + (f" ({report.kind})" if report.kind else ""), []).append(name)
-    width, fit = max(map(len, rows)), max(60 // max(len(name) + 2 for name in results), 1)
+    width = max(map(len, rows))
+    fit = max(70 * len(results) // len(", ".join(results) + ", "), 1)  # names on one line
     return [f"    {verdict:<{width}}  {listed(names, fit)}" for verdict, names in rows.items()]
 
 

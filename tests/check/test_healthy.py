@@ -141,6 +141,15 @@ def test_designs_that_resemble_mistakes(loss):
         assert report.ok, report
 
 
+def test_xor_one_sample_at_a_time():
+    net = nn.MLP(2, [3, 1], activation="sigmoid", output_activation="sigmoid", rng=0)
+
+    def loss():
+        return sum(nn.squared_error(net([a, b]), a ^ b) for a in (0, 1) for b in (0, 1))
+
+    assert all(reports_of_training(loss, net, optim.SGD(net.parameters(), 0.5, 0.9), 50))
+
+
 def test_expressions_from_a_lecture():
     a, b, c, f = Value(2.0), Value(-3.0), Value(10.0), Value(-2.0)
     for node in [(a * b + c) * f, (a * b - c) * f, (c + 50) ** 2, Value(50.0) ** 2, a.sigmoid()]:

@@ -121,7 +121,7 @@ def _examine(graph: Graph) -> Iterator[Finding | None]:
         loss.op is None and loss not in graph.parameters
     ) or broken:  # after a NaN in the forward pass, gradients say nothing more
         return
-    graph.totals = gradients(nodes, np.ones(loss.shape)[()], _along_edge)
+    graph.totals = gradients(nodes, np.ones_like(loss.snapshot())[()], _along_edge)
     yield (broken := first_in_backward(nodes, graph.totals))
     activations = find_activations(graph)
     yield from (in_layers := list(filter(None, faulty_layers(graph, activations))))

@@ -56,7 +56,7 @@ def stale_gradient(graph: Graph) -> Finding | None:
     held = np.concatenate([weight.peek_grad() for weight in weights], None)
     right = np.concatenate([graph.totals[weight] for weight in weights], None) * np.max(seed)
     excess = abs(held - right / 2) - abs(right / 2)  # how far outside the range from 0 to `right`
-    stale = excess > 1e-4 * abs(right).max()
+    stale = excess > 1e-4 * abs(right).max(initial=0) + 1e-12
     if not stale.any() or (graph.has_guessed and np.any((held == right) & (right != 0))):
         return None
     worst = np.argmax(excess)

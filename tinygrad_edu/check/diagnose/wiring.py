@@ -42,7 +42,9 @@ def _softmaxes(graph: Graph) -> Iterator[Softmax]:
         elif op.name in SOFTMAXES and isinstance(op, Builtin) and x is not None:
             axis = -1 if op.name == "cross_entropy" else node.params["axis"]
             yield node, [x], arrays.axes_of(x, axis if x.ndim else None)
-        elif not isinstance(op, Builtin) and x is not None and x.shape == node.shape != ():
+        elif (
+            not isinstance(op, Builtin) and x is not None and x.shape == node.shape != () and x.size
+        ):
             for axis in [*range(node.ndim), None]:  # a user's op is known by its numbers
                 if np.allclose(node.result, arrays.softmax.forward(node.operands[0], axis)):
                     yield node, [x], arrays.axes_of(x, axis)
@@ -100,7 +102,7 @@ def _bounded(
     """Look back from `logits`, past shifts and changes of shape, for a sigmoid, tanh or softmax."""
     waiting = [logits]
     while waiting:
-        if (node := waiting.pop()) is None or node.op is None or node in seen:
+        if (node := waiting.pop()) is None or node.op is None or node in seen or 0 in node.shape:
             continue
         seen.add(node)
         op, first, z = node.op, node.sources[0], node.result
@@ -252,7 +254,7 @@ def broadcast(graph: Graph) -> Finding | None:
         if output not in graph.maker or other in graph.sources or other in graph.weights:
             continue
         if node.op is ops.sub and not node.shape:
-            targets[output].append(target)
+            targets[output].append(float(target))
         n = getattr(target, "size", 1)
         is_square = node.shape == (n, n) and np.size(output) == n > 1
         if is_square and np.shape(target) != (1, n) and not _is_deliberate(graph, output, node):

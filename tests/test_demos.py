@@ -15,6 +15,8 @@ import pytest
 from nbclient import NotebookClient
 from numpy.testing import assert_allclose
 
+from tinygrad_edu import diagnose
+
 ROOT = Path(__file__).parent.parent
 DEMOS = ROOT / "demos"
 LESSONS = sorted(DEMOS.glob("[0-9][0-9]_*.py"))
@@ -134,6 +136,16 @@ CLAIMS = {
 }
 
 
+# Losses in which `diagnose` must find nothing.
+HEALTHY = {
+    "05": ["loss(X, t)"],
+    "07": ["error", "nn.squared_error(net(x), t)"],
+    "08": ["loss(nets['tanh'](X), t)"],
+    "10": ["f", "nn.squared_error(y2, t)"],
+    "11": ["E", "loss(X, t)"],
+}
+
+
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
 def test_lesson(lesson, tmp_path, monkeypatch):
     piped = io.TextIOWrapper(io.BytesIO(), "gbk" if LESSONS.index(lesson) % 2 else "cp1252")
@@ -150,6 +162,8 @@ def test_lesson(lesson, tmp_path, monkeypatch):
     assert_pictures(tmp_path, piped.read())
     for claim in CLAIMS.get(lesson.name[:2], []):
         assert eval(claim, variables | {"close": close, "falls": falls}), claim
+    for loss in HEALTHY.get(lesson.name[:2], []):
+        assert (report := diagnose(eval(loss, variables))).ok, report
 
 
 def notebook_of(lesson):

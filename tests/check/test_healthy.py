@@ -1,10 +1,14 @@
 """`diagnose` stays quiet on networks that learn, early and late in training."""
 
+import time
+import timeit
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_blobs, make_moons
 
-from tests.check.networks import STYLES, random_weights
+from tests.check.networks import STYLES, Modules, Neurons, random_weights
 from tinygrad_edu import Tensor, Value, diagnose, models, nn, optim, stack
 
 
@@ -195,3 +199,18 @@ def test_every_kind_of_layer(design, activation):
     reports = reports_of_training(loss, net, optim.AdamW(net.parameters(), 0.01), 30)
     net.eval()
     assert all(reports) and diagnose(loss(), net, optim.RMSprop(net.parameters(), 1e-3)), reports
+
+
+def seconds(f):
+    return min(timeit.repeat(f, timer=time.process_time, number=1, repeat=2))
+
+
+@pytest.mark.parametrize(
+    ("style", "samples", "sizes", "most"),
+    [(Modules, 128, [784, 128, 10], 8), (Neurons, 4, [2, 16, 16, 10], 40)],
+)
+def test_the_cost_is_a_multiple_of_a_backward_pass(style, samples, sizes, most):
+    net = style(random_weights(sizes, 0), "tanh")
+    for n in (samples, 10 * samples):
+        loss = net.cross_entropy(net(RNG.normal(size=(n, sizes[0]))), np.arange(n) % 10)
+        assert seconds(partial(diagnose, loss)) < most * seconds(loss.backward)

@@ -47,8 +47,11 @@ class Graph:
         leaves = [n for n in self.nodes if n.op is None and not isinstance(n, DataValue)]
         known = {n for n in leaves if n in parameters or isinstance(n.label, ParameterName)}
         self.has_guessed = not known and any(isinstance(leaf, Value) for leaf in leaves)
+        data = {loss: loss.snapshot()}  # from the ops' records, as a leaf may have moved since
+        for user in {users[0] for users in map(self.users.__getitem__, leaves) if users}:
+            data.update(zip(self.sources[user], user.operands, strict=True))
         self.weights = {
-            leaf: self._data(leaf)
+            leaf: data[leaf]
             for leaf in leaves
             if leaf in known
             or not (known and isinstance(leaf, Value))
@@ -62,13 +65,6 @@ class Graph:
             self._read(node, sources)
         self._units: dict[Hashable, Numeric | None] = {}
         self.unit_count = 0
-
-    def _data(self, leaf: Node) -> Numeric:
-        """The numbers that a leaf had when the graph was built."""
-        for user in self.users[leaf][:1]:
-            pairs = zip(self.sources[user], user.operands, strict=True)
-            return next(data for source, data in pairs if source is leaf)
-        return leaf.snapshot()
 
     def acts_as_weight(self, leaf: Node, weights: Container[Node]) -> bool:
         """Samples share a weight. It is added or multiplied, but not with one of the `weights`."""

@@ -70,7 +70,8 @@ def test_second_derivatives(case):
 
 def test_a_layer_is_one_node_that_shows_pickles_replays_and_prints(case):
     layer, x, loss = case
-    assert sum(node.op is not None for node in order(out := layer(x))) == 1
+    out = layer(x)
+    assert sum(node.op is not None for node in order(out)) == 1
     np.testing.assert_array_equal(out.op(*out.operands, **out.params), out.data)
     y = loss(x)
     y.backward()

@@ -138,3 +138,18 @@ def run_in_jupyterlab(browser, tmp_path):
     tab.close()
     server.terminate()
     server.wait()
+
+
+@pytest.fixture
+def xelatex():
+    """Typesets a file in its own folder, and returns the log. An error fails the test."""
+    if not shutil.which("xelatex") and not os.environ.get("REQUIRE_LATEX"):
+        pytest.skip("There is no xelatex on the PATH. On Debian: apt-get install texlive-xetex")
+
+    def typeset(file):
+        command = ["xelatex", "-halt-on-error", "-interaction=nonstopmode", "-no-pdf", file.name]
+        run = subprocess.run(command, cwd=file.parent, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout
+        return run.stdout
+
+    return typeset

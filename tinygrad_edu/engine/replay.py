@@ -43,9 +43,11 @@ def replay(nodes: Sequence[Node], values: Mapping[Node, Numeric]) -> dict[Node, 
             if node.op is None:
                 copy_of(node, None)
                 continue
-            op, inputs, _, operands, params = node.call()
-            pairs = zip(inputs, operands, strict=True)
-            args = [x if given is None else copy_of(given, x) for given, x in pairs]
+            op, inputs, _, args, params = node.call()
+            args = list(args)
+            for position, given in enumerate(inputs):
+                if given is not None and (given in copies or given in data or given.label):
+                    args[position] = copy_of(given, args[position])
             kind = Value if isinstance(node, Value) else Tensor
             copies[node] = kind.apply(op, args, params).named(node.label)
     return copies

@@ -11,6 +11,7 @@ from .output import use_utf8
 from .picture import Picture
 from .playground import Playground, playground
 from .plots import plot_boundary, plot_descent, plot_gradient_flow, plot_loss
+from .worksheets import Worksheet, worksheet
 
 __all__ = [
     "DeltaStep",
@@ -21,6 +22,7 @@ __all__ = [
     "Picture",
     "Playground",
     "Step",
+    "Worksheet",
     "deltas",
     "derive",
     "draw",
@@ -32,4 +34,5 @@ __all__ = [
     "plot_gradient_flow",
     "plot_loss",
     "use_utf8",
+    "worksheet",
 ]

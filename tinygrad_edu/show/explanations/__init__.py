@@ -1,5 +1,6 @@
 """The backward pass, step by step."""
 
-from .backward_trace import Step
-from .documents import latex_document
+from .backward_trace import Step, backward_steps
+from .documents import Section, as_latex, latex_document
+from .equations import Equation, Wording
 from .explanation import Explanation, explain

@@ -10,7 +10,7 @@ _CJK = re.compile("[\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef]+")
 _PREAMBLE = r"""% Typeset with xelatex.
 \documentclass[fleqn]{article}
 \usepackage[margin=2cm]{geometry}
-\usepackage{amsmath}
+\usepackage{amsmath,graphicx}
 \usepackage[no-math]{fontspec}
 \IfFontExistsTF{DejaVu Serif}{\setmainfont{DejaVu Serif}[Scale=0.88]}{}
 \IfFontExistsTF{Noto Serif CJK SC}{\newfontfamily\cjk{Noto Serif CJK SC}}{\def\cjk{}}
@@ -72,7 +72,8 @@ def as_latex(sections: list[Section]) -> str:
         first, *others = equation.sides
         if not others:  # a list of shapes
             return rf"&{lead} & \text{{{equation.role}}} &: {first}"
-        long = len(str(equation)) > 200 and "bmatrix" in str(equation)  # one side on each line
+        width = len(re.sub(r"\\[a-z]+|[{}^_ ]", "", str(equation)))  # about, in characters
+        long = width > 75  # then each side gets a line
         return rf"&{lead} & {first} &= " + (r" \\ && &= " if long else " = ").join(others)
 
     parts = []

@@ -74,7 +74,7 @@ class DeltaTable:
     def __init__(
         self, working: Working, learning_rate: float | None, update_biases: bool, max_neurons: int
     ) -> None:
-        run, self._working, self._max_neurons = working.run, working, max_neurons
+        run, self.working, self._max_neurons = working.run, working, max_neurons
         self.notation, self.digits = working.notation, working.digits
         self.learning_rate, self.update_biases = learning_rate, update_biases
         self.weights = [layer.weights for layer in run.layers]
@@ -105,14 +105,14 @@ class DeltaTable:
         layers = [
             replace(layer, weights=w, biases=b)
             for layer, w, b in zip(
-                self._working.run.layers,
+                self.working.run.layers,
                 _shaped_like(self.weights, weights, "weights"),
                 _shaped_like(self.biases, biases, "biases"),
                 strict=True,
             )
         ]
         x, target = self.x if x is None else x, self.target if target is None else target
-        working = Working(self._working.run.again(layers, x, target), self.notation, self.digits)
+        working = Working(self.working.run.again(layers, x, target), self.notation, self.digits)
         return DeltaTable(working, self.learning_rate, self.update_biases, self._max_neurons)
 
     @property
@@ -123,7 +123,7 @@ class DeltaTable:
     @cached_property
     def sections(self) -> dict[str, list[DeltaStep]]:
         """The steps, under their headings."""
-        working = self._working
+        working = self.working
         if max(working.sizes) > MAX_WIDTH:
             raise ValueError(
                 f"The working is written for layers of at most {MAX_WIDTH} inputs or neurons, but "
@@ -143,22 +143,22 @@ class DeltaTable:
         such as "neuron-0-1", and a weight's arrow one such as "arrow-0-1-0".
         """
         layers = len(self.weights)
-        return Diagram(self._working, self._max_neurons, layers, hidden, blanks).picture(False)
+        return Diagram(self.working, self._max_neurons, layers, hidden, blanks).picture(False)
 
     # --- As text ---
 
     def _fits(self) -> bool:
-        return max(self._working.sizes) <= min(self._max_neurons, MAX_WIDTH)
+        return max(self.working.sizes) <= min(self._max_neurons, MAX_WIDTH)
 
     def _shown(self) -> dict[str, list[DeltaStep]]:
         return self.sections if self._fits() else {}
 
     def _title(self) -> str:
-        loss = self.notation.translate(f"E = {self._working.run.loss_name}")
+        loss = self.notation.translate(f"E = {self.working.run.loss_name}")
         return f"{self.notation.definition}, where {loss} = {text.number(self.loss, self.digits)}"
 
     def _notes(self) -> list[str]:
-        run, minus, translate = self._working.run, self.notation.sign < 0, self.notation.translate
+        run, minus, translate = self.working.run, self.notation.sign < 0, self.notation.translate
         error = ("t − y" if minus else "y − t") if run.loss is None else "−" * minus + "∂E/∂y"
         notes = [translate(f"Output layer: δ = f′(net) ({error})")]
         if run.layers[1:]:
@@ -188,7 +188,7 @@ class DeltaTable:
             layer = str(i + self.notation.first)
             for j, numbers in enumerate(table[: self._max_neurons]):
                 cells = [f"{x + 0.0:.{self.digits}g}" for x in numbers]
-                rows.append([layer, str(self._working.neuron_number(i, j)), *cells])
+                rows.append([layer, str(self.working.neuron_number(i, j)), *cells])
             if (rest := len(table) - self._max_neurons) > 0:
                 rows.append([layer, f"{rest} more", *"⋮⋮⋮⋮"])
         return rows

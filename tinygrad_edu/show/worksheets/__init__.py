@@ -1,0 +1,3 @@
+"""Worksheets: variants of a backpropagation problem, with blanks and an answer key."""
+
+from .worksheet import Worksheet, worksheet

@@ -1,0 +1,46 @@
+"""What one variant says, whatever kind of problem it comes from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...engine import Numeric
+from ...symbolic import Text
+from ..explanations import Equation, Section
+from .search import ROUNDED_DECIMALS
+
+VALUES, LOCAL, GRADIENTS, UPDATE = QUESTIONS = "values", "local derivatives", "gradients", "update"
+
+
+@dataclass
+class Exercise:
+    """Its equations are all in plain text, or all in LaTeX."""
+
+    given: list[Equation]
+    formulas: list[Equation]
+    answers: dict[str, list[Equation]]  # for each kind of question: a name, and its number
+    working: list[Section]
+
+
+def as_printed(data: Numeric) -> Numeric:
+    """Numbers as a sheet shows them. A half rounds away from 0, as it does by hand."""
+    return np.round(np.round(np.asarray(data, float), 10) * (1 + 1e-12), ROUNDED_DECIMALS)
+
+
+def rounding(printer: type[Text]) -> Text:
+    """A printer of that kind, with a fixed number of decimals and so with no rounding noise."""
+
+    class Rounding(printer):  # type: ignore[valid-type,misc]
+        def numbers(self, data: Numeric) -> str:
+            return super().numbers(as_printed(data))
+
+    return Rounding(digits=10)
+
+
+def section(title: str, equations: Sequence[Equation]) -> Section:
+    return Section(title, [[equation] for equation in equations], len(equations))
+
+
+def answer(equation: Equation) -> Equation:
+    return Equation(equation.role, [equation.sides[0], equation.sides[-1]])

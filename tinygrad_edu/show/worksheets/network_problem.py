@@ -1,0 +1,122 @@
+"""A problem that is a δ table: its network gets new weights, and a new sample."""
+
+from collections.abc import Collection
+from copy import copy
+
+import numpy as np
+
+from ... import nn
+from ...engine import ACTIVATIONS, Numeric
+from ...symbolic import Formula
+from ..explanations import Equation
+from ..networks import DeltaStep, DeltaTable, WorkingLatex, WorkingText, as_latex, slope
+from ..picture import Picture
+from .exercise import (
+    GRADIENTS,
+    LOCAL,
+    UPDATE,
+    VALUES,
+    Exercise,
+    answer,
+    as_printed,
+    rounding,
+    section,
+)
+from .search import Numbers
+
+MAX_WEIGHTS = 40
+_PARTS = ("weights", "biases", "x", "target")
+_KINDS = {VALUES: ("net", "output", "probability", "loss"), GRADIENTS: ("delta",)}
+
+
+class NetworkProblem:
+    targets = (("target",),)
+
+    def __init__(self, table: DeltaTable, keep: Collection[str]) -> None:
+        if any(not isinstance(part, str) or part not in _PARTS for part in keep):
+            raise ValueError(f"For a δ table, keep lists some of {', '.join(map(repr, _PARTS))}.")
+        if sum(weights.size for weights in table.weights) > MAX_WEIGHTS:
+            raise ValueError(f"A worksheet takes at most {MAX_WEIGHTS} weights. Use fewer neurons.")
+        self.table, self.learning_rate = table, table.learning_rate
+        parts: dict[tuple, Numeric] = {("x",): table.x, ("target",): table.working.run.targets}
+        for i, (weights, biases) in enumerate(zip(table.weights, table.biases, strict=True)):
+            parts |= {("weights", i): weights, ("biases", i): biases}
+        parts = {name: as_printed(data) for name, data in parts.items() if data is not None}
+        self.kept = {name: data for name, data in parts.items() if name[0] in keep}
+        self.numbers = {name: data for name, data in parts.items() if name[0] not in keep}
+
+    def variant(self, numbers: Numbers) -> DeltaTable:
+        table, run, numbers = self.table, self.table.working.run, self.kept | numbers
+        target: Numeric = numbers.get(("target",))
+        if target is not None and (run.classes is not None or run.loss is nn.cross_entropy):
+            position = int(target[0]) if len(target) == 1 else int(target.argmax())
+            if run.classes is not None:
+                target = run.model.classes_[position]
+            elif np.size(table.target) == 1:
+                target = position
+        return table.replace(
+            weights=[numbers["weights", i] for i in range(len(table.weights))],
+            biases=[numbers.get(("biases", i)) for i in range(len(table.biases))],
+            x=numbers["x",],
+            target=target,
+        )
+
+    def results(self, numbers: Numbers) -> tuple[list[Numeric], list[Numeric]]:
+        table = self.variant(numbers)
+        values = [*table.net, *table.output, table.loss]
+        if self.learning_rate is not None:
+            values += [*table.new_weights, *(b for b in table.new_biases if b is not None)]
+        return values, table.delta
+
+    def exercise(self, numbers: Numbers, latex: bool) -> Exercise:
+        table, write = self.variant(numbers), rounding(WorkingLatex if latex else WorkingText)
+        with_values = copy(write)
+        with_values.values = True
+
+        def worked(name: str, formula: Formula, value: float) -> Equation:
+            sides = [name, write(formula), with_values(formula), write.numbers(value)]
+            return Equation("value", sides)
+
+        def of_kinds(*kinds: str) -> list[Equation]:
+            steps = (step for step in table.steps if step.kind in kinds)
+            return [worked(write(step.symbol), step.formula, step.value) for step in steps]
+
+        nets = {step.place: step for step in table.steps if step.kind == "net"}
+        outputs = [step for step in table.steps if step.kind == "output"]
+        local = [
+            worked(write.partial(y.symbol, nets[y.place].symbol), formula, float(formula.data))
+            for y in outputs
+            if (formula := _slope(table, nets[y.place], y)) is not None
+        ]
+        found = {VALUES: of_kinds(*_KINDS[VALUES]), LOCAL: local}
+        found |= {GRADIENTS: of_kinds("delta"), UPDATE: of_kinds("new-weight", "new-bias")}
+        used = {quantity.id: quantity for step in table.steps for quantity in step.uses}
+        given = [
+            Equation("value", [write(quantity.symbol), write.numbers(quantity.value)])
+            for kind in ("input", "target", "weight", "bias", "learning_rate")
+            for quantity in used.values()
+            if quantity.kind == kind
+        ]
+        formulas = [
+            Equation("value", equation.sides[:2]) for equation in of_kinds("output", "loss")
+        ]
+        definition = table.notation.definition
+        formulas.append(
+            Equation("value", (as_latex(definition) if latex else definition).split("="))
+        )
+        titles = ("Forward pass", "Local derivatives", "Backward pass", "Update")
+        working = [*map(section, titles, found.values())]
+        return Exercise(given, formulas, {k: [*map(answer, v)] for k, v in found.items()}, working)
+
+    def picture(self, numbers: Numbers, shown: Collection[str], blank: Collection[str]) -> Picture:
+        hidden = [kind for asked, kinds in _KINDS.items() if asked not in shown for kind in kinds]
+        blanks = [kind for asked, kinds in _KINDS.items() if asked in blank for kind in kinds]
+        table = self.variant(numbers)
+        table.working.digits = 5 if shown or self.kept else 3  # fewer digits, larger text
+        return table.picture(hidden, blanks)
+
+
+def _slope(table: DeltaTable, net: DeltaStep, y: DeltaStep) -> Formula | None:
+    layer, neuron = net.place
+    activation = table.working.run.layers[layer].activations[neuron]
+    return slope(activation, net.symbol, y.symbol) if activation in ACTIVATIONS else None

@@ -1,0 +1,124 @@
+"""`worksheet`: variants of a problem, as sheets to hand out and as an answer key."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from ...engine import Node
+from ...nn import positive_count
+from .. import output
+from ..networks import DeltaTable
+from . import pages
+from .exercise import GRADIENTS, LOCAL, QUESTIONS, UPDATE, VALUES
+from .graph_problem import GraphProblem
+from .network_problem import NetworkProblem
+from .search import ROUNDED_DECIMALS, Numbers, Search, is_exact
+
+MAX_VARIANTS = 500
+
+Problem = GraphProblem | NetworkProblem
+
+
+def worksheet(
+    problem: Node | DeltaTable,
+    variants: int = 1,
+    *,
+    keep: Iterable[Node | str] = (),
+    ask: Collection[str] | str | None = None,
+    learning_rate: float | None = None,
+    rng: int | np.random.Generator = 0,
+) -> "Worksheet":
+    """Variants of a graph or of a δ table, with new numbers that can be worked by hand.
+
+    >>> from tinygrad_edu import Value
+    >>> from tinygrad_edu.show import worksheet
+    >>> w, x, b = Value(1, "w"), Value(1, "x"), Value(1, "b")
+    >>> sheet = worksheet(((w * x + b) ** 2).named("E"), variants=30, keep=[b])
+    >>> len(sheet.problems), sheet.problems[0].label
+    (30, 'E')
+
+    `keep` lists the leaves whose numbers stay; for a δ table, any of "weights", "biases", "x" and
+    "target". `ask` lists any of "values", "local derivatives", "gradients" and "update". The update
+    needs a `learning_rate`, which a δ table brings along.
+    """
+    if positive_count("variants", variants) > MAX_VARIANTS:
+        raise ValueError(f"A worksheet has at most {MAX_VARIANTS} variants. Ask for fewer.")
+    rate = learning_rate
+    if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+        raise ValueError(f"learning_rate must be a positive number, but is {rate!r}.")
+    kept: set = {keep} if isinstance(keep, Node | str) else set(keep)
+    source: Problem
+    if isinstance(problem, Node):
+        source = GraphProblem(problem, kept, learning_rate)
+    elif not isinstance(problem, DeltaTable):
+        raise TypeError(
+            f"worksheet takes a Value, a Tensor or a δ table, not a {type(problem).__name__}. "
+            "For a network, pass show.deltas(net, x, target)."
+        )
+    elif learning_rate is not None:
+        raise ValueError("A δ table has its own learning rate: give it to show.deltas(...).")
+    else:
+        source = NetworkProblem(problem, kept)
+    asked = _checked_questions(ask, source.learning_rate)
+    return Worksheet(source, Search(source, np.random.default_rng(rng)).variants(variants), asked)
+
+
+def _checked_questions(ask: Collection[str] | str | None, rate: float | None) -> list[str]:
+    if ask is None:
+        return [VALUES, GRADIENTS, UPDATE][: 2 if rate is None else 3]
+    asked = {ask} if isinstance(ask, str) else set(ask)
+    if not asked or not asked <= set(QUESTIONS):
+        raise ValueError(f"ask lists some of {', '.join(map(repr, QUESTIONS))}, but is {ask!r}.")
+    if UPDATE in asked and rate is None:
+        raise ValueError("The update needs a learning rate. Pass learning_rate=.")
+    return [kind for kind in QUESTIONS if kind in asked]
+
+
+class Worksheet:
+    """One page for each variant. `problems` has the variants, and `key` the same with answers."""
+
+    def __init__(
+        self, source: Problem, variants: list[Numbers], ask: list[str], is_key: bool = False
+    ) -> None:
+        self._source, self._variants, self._ask, self._is_key = source, variants, ask, is_key
+        self.problems = [source.variant(numbers) for numbers in variants]
+
+    @property
+    def key(self) -> "Worksheet":
+        """The answers, and the full working."""
+        return Worksheet(self._source, self._variants, self._ask, is_key=True)
+
+    def save(self, path: output.FilePath) -> None:
+        """Write a `.html` file, or a `.tex` file for XeLaTeX with its pictures in a folder."""
+        formats = {
+            ".html": lambda: pages.html_document(self._pages(latex=False), self._is_key),
+            ".tex": lambda: pages.latex_document(self._pages(latex=True), Path(path).parent),
+        }
+        output.save(path, formats)
+
+    def _pages(self, latex: bool) -> Iterator[pages.Page]:
+        # What is not asked for is given, if the questions need it.
+        given = [VALUES, *[GRADIENTS] * (UPDATE in self._ask)]
+        given = [kind for kind in given if kind not in self._ask]
+        shown, blank = (given + self._ask, []) if self._is_key else (given, self._ask)
+        for number, numbers in enumerate(self._variants, 1):
+            exercise = self._source.exercise(numbers, latex)
+            exercise.given += [known for kind in given for known in exercise.answers[kind]]
+            exercise.answers = {kind: exercise.answers[kind] for kind in self._ask}
+            if LOCAL in self._ask and not exercise.answers[LOCAL]:
+                raise ValueError("This problem has no elementwise op, and so no local derivative.")
+            values, grads = self._source.results(numbers)
+            is_rounded = not all(is_exact(result).all() for result in (*values, *grads))
+            rounding = f"Round each answer to {ROUNDED_DECIMALS} decimals, but not before the end."
+            rounding *= is_rounded
+            picture = self._source.picture(numbers, shown, blank)
+            yield pages.Page(number, self._is_key, exercise, picture, rounding)
+
+    def _repr_html_(self) -> str:
+        return pages.html_fragment([next(self._pages(latex=False))])
+
+    def __repr__(self) -> str:
+        return f"<Worksheet of {len(self.problems)} variant(s): .save() it as .html or .tex>"

@@ -90,9 +90,13 @@ def test_reductions(name, axis, keepdims):
 
 
 @pytest.mark.parametrize("name", ["sum", "mean", "max", "prod", "logsumexp"])
-def test_a_reduction_of_one_number(name):
+@pytest.mark.parametrize("axis", [None, 0, -1])
+def test_a_reduction_of_one_number(name, axis):
     x = leaf(3.0)
-    getattr(x, name)().backward()
+    if name == "mean" and axis is not None:  # an error in NumPy too
+        pytest.raises(np.exceptions.AxisError, x.mean, axis)
+        axis = None
+    getattr(x, name)(axis).backward()
     assert x.grad == 1
 
 

@@ -25,7 +25,7 @@ def _reduction(name: str, forward: Function, rule: Function) -> Builtin:
     def with_axes_restored(
         grad: Numeric, out: Numeric, x: Numeric, axis: Axis, keepdims: bool
     ) -> Numeric:
-        axes = axes_of(x, axis)
+        axes = axes_of(x, axis) if x.ndim else ()  # NumPy allows axis=0 on a single number
         if not keepdims and grad.ndim:
             kept = tuple(1 if i in axes else size for i, size in enumerate(x.shape))
             grad, out = grad.reshape(kept), out.reshape(kept)

@@ -83,7 +83,7 @@ def test_every_activation_of_the_engine_is_named_and_has_a_slope(name):
     table = deltas(net, X, T)
     assert f"For {name}, f′(net) = " in str(table) and table.difference < 1e-15
     assert f"3 × {name}" in texts(draw_network(net, X, T))
-    assert any(line.startswith("y = ") for line in texts(draw(net(X))))
+    assert any(line.startswith("y₀ = ") for line in texts(draw(net(X))))
 
 
 @pytest.mark.parametrize(

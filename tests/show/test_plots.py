@@ -1,6 +1,7 @@
 """The plots, read back from their Axes."""
 
 import io
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -211,3 +212,27 @@ def test_bad_arguments_are_named_before_anything_is_drawn(ax, plot, arguments, m
     with pytest.raises(ValueError, match=message):
         plot(*arguments, ax=ax)
     assert not ax.has_data()
+
+
+@pytest.mark.parametrize("width", [2000, 20_000])
+def test_the_memory_of_a_boundary_does_not_grow_with_the_network(ax, width):
+    net = nn.Sequential(nn.Linear(2, width, rng=0), nn.ReLU(), nn.Linear(width, 1, rng=1))
+    tracemalloc.start()
+    plot_boundary(net, POINTS, AND, ax, resolution=50)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 60e6  # all points at once would take 80 MB, or 800 MB
+
+
+def test_a_window_shows_a_boundary_that_is_far_from_the_data(ax):
+    def line(x):
+        return x[:, 0] - 5
+
+    plot_boundary(line, POINTS, AND, ax)
+    assert "window=" in ax.texts[0].get_text()
+    ax.clear()
+    plot_boundary(line, POINTS, AND, ax, window=((0.5, 8), (-1, 2)))
+    assert (ax.get_xlim(), ax.get_ylim(), len(ax.texts)) == ((0.5, 8), (-1, 2), 0)
+    assert_allclose(outlines(ax)[:, 0], 5)
+    with pytest.raises(ValueError, match="left, right"):
+        plot_boundary(line, POINTS, AND, ax, window=(0, 8))

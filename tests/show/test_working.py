@@ -222,11 +222,11 @@ def test_the_files_hold_the_working(tmp_path):
 def test_the_latex_compiles_and_stays_inside_the_page(tmp_path):
     if not shutil.which("xelatex") and not os.environ.get("REQUIRE_LATEX"):
         pytest.skip("There is no xelatex on the PATH.")
-    net = nn.Sequential(nn.Linear(12, 2, rng=0), nn.Tanh(), nn.Linear(2, 3, rng=1))
+    net = nn.Sequential(nn.Linear(12, 2, rng=0), nn.Tanh(), nn.Linear(2, 10, rng=1))
     x = dict(zip(LABELS, np.linspace(-1, 1, 12), strict=False))
     odd = Notation(net=r"\input_{n}_%", loss="$", weight="λ^[{l}]_{j}{k}")
     deltas(net, x, 1, nn.cross_entropy, notation=odd, learning_rate=1).save(tmp_path / "a.tex")
-    others = [deltas(net, x, [0, 1, 0], nn.mse_loss, max_neurons=n).latex for n in (2, 12)]
+    others = [deltas(net, x, np.ones(10), nn.mse_loss, max_neurons=n).latex for n in (2, 12)]
     source = (tmp_path / "a.tex").read_text(encoding="utf-8")
     source = source.replace(r"\end{document}", "".join(others) + r"\end{document}")
     (tmp_path / "a.tex").write_text(source, encoding="utf-8")

@@ -72,6 +72,8 @@ class _Drawing:
         for box, kind in kinds.items():
             lines = self.node_lines(box.nodes[0]) if box.kind == "node" else self.summary(box)
             layout.boxes[box] = {**style.BOXES[kind], "label": style.stacked(*lines)}
+            if box.kind == "module":  # of one width, so that no arrow cuts a wider neighbour
+                layout.boxes[box]["width"] = "2.6" if self.has_gradients else "1.5"
         arrows = [(box, *arrow) for box in self.graph.boxes for arrow in self.arrows_into(box)]
         contributions = [sent for *_, sent in arrows]
         scale = style.largest(contributions)

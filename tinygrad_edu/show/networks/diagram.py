@@ -219,7 +219,7 @@ class Diagram:
         fraction = m / (m + 1) if m <= n else 1 / (n + 1)
         (x0, y0), (x1, y1), colour = before.at[k], after.at[j], stroke["color"]
         at = (x0 + fraction * (x1 - x0), y0 + fraction * (y1 - y0))
-        digits = max(2, self.working.digits - 2) if m * n > 6 and not self.hidden else 0
+        digits = max(2, self.working.digits - 2) if m * n > 6 and self.short_names else 0
         label = (self.number if self.short_names else self.written)(weight, digits)
         self.put(at, span(label, 16, colour), id=weight.id, color=colour, **_WEIGHT_TAG)
 

@@ -60,13 +60,18 @@ def standard_neurons(layer: Model) -> list[nn.Neuron]:
     return neurons if all(standard) else []
 
 
-def net_and_output(neurons: list[nn.Neuron], x: Data) -> tuple[Tensor, Tensor]:
+def _layer_on_tensors(neurons: list[nn.Neuron], x: Data) -> Tensor:
     """Run a layer of Values on Tensors, where a whole batch takes one matrix product."""
     weights, biases = as_tensor([n.w for n in neurons]), as_tensor([n.b for n in neurons])
     if weights.shape[1] != x.shape[-1]:
         raise ValueError(f"The network takes {weights.shape[1]} features, but got {x.shape[-1]}.")
-    net = x @ weights.T + biases
-    return net, stack([neuron.activate(net[..., j]) for j, neuron in enumerate(neurons)], -1)
+    return activate(neurons, x @ weights.T + biases)
+
+
+def activate(neurons: list[nn.Neuron], net: Tensor) -> Tensor:
+    if all(type(n) is nn.Neuron and n.activation == neurons[0].activation for n in neurons):
+        return neurons[0].activate(net)
+    return stack([neuron.activate(net[..., j]) for j, neuron in enumerate(neurons)], -1)
 
 
 def forward(network: Model, X: np.ndarray) -> Data:
@@ -75,7 +80,7 @@ def forward(network: Model, X: np.ndarray) -> Data:
     if all(layers):
         y = as_tensor(np.atleast_1d(X))
         for neurons in layers:
-            _, y = net_and_output(neurons, y)
+            y = _layer_on_tensors(neurons, y)
         return y
     parameters = network.parameters() if isinstance(network, nn.Module) else []
     if X.ndim > 1 and any(isinstance(parameter, Value) for parameter in parameters):

@@ -8,7 +8,6 @@ import numpy as np
 
 from ... import nn
 from ...engine import ACTIVATIONS, Function, Node, Tensor, as_tensor, gradients, ops, order
-from ...engine.arrays import stack
 from . import evaluation
 from .evaluation import Data, Model, to_array
 
@@ -222,8 +221,8 @@ def _read_layers(network: nn.Module) -> tuple[list[Function], list[Layer]]:
 
 def _neurons(neurons: list[nn.Neuron]) -> Layer:
     def activate(net: Tensor) -> Tensor:
-        outputs = [neuron.activate(net[j]) for j, neuron in enumerate(neurons)]
-        return stack(outputs) if outputs[1:] else outputs[0]  # one neuron gives no list
+        y = evaluation.activate(neurons, net)
+        return y if neurons[1:] else y[0]  # one neuron gives a number, and no list
 
     weights, biases = [n.w for n in neurons], [n.b for n in neurons]
     parameters: list[Node] = [*(w for row in weights for w in row), *biases]

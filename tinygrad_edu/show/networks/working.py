@@ -88,6 +88,8 @@ class WorkingText(Text):
         if formula.op == "pow" and "^" in args[0].params.get("tex", "") and not self.values:
             bracketed = Formula("terms", args[:1], 0)  # (a²₁)², where the first ² is the layer
             return super().printed(Formula("pow", [bracketed, args[1]], 0))
+        if formula.op == "div" and args[1].length > 12:  # a long denominator can then wrap
+            return Printed(f"{self(args[0], PRODUCT)}/{self.brackets(self(args[1]))}", PRODUCT)
         if formula.op != "mul":
             return super().printed(formula)
         left, right = (self(factor, PRODUCT) for factor in args)
@@ -106,7 +108,7 @@ class WorkingLatex(WorkingText, Latex):
         return super().brackets(inside) if r"\frac" in inside else f"({inside})"
 
     def function(self, name: str) -> str:
-        return as_latex(name)
+        return rf"\mathop{{{{}}{as_latex(name)}}}\nolimits"
 
 
 class Working:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...symbolic import number
 from .. import style
+from ..networks import Data, to_array
 
 Axes = Any  # matplotlib's, which takes a second to import
 
@@ -80,3 +81,10 @@ def grid_around(points: np.ndarray, margin: float, resolution: int) -> tuple[np.
     low, high = points.min(axis=0), points.max(axis=0)
     padding = np.where(high > low, margin * (high - low), np.maximum(1.0, 0.1 * np.abs(high)))
     return tuple(np.meshgrid(*np.linspace(low - padding, high + padding, resolution).T))
+
+
+def grid_in(window: Data, resolution: int) -> tuple[np.ndarray, ...]:
+    limits = to_array(window)
+    if limits.shape != (2, 2) or not np.isfinite(limits).all() or (np.diff(limits) <= 0).any():
+        raise ValueError(f"window must be ((left, right), (bottom, top)), but is {window!r}.")
+    return grid_around(limits.T, 0.0, resolution)

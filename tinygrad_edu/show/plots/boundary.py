@@ -1,5 +1,7 @@
 """`plot_boundary`: how a model of two features divides the plane."""
 
+import math
+
 import numpy as np
 
 from ... import nn
@@ -10,7 +12,7 @@ from . import axes
 from .axes import Axes
 
 _MAX_CLASSES = 20
-_BATCH_SIZE = 4096
+_BATCH_SIZE, _BATCH_NUMBERS = 4096, 2_000_000  # the most points, and outputs of one layer
 
 
 def plot_boundary(
@@ -21,6 +23,7 @@ def plot_boundary(
     *,
     threshold: float | None = None,
     resolution: int = 250,
+    window: Data = None,
 ) -> Axes:
     """The region of each class, with the data on top. Returns the Axes.
 
@@ -28,6 +31,8 @@ def plot_boundary(
     in each row. Of several outputs the largest wins. One output gives the second class
     where it is above `threshold`. By default that is 0.5 for a probability, the targets' midpoint
     for an output that approximates them, and otherwise 0; the legend says which.
+
+    `window` is `((left, right), (bottom, top))`. By default it holds the data.
     """
     X = evaluation.in_fitted_order(model, X)
     points = to_array(X)
@@ -39,7 +44,11 @@ def plot_boundary(
     if not np.isfinite(points).all():
         raise ValueError("X holds NaN or infinity. Leave those rows out.")
     labels = None if y is None else _labels(y, len(points))
-    xs, ys = axes.grid_around(points, 0.12, max(2, nn.positive_count("resolution", resolution)))
+    resolution = max(2, nn.positive_count("resolution", resolution))
+    if window is None:
+        xs, ys = axes.grid_around(points, 0.12, resolution)
+    else:
+        xs, ys = axes.grid_in(window, resolution)
     everywhere = np.concatenate([np.column_stack([xs.ravel(), ys.ravel()]), points])
     outputs, chosen = _outputs(model, everywhere), None
     known = [] if labels is None else np.unique(labels).tolist()
@@ -69,7 +78,11 @@ def plot_boundary(
 
     names = getattr(X, "columns", getattr(model, "feature_names_in_", ["x₀", "x₁"]))
     ax, handles = axes.prepared(ax, *map(str, names)), []
+    ax.set(xlim=(xs.min(), xs.max()), ylim=(ys.min(), ys.max()))
     _shade(ax, xs, ys, scores[: xs.size])
+    if np.ptp(scores[: xs.size].argmax(axis=1)) == 0:
+        note = "No boundary in view. window= shows more of the plane."
+        ax.text(0.5, 0.01, note, transform=ax.transAxes, ha="center", color=style.MUTED)
     size = float(np.clip(6000 / len(points), 8, 110))
     for i, label in enumerate(classes):
         members = points[:0] if labels is None else points[labels == label]
@@ -111,8 +124,17 @@ def _labels(y: Data, count: int) -> np.ndarray:
 
 def _outputs(model: Model, points: np.ndarray, method: str = "predict") -> np.ndarray:
     """The model's output at each point, in a row each. Batches keep the memory bounded."""
-    batches = np.array_split(points, 1 + len(points) // _BATCH_SIZE)
+    size = min(_BATCH_SIZE, 1 + _BATCH_NUMBERS // _widest_layer(model))
+    batches = np.array_split(points, math.ceil(len(points) / size))
     return np.concatenate([_batch_outputs(model, batch, method) for batch in batches])
+
+
+def _widest_layer(model: Model) -> int:
+    network = getattr(model, "network_", model)
+    if not isinstance(network, nn.Module):
+        return 1
+    neurons = (len(evaluation.standard_neurons(layer)) for layer in nn.layers_of(network))
+    return max(1, *neurons, *(size for p in network.parameters() for size in p.shape))
 
 
 @evaluation.unchanged_models(record=False)

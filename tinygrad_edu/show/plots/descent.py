@@ -41,7 +41,7 @@ def plot_descent(
     if window is None:
         xs, ys = axes.grid_around(np.concatenate([*kept.values(), minimum]), 0.25, _GRID)
     else:
-        xs, ys = axes.grid_around(_corners(window), 0.0, _GRID)
+        xs, ys = axes.grid_in(window, _GRID)
     zs = surface(np.column_stack([xs.ravel(), ys.ravel()])).reshape(xs.shape)
 
     ax = axes.prepared(ax, *labels)
@@ -78,13 +78,6 @@ def _points(path: Data) -> np.ndarray:
     if not len(points):
         raise ValueError("The path starts at NaN or infinity. Start it at finite parameters.")
     return points
-
-
-def _corners(window: Data) -> np.ndarray:
-    limits = to_array(window)
-    if limits.shape != (2, 2) or not np.isfinite(limits).all() or (np.diff(limits) <= 0).any():
-        raise ValueError(f"window must be ((left, right), (bottom, top)), but is {window!r}.")
-    return limits.T
 
 
 def _surface_of(loss: Function) -> Surface:

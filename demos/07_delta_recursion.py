@@ -26,8 +26,8 @@ W2, b2 = np.array([[0.40, 0.45], [0.50, 0.55]]), np.array([0.60, 0.60])
 net = nn.Sequential(nn.Linear(2, 2), nn.Sigmoid(), nn.Linear(2, 2), nn.Sigmoid())
 net.load_state_dict({"0.weight": W1, "0.bias": b1, "2.weight": W2, "2.bias": b2})
 
-show.draw_network(net, x, t).save("pictures/07_delta_recursion.png")
-show.draw_network(net, x, t)
+show.draw_network(net, x, t, notation="neurons").save("pictures/07_delta_recursion.png")
+show.draw_network(net, x, t, notation="neurons")
 
 # %% [markdown]
 # ## By hand
@@ -46,10 +46,11 @@ print(f"By hand: output δ = {delta2}, hidden δ = {delta1}\n")
 # ## By the engine
 #
 # The engine knows nothing of layers or of δ. It applies the chain rule to each op, and the
-# gradient that reaches a neuron's net input is $-\delta$.
+# gradient that reaches a neuron's net input is $-\delta$. `deltas` writes out the working, and
+# compares the recursion with the engine. The inputs are numbers 1 and 2, and the neurons 3 to 6.
 
 # %%
-print(show.deltas(net, x, t))
+print(show.deltas(net, x, t, notation="neurons", learning_rate=0.5, update_biases=False))
 
 # %% [markdown]
 # ## From δ to the weights
@@ -58,7 +59,7 @@ print(show.deltas(net, x, t))
 # $\partial E / \partial w_{ji} = -\delta_j x_{ji}$.
 
 # %%
-error = nn.squared_error(net(x), t)
+error = nn.squared_error(net(x), t).named("E")
 error.backward()
 print(f"\n∂E/∂W1 from the engine:\n{net[0].weight.grad}\n−δ x:\n{-np.outer(delta1, x)}")
 

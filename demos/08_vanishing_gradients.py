@@ -5,8 +5,8 @@
 #
 # $$\delta_j = f'(\text{net}_j) \sum_k \delta_k w_{kj}$$
 #
-# The sigmoid's slope is at most ¼, and tanh's is at most 1. We build two networks with ten hidden
-# layers and the same weights, of a size at which the sum neither grows nor shrinks δ on average.
+# The sigmoid's slope is at most ¼, and tanh's is at most 1. So in a chain of sigmoid neurons whose
+# weights are all 1, δ shrinks at least fourfold at each step back.
 
 # %%
 from pathlib import Path
@@ -15,10 +15,26 @@ import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import make_moons
 
-from tinygrad_edu import diagnose, nn, optim, show, train
+from tinygrad_edu import Value, diagnose, nn, optim, show, train
 
 show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
+
+chain = nn.MLP(1, [1] * 8, activation="sigmoid", output_activation="sigmoid")
+for layer in chain.layers:
+    layer.neurons[0].w[0].data = 1
+sample = [Value(1.0).named("x")]
+for step in show.deltas(chain, sample, [1], notation="neurons", digits=3).steps:
+    if step.kind == "delta":
+        print(step)
+print()
+show.draw_network(chain, sample, [1], notation="neurons")
+
+# %% [markdown]
+# Wide layers do the same. We build two networks with ten hidden layers and the same weights, of a
+# size at which the sum neither grows nor shrinks δ on average.
+
+# %%
 X, t = make_moons(100, noise=0.1, random_state=0)
 loss = nn.binary_cross_entropy_with_logits
 

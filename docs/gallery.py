@@ -24,10 +24,7 @@ WIDTH = 1400  # pixels
 def neuron() -> Value:
     w0, w1, b = Value(2.0, "w0"), Value(-3.0, "w1"), Value(-3.0, "b")
     x0, x1 = Value(-1.0, "x0"), Value(-2.0, "x1")
-    net = w0 * x0 + w1 * x1 + b
-    y = net.sigmoid()
-    net.label, y.label = "net", "y"
-    return y
+    return (w0 * x0 + w1 * x1 + b).named("net").sigmoid().named("y")
 
 
 def mazur() -> nn.MLP:
@@ -42,17 +39,12 @@ def mazur() -> nn.MLP:
 def graphs() -> Iterator[tuple[str, Value | Tensor]]:
     yield "neuron", neuron()
 
-    y0, y1 = mazur()([Value(0.05, "x0"), Value(0.10, "x1")])
-    error = ((0.01 - y0) ** 2 + (0.99 - y1) ** 2) / 2
-    error.label = "E"
-    yield "modules", error
+    outputs = mazur()([Value(0.05), Value(0.10)])
+    yield "modules", nn.squared_error(outputs, [0.01, 0.99]).named("E")
 
     X = Tensor([[1.0, 2.0], [0.5, -1.0], [-2.0, 0.0]], label="X")
     theta = Tensor([[0.1, -0.2], [0.3, 0.4]], requires_grad=True, label="θ")
-    h = X @ theta
-    loss = nn.cross_entropy(h, [0, 1, 1])
-    h.label, loss.label = "h", "ℓ"
-    yield "tensors", loss
+    yield "tensors", nn.cross_entropy((X @ theta).named("h"), [0, 1, 1]).named("ℓ")
 
     net = nn.MLP(2, [16, 16, 1], rng=0)
     points, labels = make_moons(100, noise=0.1, random_state=0)
@@ -69,6 +61,11 @@ def pictures() -> Iterator[tuple[str, show.Picture]]:
         result.backward()
         yield name, show.draw(result)
     yield "network", show.draw_network(mazur(), [0.05, 0.10], [0.01, 0.99])
+    wider = nn.MLP(3, [4, 2], activation="sigmoid", output_activation="sigmoid")
+    symbols = show.draw_network(wider, [1, 0, 1], [1, 0], notation="neurons", numbers=False)
+    yield "network-symbols", symbols
+    chain = nn.MLP(1, [1] * 8, activation="sigmoid", output_activation="sigmoid", rng=0)
+    yield "network-deep", show.draw_network(chain, [1], [1], notation="layers")
     X, y = load_digits(return_X_y=True)
     model = MLPClassifier((32,), learning_rate=0.1, epochs=3, random_state=0).fit(X / 16, y)
     yield "network-wide", show.draw_network(model, X[5] / 16, y[5], max_neurons=4)

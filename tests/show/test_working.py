@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import norm
 
 from tests.show.examples import LABELS, T, X, arrows, mazur_mlp, mazur_sequential, texts
 from tinygrad_edu import Value, models, nn, optim
@@ -27,11 +28,18 @@ def three_four_two():
     return nn.MLP(3, [4, 2], activation="sigmoid", output_activation="sigmoid", rng=0)
 
 
+def gelu_tanh(x):
+    return x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+
+
 def calculated(numbers):
     """What a student gets by typing a line of the working into a calculator."""
     code = re.sub(r"1\{(.*?)\}", r"(\1)", numbers.replace("½", "0.5*").replace("²", "**2"))
     functions = {name: lambda x, op=op: float(op(x)) for name, op in ACTIVATIONS.items()}
     functions |= {"σ": lambda x: 1 / (1 + np.exp(-x)), "exp": np.exp, "log": np.log}
+    functions |= {"where": np.where, "Φ": norm.cdf}
+    functions["slope"] = lambda x: (gelu_tanh(x + 1e-30j) / 1e-30).imag  # a complex step
+    code = code.replace("gelu_tanh′", "slope")
     return eval(code.replace("−", "-").replace("·", "*"), functions)
 
 

@@ -140,7 +140,7 @@ class Diagram:
     def arrange(self) -> None:
         tallest = max(len(column.shown) for row in self.rows for column in row)
         spacing = 2 * self.radius + (44 if tallest < 4 else 16)
-        tag = 56 if self.short_names or not self.room else 84
+        tag = 56 if self.short_names or not self.room else 6.8 * self.room
         for place, row in enumerate(self.rows):
             for before, column in pairwise(row):
                 arrows = len(before.shown) * len(column.shown)

@@ -1,5 +1,6 @@
 """Backpropagation as it is worked by hand: a formula for each net, output, δ and update."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -7,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from ...engine import ACTIVATIONS, Value, ops, recording
+from ...nn import binary_cross_entropy_with_logits
 from ...symbolic import PRODUCT, Formula, Latex, Printed, Text, edges, text
 from .notation import Notation, as_latex
 from .sample_pass import SQUARED_ERROR, SamplePass
@@ -96,7 +98,7 @@ class WorkingText(Text):
         is_label = args[1].params.get("tex", "").startswith(r"\text")
         if (self.values and left != self.half) or is_label or right[0].isdigit():
             return Printed(f"{left} {self.dot} {right}", PRODUCT)
-        gap = " " * ("\\" in left + right or args[1].op in ("log", "call"))
+        gap = " " if re.match(r"[A-Za-z]{2}|\\", right) else ""
         return Printed(left + gap + right, PRODUCT)
 
 
@@ -182,7 +184,9 @@ class Working:
             logits = self.all("output", self.last)
             for j, own in enumerate(logits):
                 p = self.quantity("probability", self.last, j)
-                is_softmax = len(logits) > 1 and "binary" not in self.run.loss_name
+                is_softmax = (
+                    len(logits) > 1 and self.run.loss is not binary_cross_entropy_with_logits
+                )
                 softmax = own.exp() / _sum([logit.exp() for logit in logits])
                 yield self.step(p, softmax if is_softmax else own.sigmoid())
         yield self.step(self.quantity("loss"), self.loss()[0])

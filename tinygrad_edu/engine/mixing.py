@@ -66,7 +66,7 @@ def general_pass_in_rare_cases(scalar_pass: Callable[[Any], None]) -> Callable[[
             return scalar_pass(self)
         except (NotScalar, ArithmeticError):  # Python's floats cannot be divided by 0
             pass
-        for node, grad in gradients(order(self), 1.0, _along_edge).items():
+        for node, grad in gradients(order(self), 1.0, along_mixed_edge).items():
             node.receive(grad)
 
     return backward
@@ -79,7 +79,7 @@ def require_no_nan(totals: Totals) -> None:
         raise NotScalar
 
 
-def _along_edge(node: Any, position: int, upstream: Numeric) -> Numeric:
+def along_mixed_edge(node: Any, position: int, upstream: Numeric) -> Numeric:
     """`along_edge`, but faster on sums and products of Values, which are most of a network."""
     if node.op in (add, mul) and isinstance(node, ScalarNode) and node.y is not None:
         grad = node.op.rules[position](float(upstream), node.result, node.x, node.y)

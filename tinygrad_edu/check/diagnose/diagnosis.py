@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...engine import Node, Numeric, Value, along_edge, gradients, ops
+from ...engine import Node, along_mixed_edge, gradients
 from ...optim import Optimizer
 from ..parameters import Parameters, find_parameters
 from ..report import Readable, counted, listed
@@ -109,7 +109,8 @@ def diagnose(
 def _examine(graph: Graph) -> Iterator[Finding | None]:
     loss, nodes = graph.loss, graph.nodes
     yield (broken := first_in_forward(nodes))
-    if loss.op is None and loss not in graph.parameters:
+    has_no_graph = loss.op is None and loss not in graph.parameters
+    if has_no_graph:
         yield Finding(
             "no graph",
             loss,
@@ -117,11 +118,9 @@ def _examine(graph: Graph) -> Iterator[Finding | None]:
             "Compute it outside no_grad(), from Values or from Tensors with requires_grad=True, "
             "and without .data, .item() or .detach().",
         )
-    if (
-        loss.op is None and loss not in graph.parameters
-    ) or broken:  # after a NaN in the forward pass, gradients say nothing more
+    if has_no_graph or broken:  # after a NaN in the forward pass, gradients say nothing more
         return
-    graph.totals = gradients(nodes, np.ones_like(loss.snapshot())[()], _along_edge)
+    graph.totals = gradients(nodes, np.ones_like(loss.snapshot())[()], along_mixed_edge)
     yield (broken := first_in_backward(nodes, graph.totals))
     activations = find_activations(graph)
     yield from (in_layers := list(filter(None, faulty_layers(graph, activations))))
@@ -130,15 +129,6 @@ def _examine(graph: Graph) -> Iterator[Finding | None]:
     if not broken:
         yield from (zero_times_infinity(nodes, graph.totals), stale_gradient(graph))
         yield None if in_layers else blocking_step(graph)
-
-
-def _along_edge(node: Node, position: int, upstream: Numeric) -> Numeric:
-    """`along_edge`, but faster on sums and products of Values, which are most of a network."""
-    if type(node) is Value and node.op in (ops.add, ops.mul) and node.y is not None:
-        grad = upstream if node.op is ops.add else upstream * (node.x if position else node.y)
-        if grad == grad:
-            return grad
-    return along_edge(node, position, upstream)
 
 
 def _notes(graph: Graph, optimizer: Optimizer | None) -> tuple[str, ...]:

@@ -220,8 +220,8 @@ def zero_times_infinity(nodes: Sequence[Node], totals: Totals) -> Finding | None
                     node,
                     f"At {describe(node)}{place and ', element '}{place}, upstream * local "
                     f"derivative is {product}. Such a 0 * inf is taken as 0.",
-                    "That is right for a branch that was not taken. At the edge of a domain, as in "
-                    "sqrt(x)**2 at 0, the true slope may differ: keep the input off the edge.",
+                    "That is right for a branch that was not taken. If this element should count, "
+                    "keep its input away from the edge of the domain, and from an overflow.",
                     _shown(node, _inputs_at(node, element)),
                 )
     return None

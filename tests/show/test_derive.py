@@ -242,6 +242,13 @@ def test_a_vector_is_a_column():
     assert derive(nn.squared_error((x @ V).named("y"), t)).text(V) == "−x(t − y)ᵀ"
 
 
+def test_one_row_or_one_column_keeps_its_transpose():
+    x, X = tensor("x", 1, 3, requires_grad=False), tensor("X", 5, 1, requires_grad=False)
+    W, w = tensor("W", 3, 4), tensor("w", 1)
+    assert derive(nn.cross_entropy(x @ W, [2])).text(W) == "xᵀ(softmax(x W) − I_y)"
+    assert derive(((X @ w).named("y") ** 2).sum()).text(w) == "2Xᵀy"
+
+
 def test_a_vector_that_is_broadcast_down_the_columns_says_so():
     X, s = tensor("X", 3, 3), tensor("s", 3)
     assert "Σ X ⊙ column(s)" in str(derive((X * s[:, None]).sum()))

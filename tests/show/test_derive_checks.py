@@ -15,6 +15,7 @@ import scipy.special
 import sympy
 
 import tinygrad_edu as tg
+from tests.op_cases import CASES
 from tinygrad_edu import Op, Tensor, Value, exp, log, nn, no_grad, where
 from tinygrad_edu.engine import order
 from tinygrad_edu.show import derive
@@ -220,6 +221,24 @@ def test_a_users_op_that_mixes_elements():
     assert derive((running(x) ** 2).sum()).evaluate(x).tolist() == [22, 20, 14]
 
 
+@pytest.mark.parametrize("case", {case.op: case for case in CASES}.values(), ids=lambda c: c.id)
+def test_every_op_can_be_derived(case):
+    leaves = case.tensors()
+    root = (case.f(*leaves) ** 2).sum()
+    derivation = derive(root)
+    root.backward()
+    for leaf in leaves:
+        np.testing.assert_allclose(derivation.evaluate(leaf), leaf.grad, 1e-9, 1e-12)
+
+
+def test_a_layer_is_one_step():
+    x = Tensor(np.random.default_rng(0).normal(size=(4, 3)), True, "x")
+    root = (nn.LayerNorm(3)(x).named("y") ** 3).sum()
+    root.backward()
+    assert "_backward_1(3y², x" in derive(root).text(x)
+    np.testing.assert_allclose(derive(root).evaluate(x), x.grad)
+
+
 def test_an_op_that_draws_random_numbers_is_refused():
     rng = np.random.default_rng(0)
     noisy = Op("noisy", lambda x: x, lambda grad, out, x: grad * rng.normal())
@@ -300,7 +319,7 @@ def test_labels_stay_text_and_stay_apart():
 
 def test_each_suffix_saves_its_format(tmp_path):
     derivation = derive(exp(Value(1.0, "theta_1") * Value(2.0, "ℓ")))
-    assert r"\partial {\theta}_{1}" in derivation.latex
+    assert r"\partial \theta_{1}" in derivation.latex
     assert derivation._repr_markdown_() == derivation.markdown
     for suffix, part in {
         "md": derivation.markdown,

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine import BUILTINS
 from .formula import Formula, as_formula
 from .latex_printer import Latex
-from .printer import ATOM, PRODUCT, SUM, Operator, Printed, axis_of, notation_of
+from .printer import ATOM, LOWEST, POWER, PRODUCT, SUM, Operator, Printed, axis_of, notation_of
 from .text_printer import Text
 
 _SUBSCRIPTS = str.maketrans("0123456789ijk", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖ")
@@ -39,39 +39,37 @@ class Lecture(Text):
         super().__init__(digits=6)
 
     def printed(self, formula: Any) -> Printed:
-        if formula.op in BUILTINS and BUILTINS[formula.op].elementwise:
-            formula = Formula(formula.op, _as_broadcast(formula), formula.data, **formula.params)
-        if formula.op == "matmul" or notation_of(formula) == "T":
-            formula = Formula(
-                formula.op, [*map(_as_matrix, formula.args)], formula.data, **formula.params
-            )
         op, args = formula.op, formula.args
-        if formula.equals(0.5):
-            return Printed(self.half)
-        if op == "number" and (fraction := self.fraction(formula)) is not None:
-            return self.printed(fraction)
-        if op == "name" and formula.params["name"][0].isdigit():  # such as 0.weight
-            return Printed(super().printed(formula).text, SUM)
+        if op in BUILTINS and BUILTINS[op].elementwise:
+            args = _as_broadcast(formula)
+        elif op == "matmul" or notation_of(formula) == "T":
+            args = [_as_matrix(arg) for arg in args]
+        formula = Formula(op, args, formula.data, **formula.params)
+        if op in ("mul", "matmul", "chain"):
+            return self.product(formula)
         if op == "div":
-            top, bottom = map(self.printed, args)
-            if _ENDS_IN_PARTIAL.search(top.text) or (
-                args[1].size > 1 and "sum" in _kinds_in(args[0])
-            ):
-                top = Printed(top.text, SUM)
-            return self.write(formula, [top, bottom])
-        if op == "identity":
+            return self.quotient(formula)
+        if op == "sum":
+            return self.summation(formula)
+        if op in ("identity", "as_written"):
             return self.printed(args[0])
+        if op == "pick":  # one element of each row
+            return Printed(self.subscript(self(args[0], ATOM), formula.params["at"]))
         if op == "scatter":  # zeros, with the first argument added at an index
             parts = [self.printed(arg) for arg in args]
             return Printed(self.call(formula, [parts[0].text, f"[{self.key(formula, parts)}]"]))
-        if op == "sum":
-            return self.summation(formula)
-        if op == "pick":  # one element of each row
-            row = self.printed(args[0])
-            return Printed(self.subscript(self.within(row, ATOM), formula.params["at"]))
-        if op not in ("mul", "matmul", "chain"):
-            return super().printed(formula)
-        kind = _kind_of_product(formula)
+        if op == "name" and formula.params["name"][0].isdigit():  # such as 0.weight
+            return Printed(super().printed(formula).text, SUM)
+        if op == "number" and formula.size and 0 < (x := float(np.ravel(formula.data)[0])) < 100:
+            ratio = Fraction(x).limit_denominator(1000)
+            if x == 0.5:
+                return Printed(self.half)
+            if float(ratio) == x and 10**6 % ratio.denominator:  # 1/3, and not 0.333333
+                return self.printed(Formula("div", [*map(as_formula, ratio.as_integer_ratio())], x))
+        return super().printed(formula)
+
+    def product(self, formula: Formula) -> Printed:
+        kind, args = _kind_of_product(formula), formula.args
         clashes = _CLASHES.get(kind, set())
         left, right = (
             Printed(self(arg), SUM) if _kinds_in(arg) & clashes else self.printed(arg)
@@ -80,35 +78,31 @@ class Lecture(Text):
         # Without brackets, a Σ or a ∂ would seem to cover the next factor.
         if "sum" in _kinds_in(args[0]) or (kind == "matmul" and _ENDS_IN_PARTIAL.search(left.text)):
             left = Printed(left.text, SUM)
-        if kind not in ("⊙", "chain"):
-            kind = self.spacing(kind, args, self.within(left, PRODUCT), self.within(right, PRODUCT))
+        if args[1].op == "number":
+            kind = "·"
+        elif kind in ("mul", "matmul"):
+            kind = self.spacing(kind, self.within(left, PRODUCT), self.within(right, PRODUCT))
         return self.write(Formula(kind, args, 0), [left, right])
 
-    def fraction(self, number: Formula) -> Formula | None:
-        """1/3 for 0.3333."""
-        x = float(np.ravel(number.data)[0]) if number.size else 0.0
-        if not 0 < x < 100 or float(ratio := Fraction(x).limit_denominator(1000)) != x:
-            return None
-        if 10**6 % ratio.denominator == 0:
-            return None
-        return Formula("div", [as_formula(n) for n in ratio.as_integer_ratio()], x)
-
-    def spacing(self, kind: str, args: Sequence[Formula], left: str, right: str) -> str:
+    def spacing(self, kind: str, left: str, right: str) -> str:
         """What stands between two factors. Two names need something, or would read as one."""
-        if (
-            right[0].isnumeric()
-            or args[1].op == "number"
-            or re.search(r"/\w+$", left)
-            or args[0].op == "div"
-        ):
-            return "·"
+        dot = "apart" if kind == "matmul" else "·"
         if _ENDS_IN_PARTIAL.search(left) or right[0] == "∂":
             return "apart" if kind == "matmul" else "chain"
-        if re.match("[a-z]{2}", right):
-            return "apart" if kind == "matmul" else "·"
-        if left[-1] in ")ᵀ" or right[0] == "(" or (left.isnumeric() and kind == "mul"):
-            return "beside"
-        return "apart" if kind == "matmul" else "·"
+        if (
+            right[0].isnumeric()
+            or re.match("[a-z]{2}", right)
+            or re.search(r"/(\w+|\(.*\))$", left)
+        ):
+            return dot
+        return "beside" if left[-1] in ")ᵀ" or right[0] == "(" or left.isnumeric() else dot
+
+    def quotient(self, formula: Formula) -> Printed:
+        top, bottom = map(self.printed, formula.args)
+        is_sum_over_array = formula.args[1].size > 1 and "sum" in _kinds_in(formula.args[0])
+        if is_sum_over_array or _ENDS_IN_PARTIAL.search(top.text):
+            top = Printed(top.text, SUM)
+        return self.write(formula, [top, bottom])
 
     def summation(self, formula: Formula) -> Printed:
         (terms,) = formula.args
@@ -139,27 +133,26 @@ class LectureLatex(Lecture, Latex):
         "apart": Operator(r"{} \, {}", PRODUCT, (PRODUCT, PRODUCT)),
         "⊙": Operator(r"{} \odot {}", PRODUCT, (PRODUCT, PRODUCT)),
         "chain": Operator(r"{} \cdot {}", PRODUCT, (PRODUCT, PRODUCT)),
+        "partial": Latex.operators["partial"]._replace(precedence=PRODUCT),
+        "**": Operator("{}^{{{}}}", POWER, (ATOM, LOWEST)),
+        "T": Operator(r"{}^\top", POWER, (ATOM,)),
     }
 
-    def printed(self, formula: Any) -> Printed:
-        if formula.op != "div" or formula.args[1].size > 1:
-            return super().printed(formula)
+    def quotient(self, formula: Formula) -> Printed:
+        """Before an array or a sum, 1/m stands on its own."""
         top, bottom = formula.args
-        if top.op == "neg":
-            return self.printed(
-                Formula("neg", [Formula("div", (top.args[0], bottom), formula.data)], 0)
-            )
-        if bottom.op in ("name", "number") and (top.size > 1 or "sum" in _kinds_in(top)):
-            share = Formula("div", (as_formula(1), bottom), 0)  # 1/m stands in front
-            return self.printed(Formula("mul", (share, top), formula.data))
-        return super().printed(formula)
+        is_tall = top.size > 1 or top.op == "partial" or "sum" in _kinds_in(top)
+        if bottom.size > 1 or bottom.args or not is_tall or top.op == "neg":
+            return super().quotient(formula)
+        share = Formula("div", (as_formula(1), bottom), 0)
+        return self.printed(Formula("mul", (share, top), formula.data))
 
-    def spacing(self, kind: str, args: Sequence[Formula], left: str, right: str) -> str:
-        return "·" if re.match(r"\{*\d|\\frac\{\d", right) else "apart"
+    def spacing(self, kind: str, left: str, right: str) -> str:
+        return "·" if left == right or re.match(r"(\\frac|\\mathbf)?\{*\d", right) else "apart"
 
     def subscript(self, base: str, index: str) -> str:
-        index = index if index.isascii() and index.isalnum() else self.words(index)
-        return f"{base}_{{{index}}}" if base == self.sum else f"{{{base}}}_{{{index}}}"
+        index = index if re.fullmatch(r"[A-Za-z0-9]{1,3}|\d+", index) else self.words(index)
+        return f"{{{base}}}_{{{index}}}" if "_" in base else f"{base}_{{{index}}}"
 
     def name(self, formula: Formula) -> str:
         base, index = _base_and_index(formula)
@@ -185,8 +178,8 @@ def _base_and_index(name: Formula) -> tuple[str, str]:
 def _as_broadcast(formula: Formula) -> list[Formula]:
     """Its operands. A vector and a column are written alike, except where that would mislead."""
     arrays = [arg for arg in formula.args if arg.size > 1]
-    readings = {_padded(_apparent_shape(arg)) for arg in arrays}
-    if len(readings) == 1 and all(arg.size == formula.size for arg in arrays):
+    readings = {shape for shape in map(_apparent_shape, arrays) if len(shape) > 1}
+    if len(readings) <= 1 and all(arg.size == formula.size for arg in arrays):
         return list(formula.args)
 
     def marked(arg: Formula) -> Formula:
@@ -206,7 +199,7 @@ def _as_matrix(part: Formula) -> Formula:
 
     if notation_of(part) == "T" or is_row(part.shape) == is_row(_apparent_shape(part)):
         return part
-    return Formula("T", [Formula("identity", [part], 0)], part.data)
+    return Formula("T", [Formula("as_written", [part], 0)], part.data)
 
 
 def _apparent_shape(formula: Formula) -> tuple[int, ...]:
@@ -218,7 +211,8 @@ def _apparent_shape(formula: Formula) -> tuple[int, ...]:
     if formula.op == "sum":
         return np.sum(formula.args[0].data, formula.params["axis"], keepdims=True).shape
     if formula.op in BUILTINS and BUILTINS[formula.op].elementwise:
-        return np.broadcast_shapes(*map(_apparent_shape, _as_broadcast(formula)))
+        whole = (_apparent_shape(arg) for arg in _as_broadcast(formula) if arg.size == formula.size)
+        return max(whole, key=len, default=formula.shape)
     return formula.shape
 
 

@@ -16,7 +16,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from sympy import Add, Expr, Mul, Symbol
 from sympy.utilities.lambdify import implemented_function
 
-from ...engine import BUILTINS, Function, Numeric, Params
+from ...engine import BUILTINS, Function, Numeric, Op, Params
 from ...symbolic import Formula, Identifiers, Text, named
 
 Shape = tuple[int, ...]
@@ -35,11 +35,20 @@ class Call:
     shape: Shape = ()
     is_builtin: bool = True
 
+    def run(self, *data: Numeric) -> Numeric:
+        return run(self.function, data, self.params)
+
     @property
     def axes(self) -> tuple[int, ...]:
         """Those that it works along."""
         axis, ndim = self.params["axis"], len(self.shapes[0])
         return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def run(function: Function, data: Sequence[Numeric], params: Params) -> Numeric:
+    if isinstance(function, Op):  # a layer's op takes only Tensors, but its base class takes arrays
+        return Op.__call__(function, *data, **params)
+    return function(*data, **params)
 
 
 def call_of(expr: Expr) -> Call | None:
@@ -80,7 +89,7 @@ def common_factor(expr: Expr) -> tuple[Expr, Expr]:
     """(2, y − t) for 2y − 2t. sympy always multiplies such a number into the brackets."""
     constant, rest = expr.as_coeff_Add()
     sizes = {abs(term.as_coeff_Mul()[0]) for term in Add.make_args(rest)}
-    if constant != 0 and (constant.is_Integer or not min(sizes).is_Integer):
+    if constant != 0 and (constant.is_Integer or min(sizes) != 2):
         sizes.add(abs(constant))
     factor = sizes.pop() if expr.is_Add and len(sizes) == 1 else sympy.S.One
     return factor, expr / factor
@@ -156,9 +165,7 @@ class Algebra:
             return getattr(sympy, _SYMPY_NAMES[call.name])(*args)
         if call not in self._functions:
             name = self._identifiers.new(call.name.replace("′", "_prime"))
-            self._functions[call] = implemented_function(
-                name, lambda *inputs: 1.0 * call.function(*inputs, **call.params)
-            )
+            self._functions[call] = implemented_function(name, lambda *x: 1.0 * call.run(*x))
         return self._functions[call](*args)
 
     def builtin(self, name: str, *args: Expr) -> Expr:

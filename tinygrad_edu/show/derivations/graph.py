@@ -19,7 +19,7 @@ from ...engine import (
 )
 from ...engine.arrays import index
 from ...symbolic import Formula, LectureLatex, Names, edges
-from .algebra import Algebra
+from .algebra import Algebra, run
 from .terms import MASK_NOTE, Term, applied, as_term, of_symbol, one_hot_symbol
 
 _LONGEST, _LONGEST_SUM = 40, 200  # symbols in a definition, before its node gets a name
@@ -140,12 +140,14 @@ class Graph:
             self._operands[node],
             node.params,
         )
-        if opaque:
+        if opaque or not op.rules:  # a layer such as a convolution has no rule of its own
             return self._opaque_rule(node, position, upstream)
+        if op.name == "zero_wins":  # a guard against 0 × ∞, which a formula leaves out
+            return upstream
         # A mean divides by a number. In the formula, that number is m.
         if op.name == "mean":
             terms = operands[0].size // out.size
-            upstream = upstream * terms / upstream.count(terms)
+            upstream = upstream.scaled(upstream * terms, 1 / terms)
         if isinstance(op, Builtin) and "scale" in params:
             upstream, params = upstream.scaled(upstream, params["scale"]), params | {"scale": 1.0}
         return as_term(self.algebra, contribution(op, position, upstream, out, operands, params))
@@ -155,12 +157,13 @@ class Graph:
         op, operands = node.op, self._operands[node]
 
         def rule(grad: Numeric, *inputs: Numeric) -> Numeric:
-            out = op(*inputs, **node.params)
+            out = run(op, inputs, node.params)
             return contribution(op, position, grad, out, inputs, node.params)
 
         is_elementwise = operands[position].shape == node.shape
         if not is_elementwise or edges.local_derivative(node, position) is None:
-            return applied(f"{op.name}_backward", rule, [upstream, *operands], {})
+            name = f"{op.name}_backward" + (f"_{position + 1}" if operands[1:] else "")
+            return applied(name, rule, [upstream, *operands], {})
         name = f"∂{position + 1}{op.name}" if operands[1:] else f"{op.name}′"
         return upstream * applied(name, partial(rule, np.ones(node.shape)[()]), operands, {})
 

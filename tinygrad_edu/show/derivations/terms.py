@@ -12,7 +12,7 @@ from sympy import Expr
 
 from ...engine import BUILTINS, Builtin, Function, Numeric, Op, Params, arrays
 from ...symbolic import Formula, as_formula
-from .algebra import Algebra, Call, is_call, without_ones
+from .algebra import Algebra, Call, is_call, run, without_ones
 
 ARITHMETIC: dict[str, Function] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "pow")},
@@ -31,7 +31,7 @@ _MEANINGS: dict[str, Function] = {
     "root": lambda x, degree: x.sqrt() if degree == 2 else x ** (1 / degree),
     "root_slope": lambda x, degree: 1 / (degree * arrays.root(x, degree=degree) ** (degree - 1)),
     "linear": lambda x, w, *b: sum(b, w @ x if x.ndim == 1 else x @ w.T),
-    "mean": lambda x, **how: x.sum(**how) / x.count(arrays.count(x, how["axis"])),
+    "mean": lambda x, **how: x.scaled(x.sum(**how), 1 / arrays.count(x, how["axis"])),
     "logsumexp": lambda x, **how: x.exp().sum(**how).log(),
     "log_softmax": lambda h, axis: h.softmax(axis).log(),
     "nll": lambda log_z, t, axis, scale: -t.scaled((t * log_z).sum(axis), scale),
@@ -89,7 +89,7 @@ class Term(Formula):
 
     def count(self, count: int) -> "Term":
         """The number of terms in a mean, as the symbol m."""
-        if self.algebra.by_element or count == 1:
+        if self.algebra.by_element:
             return as_term(self.algebra, count)
         note = f"is {count}, the number of terms in the mean"
         return of_symbol(self.algebra, self.algebra.constant("m", count, note))
@@ -106,7 +106,7 @@ def applied(
     name: str, function: Any, terms: Sequence[Term], params: Params, is_builtin: bool = False
 ) -> Term:
     algebra, exprs = terms[0].algebra, [term.expr for term in terms]
-    data = function(*(term.data for term in terms), **params)
+    data = run(function, [term.data for term in terms], params)
     is_elementwise = getattr(function, "elementwise", False) and is_builtin
     is_elementwise |= not any(term.shape for term in terms) and not np.shape(data)
     shapes = () if is_elementwise and name not in _ON_SHAPES else tuple(t.shape for t in terms)
@@ -150,6 +150,8 @@ def written(call: Call, args: Sequence[Formula], data: Numeric) -> Formula:
     if call.name == "matmul" and first.ndim == 1:
         pair = (transposed(first), last) if last.ndim == 1 else (transposed(last), first)
         return Formula("matmul", pair, data)
+    if call.name == "div" and first.op == "neg":
+        return Formula("neg", [Formula("div", (first.args[0], last), -data)], data)
     if call.name == "logical_not":
         return Formula("sub", (as_formula(1), first), data)
     if call.name == "outer":
@@ -231,6 +233,8 @@ def _indexed(op: Op, args: Sequence[Any], params: Params) -> Term | None:
         for call in spread.expr.atoms(sympy.Function)
         if call.call.shapes  # only elementwise functions are looked into
     }
+    if len(algebra.one_hot) > 1:  # θ₀ and θ₁ are clearer than θ and θ₁
+        return spread
     return Term(algebra, algebra.substitute(spread.expr, new), spread)
 
 

@@ -46,7 +46,7 @@ class Writer:
             sign, parts = 1, [self(arg) for arg in args]
         data = map(np.broadcast_to, (part.data for part in parts), call.shapes)
         data = list(data) if call.shapes else [part.data for part in parts]
-        result = _number_if_single(call.function(*data, **call.params))
+        result = _number_if_single(call.run(*data))
         for one_hot, at in self.algebra.one_hot.items():
             if picked_by(expr, one_hot, self.algebra.shape(one_hot)) and size(args[0]) == 2:
                 return 1, Formula("pick", [self(args[0] / one_hot)], result, at=at)
@@ -121,6 +121,7 @@ class Writer:
             sign *= own
         for i in sorted(range(len(factors)), key=lambda i: factors[i].as_coeff_Add()[0] != 0):
             is_pair = any(factors[i] in (1 - other, other - 1) for other in factors)  # y(1 − y)
+            is_pair |= (1 - factors[i]).is_Pow or (1 + factors[i]).is_Pow  # 1 − y²
             if sign == -wanted and not is_pair:
                 turned = self.signed(factors[i], -signed[i][0])
                 if turned[0] != signed[i][0]:

@@ -18,10 +18,9 @@ show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
 
 x, y = Value(3.0, "x"), Value(-1.0, "y")
-u = x**2
-v = x + y
-f = u * v
-u.label, v.label, f.label = "u", "v", "f"
+u = (x**2).named("u")
+v = (x + y).named("v")
+f = (u * v).named("f")
 
 f.backward()
 print(f"f = {f.data},  ∂f/∂x = {x.grad},  ∂f/∂y = {y.grad}")
@@ -41,6 +40,14 @@ show.draw(f)
 
 # %%
 print(f"\n{show.explain(f)}\n")
+
+# %% [markdown]
+# ## As formulas
+#
+# The same rules run on symbols as well as on numbers.
+
+# %%
+print(f"{show.derive(f)}\n")
 
 # %% [markdown]
 # ## Is it right?

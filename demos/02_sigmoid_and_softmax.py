@@ -13,7 +13,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
-from tinygrad_edu import Tensor, exp, grad, jacobian, log, show
+from tinygrad_edu import Tensor, Value, exp, grad, jacobian, log, show
 
 show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
@@ -26,6 +26,15 @@ y.sum().backward()  # each y depends on its own x alone, so this gives every slo
 formula = y.data * (1 - y.data)
 print(f"The engine and σ(1 − σ) differ by at most {abs(x.grad - formula).max():.1e}")
 print(f"The slope is {x.grad.max():.2f} at its steepest, and {x.grad[-1]:.4f} at x = 8")
+
+# %% [markdown]
+# `derive` runs the same rules on symbols, and writes the result in the labels that we give.
+
+# %%
+score = Value(1.0, "x")
+sigma = (1 / (1 + exp(-score))).named("σ")
+print(f"\ntextbook  σ(1 − σ)\nderived   {show.derive(sigma).text(score)}")
+show.derive(sigma)
 
 # %%
 figure, ax = plt.subplots(figsize=(7.2, 4.2), layout="constrained")
@@ -58,6 +67,12 @@ print(f"\nz = {z}, which adds up to {z.sum():.4f}")
 print(f"The engine's Jacobian:\n{J}")
 print(f"It differs from the formula by at most {abs(J - (np.diag(z) - np.outer(z, z))).max():.1e}")
 
+# %%
+scores = Tensor(h, requires_grad=True, label="h")
+probabilities = softmax(scores).named("z")
+print("\nRow i = 0, where e₀ holds the 1{i = j}:")
+print(f"textbook  z₀(e₀ − z)\nderived   {show.derive(probabilities[0]).text(scores)}")
+
 # %% [markdown]
 # ## With the loss, the matrix goes away
 #
@@ -69,6 +84,11 @@ print(f"It differs from the formula by at most {abs(J - (np.diag(z) - np.outer(z
 label = 3
 gradient = grad(lambda h: -log(softmax(h)[label]))(h)
 print(f"\nengine   {gradient}\nz − e_y  {z - np.eye(4)[label]}")
+
+# %%
+derivation = show.derive((-log(probabilities[Tensor(label, label="y")])).named("ℓ"))
+print(f"\n{derivation}\n")
+print(f"textbook  z − e_y\nderived   {derivation.text(scores)}")
 
 # %%
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.8), layout="constrained")

@@ -26,7 +26,8 @@ X, benign = load_breast_cancer(return_X_y=True)
 X, X_test, t, t_test = train_test_split(X[:, :2], 1 - benign, random_state=0)
 X, X_test = (X - X.mean(0)) / X.std(0), (X_test - X.mean(0)) / X.std(0)  # so one η suits both
 
-w, b = Tensor([0.5, -0.5], requires_grad=True), Tensor(0.0, requires_grad=True)
+w = Tensor([0.5, -0.5], requires_grad=True).named("w")
+b = Tensor(0.0, requires_grad=True).named("b")
 
 
 def probability(X):
@@ -34,12 +35,21 @@ def probability(X):
 
 
 def loss(X, t):
-    y = probability(X)
+    y = probability(X).named("y")
     return -(t * log(y) + (1 - t) * log(1 - y)).sum()
 
 
 loss(X, t).backward()
 print(f"engine      {w.grad}\nΣ (y − t)x  {(probability(X).data - t) @ X}")
+
+# %% [markdown]
+# The engine can also derive it. With the samples as the rows of $X$, the sum over them is a matrix
+# product.
+
+# %%
+derivation = show.derive(loss(Tensor(X).named("X"), Tensor(t).named("t")).named("ℓ"))
+print(f"\n{derivation}\n")
+print(f"textbook  Xᵀ(y − t)\nderived   {derivation.text(w)}")
 
 # %% [markdown]
 # In your own models, use `nn.binary_cross_entropy_with_logits`: it is the same loss, but stays

@@ -26,12 +26,21 @@ X, y = load_digits(return_X_y=True)
 X, X_test, y, y_test = train_test_split(X / 16, y, train_size=42 * 32, random_state=0)
 m = len(X)
 
-theta = Tensor(np.random.default_rng(0).normal(size=(64, 10)), requires_grad=True)
-h = X @ theta
-(-h[np.arange(m), y] + h.exp().sum(axis=1).log()).mean().backward()
+theta = Tensor(np.random.default_rng(0).normal(size=(64, 10)), requires_grad=True).named("θ")
+h = (Tensor(X).named("X") @ theta).named("h")
+mean_loss = (-h[np.arange(m), y] + h.exp().sum(axis=1).log()).mean().named("ℓ")
+mean_loss.backward()
 
 formula = X.T @ (softmax(h.data) - np.eye(10)[y]) / m
 print(f"The engine and Xᵀ(Z − I_y)/m differ by at most {abs(theta.grad - formula).max():.1e}")
+
+# %% [markdown]
+# The engine can also derive the formula. The loss never computes $Z$, so we offer it with `using`.
+
+# %%
+derivation = show.derive(mean_loss, using=[softmax(h).named("Z")])
+print(f"\n{derivation}\n")
+print(f"textbook  Xᵀ(Z − I_y)/m\nderived   {derivation.text(theta)}")
 
 # %% [markdown]
 # ## Three kinds of descent

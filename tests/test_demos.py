@@ -74,6 +74,8 @@ CLAIMS = {
         "close(x.grad, y.data * (1 - y.data))",
         "close(J, np.diag(z) - np.outer(z, z))",
         "close(gradient, z - [0, 0, 0, 1])",
+        "show.derive(sigma).text(score) == 'σ(1 − σ)'",
+        "derivation.text(scores) == 'z − e_y'",
     ],
     "03": [
         "learn(AND)[0][-1] == 0",
@@ -87,11 +89,13 @@ CLAIMS = {
         "0.03 < 2 / curvatures.max() < 0.041",
     ],
     "05": [
+        "derivation.text(w) == 'Xᵀ(y − t)'",
         "history.loss[-1] < history.loss[0] / 2",
         "falls([(malignant & (y > threshold)).sum() for threshold in titles])",
         "falls([(~malignant & (y > threshold)).sum() for threshold in titles])",
     ],
     "06": [
+        "derivation.text(theta) == 'Xᵀ(Z − I_y)/m'",
         "close(theta.grad, formula)",
         "falls(curves['whole set']) and falls(curves['batches of 32'])",
         "not falls(curves['single samples'])",

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, ClassVar
 
@@ -89,11 +88,8 @@ class Lecture(Text):
         dot = "apart" if kind == "matmul" else "·"
         if _ENDS_IN_PARTIAL.search(left) or right[0] == "∂":
             return "apart" if kind == "matmul" else "chain"
-        if (
-            right[0].isnumeric()
-            or re.match("[a-z]{2}", right)
-            or re.search(r"/(\w+|\(.*\))$", left)
-        ):
+        ends_in_divisor = re.search(r"/(\w+|\(.*\))$", left)
+        if ends_in_divisor or right[0].isnumeric() or re.match("[a-z]{2}", right):
             return dot
         return "beside" if left[-1] in ")ᵀ" or right[0] == "(" or left.isnumeric() else dot
 

@@ -77,7 +77,7 @@ class Lecture(Text):
         # Without brackets, a Σ or a ∂ would seem to cover the next factor.
         if "sum" in _kinds_in(args[0]) or (kind == "matmul" and _ENDS_IN_PARTIAL.search(left.text)):
             left = Printed(left.text, SUM)
-        if args[1].op == "number":
+        if kind == "mul" and args[1].op == "number":
             kind = "·"
         elif kind in ("mul", "matmul"):
             kind = self.spacing(kind, self.within(left, PRODUCT), self.within(right, PRODUCT))

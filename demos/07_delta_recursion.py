@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinygrad_edu import nn, optim, show
+from tinygrad_edu import Tensor, exp, nn, optim, show
 
 show.use_utf8()
 Path("pictures").mkdir(exist_ok=True)
@@ -51,6 +51,22 @@ print(f"By hand: output δ = {delta2}, hidden δ = {delta1}\n")
 
 # %%
 print(show.deltas(net, x, t, notation="neurons", learning_rate=0.5, update_biases=False))
+
+# %% [markdown]
+# ## As formulas
+#
+# On symbols, the same rules give the recursion itself, for a whole layer at once. $\odot$
+# multiplies element by element, and $\partial E / \partial \text{net}$ is $-\delta$.
+
+# %%
+net1 = (Tensor(W1, True, "W1") @ Tensor(x, label="x") + Tensor(b1, label="b1")).named("net1")
+hidden = (1 / (1 + exp(-net1))).named("y1")
+net2 = (Tensor(W2, True, "W2") @ hidden + Tensor(b2, label="b2")).named("net2")
+output = (1 / (1 + exp(-net2))).named("y2")
+derivation = show.derive((((Tensor(t, label="t") - output) ** 2).sum() / 2).named("E"))
+print(f"\n{derivation}\n")
+print(f"textbook  δ₂ = (t − y₂) ⊙ y₂ ⊙ (1 − y₂)\nderived  −δ₂ = {derivation.text(net2)}")
+print(f"textbook  δ₁ = (W₂ᵀ δ₂) ⊙ y₁ ⊙ (1 − y₁)\nderived  −δ₁ = {derivation.text(net1)}")
 
 # %% [markdown]
 # ## From δ to the weights

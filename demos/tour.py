@@ -44,9 +44,8 @@ def one_neuron():
     heading("1. Backpropagation through one neuron", "y = σ(w0·x0 + w1·x1 + b), then y.backward()")
     w0, w1, b = Value(2.0, "w0"), Value(-3.0, "w1"), Value(-3.0, "b")
     x0, x1 = Value(-1.0, "x0"), Value(-2.0, "x1")
-    net = w0 * x0 + w1 * x1 + b
-    y = net.sigmoid()
-    net.label, y.label = "net", "y"
+    net = (w0 * x0 + w1 * x1 + b).named("net")
+    y = net.sigmoid().named("y")
     y.backward()
     print(f"  {'node':6}{'value':>8}{'∂y/∂node':>12}")
     for node in (y, net, w0, x0, w1, x1, b):
@@ -126,6 +125,21 @@ def gradient_pairs():
     yield ("hidden neuron", "δ = y(1 − y) Σₖ δₖwₖ"), hidden, [-net.grad for net in nets[:-1]]
 
 
+def derivations():
+    """Each formula's name and text, and the two nodes of which it is the derivative."""
+    normal = np.random.default_rng(0).normal
+    X, t = Tensor(normal(size=(6, 3)), label="X"), Tensor([0, 1, 1, 0, 1, 0], label="t")
+    x, h = Value(1.0, "x"), Tensor(normal(size=4), True, "h")
+    w, theta = Tensor(normal(size=3), True, "w"), Tensor(normal(size=(3, 4)), True, "θ")
+    yield "sigmoid", "σ(1 − σ)", sigmoid(x).named("σ"), x
+    yield "cross-entropy", "z − e_y", -log(softmax(h).named("z")[Tensor(2, label="y")]), h
+    yield "linear unit", "−Xᵀ(t − y)", ((t - (X @ w).named("y")) ** 2).sum() / 2, w
+    y = sigmoid(X @ w).named("y")
+    yield "logistic regression", "Xᵀ(y − t)", -(t * log(y) + (1 - t) * log(1 - y)).sum(), w
+    Z = softmax(X @ theta).named("Z")
+    yield "softmax regression", "Xᵀ(Z − I_y)/m", -log(Z[range(6), [0, 1, 2, 3, 1, 2]]).mean(), theta
+
+
 def closed_forms():
     heading(
         "2. The textbook's formulas, beside the engine",
@@ -140,6 +154,11 @@ def closed_forms():
         differences.append(abs(formula - engine).max())
         print(f"  {name:21}{text:25}{formula[i]:10.5f}{engine[i]:10.5f}{differences[-1]:12.1g}")
     print(f"\n  The largest difference is {np.max(differences):.1g}. Here δ = −∂E/∂net.")
+
+    print("\n  On symbols, the same rules give the formulas themselves (show.derive):\n")
+    print(f"  {'':21}{'textbook':25}derived")
+    for name, text, node, x in derivations():
+        print(f"  {name:21}{text:25}{show.derive(node, x).text(x)}")
 
 
 def held_out(model, X, y):

@@ -41,6 +41,8 @@ def test_the_tour_piped_under_cp1252(tmp_path):
     assert "Warning" not in tour.stderr
     printed = tour.stdout
     assert "σ′ = σ(1 − σ)" in printed
+    derived = printed.split("derived\n")[1].split("\n\n")[0].splitlines()
+    assert len(derived) == 5 and all(row[23:48].strip() == row[48:] for row in derived)
 
     rows = re.findall(r" (-?\d+\.\d{5}) +(-?\d+\.\d{5}) +(\S+)$", printed, re.MULTILINE)
     formula, engine, difference = np.array(rows, dtype=float).T
@@ -101,6 +103,7 @@ CLAIMS = {
         "not falls(curves['single samples'])",
     ],
     "07": [
+        "close(derivation.evaluate(net1), -delta1) and 'W₂ᵀ' in derivation.text(net1)",
         "close(delta2, [-0.138498562, 0.038098237], 1e-9)",
         "close(net[0].weight.grad, -np.outer(delta1, x))",
         "close(nn.squared_error(net(x), t).item(), 0.291027774, 1e-9)",

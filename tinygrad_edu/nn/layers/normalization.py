@@ -26,9 +26,8 @@ def _statistics(x: Numeric, axes: Axes) -> tuple[Numeric, Numeric, Numeric]:
 
 
 def _normalized(centred: Numeric, variance: Numeric, eps: float, affine: Sequence[Any]) -> Numeric:
-    y = centred * (1 / sqrt(variance + eps))
-    if affine:
-        y = y * affine[0]
+    scale = 1 / sqrt(variance + eps)
+    y = centred * (scale * affine[0] if affine else scale)
     return y + affine[1] if affine[1:] else y
 
 

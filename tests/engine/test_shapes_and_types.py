@@ -94,7 +94,8 @@ def test_reductions(name, axis, keepdims):
 def test_a_reduction_of_one_number(name, axis):
     x = leaf(3.0)
     if name == "mean" and axis is not None:  # an error in NumPy too
-        pytest.raises(np.exceptions.AxisError, x.mean, axis)
+        with pytest.raises(np.exceptions.AxisError):
+            x.mean(axis)
         axis = None
     getattr(x, name)(axis).backward()
     assert x.grad == 1

@@ -128,13 +128,15 @@ def _log_loss(y: Any, t: Any) -> Any:
         "binary_cross_entropy is infinite: a probability is exactly 0 or 1, against its target. "
         "Pass the logits to binary_cross_entropy_with_logits, which cannot saturate."
     )
-    require(loss != math.inf, lambda: warnings.warn(message, RuntimeWarning, stacklevel=2))
+    is_expected = (abs(loss) < math.inf) | (y != y)  # a run that has diverged gives NaN
+    require(is_expected, lambda: warnings.warn(message, RuntimeWarning, stacklevel=2))
     return loss
 
 
 def _logistic_loss(net: Any, t: Any) -> Any:
     with np.errstate(invalid="ignore"):  # 0 × ∞ counts as 0
-        return times(step(net) - t, net) + np.log1p(np.exp(-abs(net)))
+        error = np.subtract(step(net), t)  # NumPy's numbers warn of an overflow
+        return times(error, net) + np.log1p(np.exp(-abs(net)))
 
 
 log_loss = Builtin(

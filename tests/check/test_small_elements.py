@@ -123,6 +123,13 @@ def test_noise_in_f_does_not_fail_a_right_derivative(f, g):
         assert not gradcheck(f, x, gradient=lambda x: g(x) + 3).ok, x
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_noise_that_looks_smooth_by_chance_does_not_fail_a_long_array(seed):
+    x = 20 * np.random.default_rng(seed).normal(size=2000)
+    assert_gradcheck(lambda x: np.log(1 + np.exp(x)), x, gradient=logistic)
+    assert_gradcheck(lambda x: -np.log(logistic(x)), x, gradient=lambda x: logistic(x) - 1)
+
+
 def test_noise_in_f_does_not_fail_the_engine():
     for x in [1e-4, *np.geomspace(1e-6, 0.02, 15)]:
         assert gradcheck(lambda x: (1 - x.cos()) / x**2, x).status != "fail", x

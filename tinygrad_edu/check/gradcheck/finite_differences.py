@@ -15,6 +15,7 @@ EPS = float(np.finfo(float).eps)
 TOLERANCE = 1e-6  # relative. It is no smaller because constants get typed with 7 digits
 PRECISE = 1e-3  # a slope counts as known once its relative error is below this
 RATIO = 3.7  # between step sizes. Powers of 2 would coincide with periods and with rounding
+MOST_SEARCHES = 5000  # for how many slopes all step sizes are tried
 
 # (which slopes, a signed step for each) -> the change of the function for each
 Change = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -79,14 +80,15 @@ def measure(
         zero = (abs(claimed) <= 1e-13 * scale) & (miss < max(1e-9, 1e-8 * scale))
         done[which] |= table.flat[0] & zero[which]  # such as a dead or saturated unit's weight
         if quick or len(which) > 64:  # a clear miss at two step sizes needs no further search
-            agree = abs(found.slope - central) < PRECISE * abs(central)
-            done |= agree & found.precise & (found.distance(claimed) > 10 * found.error)
+            doubt = found.error + abs(found.slope - central) + abs(found.slope) * PRECISE / 100
+            done |= found.precise & (found.distance(claimed) > 100 * doubt)
         which = which[~done[which]]
 
-    # 3. All step sizes, for a few thousand slopes at a time, which bounds the memory.
-    for start in range(0, len(which), 10_000):
-        part = which[start : start + 10_000]
-        Table(change, part, _all_steps(size[part]), noise).copy_best(claimed[part], found)
+    # 3. All step sizes. If too many slopes are left, only the most suspicious can fail.
+    which = which[np.argsort(-np.nan_to_num(miss / found.rounding, nan=np.inf)[which])]
+    found.ambiguous[which[MOST_SEARCHES:]] = True
+    if len(which := which[:MOST_SEARCHES]):
+        Table(change, which, _all_steps(size[which]), noise).copy_best(claimed[which], found)
     return found
 
 

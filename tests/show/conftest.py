@@ -20,6 +20,11 @@ JUPYTERLAB_FLAGS = [
     "--LabApp.extension_manager=readonly",  # these two keep it off the network
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
 ]
+KERNEL_IS_READY = """() => {
+    const notebook = window.jupyterapp?.shell.currentWidget;
+    return notebook?.isRevealed && notebook.sessionContext.session?.kernel?.status === "idle"
+        && jupyterapp.commands.isEnabled("notebook:run-all-cells");
+}"""
 
 
 def find_program(*names):
@@ -130,7 +135,7 @@ def run_in_jupyterlab(browser, tmp_path):
             time.sleep(0.1)
         info = json.loads(next(tmp_path.glob("RUNTIME/jpserver-*.json")).read_text())
         tab.goto(f"{info['url']}lab/tree/test.ipynb?token={info['token']}")
-        tab.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+        tab.wait_for_function(KERNEL_IS_READY)
         tab.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
         return tab
 

@@ -86,10 +86,21 @@ class Wording:
             Equation("chain", _without_shapes(sides, step.upstream)),
         ]
 
+    def _rule(self, step: Step) -> Formula:
+        upstream = Formula("partial", (self.names(self.root), self.names(step.node)), step.upstream)
+        return edges.rule_formula(step.node, step.position, self.names, upstream)
+
+    def needed_for(self, step: Step) -> dict[str, Numeric]:
+        """The numbers that a step is worked from, by name, where its equations have only names."""
+        if step.local is None:
+            parts = _named_parts(self._rule(step))
+        else:
+            parts = _named_parts(edges.forward_formula(step.node, self.names))
+        has_arrays = step.local is None or step.node.shape
+        return {self.write(part): part.data for part in parts if has_arrays}
+
     def _by_rule(self, step: Step) -> list[Equation]:
-        write, node = self.write, step.node
-        upstream = Formula("partial", (self.names(self.root), self.names(node)), step.upstream)
-        formula = edges.rule_formula(node, step.position, self.names, upstream)
+        write, formula = self.write, self._rule(step)
         shapes = {write(part): part.shape for part in _named_parts(formula)}
         shapes[self.gradient(step.input)] = step.input.shape
         listed = (f"{name}{write.words(f': {shape}')}" for name, shape in shapes.items())

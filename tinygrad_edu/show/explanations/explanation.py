@@ -7,7 +7,7 @@ import numpy as np
 from ...engine import Node, Numeric, Tensor, as_array
 from ...symbolic import Latex, Text, checked_digits, edges
 from .. import output, web
-from . import documents, stepper
+from . import documents, frames, stepper
 from .backward_trace import Step, backward_steps
 from .documents import Section
 from .equations import Wording
@@ -83,7 +83,7 @@ class Explanation:
     def save(self, path: output.FilePath) -> None:
         """Write the stepper as `.html`, or the steps as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
         formats = {
-            ".html": lambda: web.document(stepper.TITLE, self.html),
+            ".html": lambda: web.document(frames.TITLE, self.html),
             ".md": lambda: self.markdown,
             ".tex": lambda: documents.latex_document(self.latex),
             ".txt": lambda: f"{self}\n",

@@ -1,24 +1,23 @@
-"""The stepper: a page that plays the forward and the backward pass on the graph.
+"""The stepper on a graph: a frame for each op, and one for each edge on the way back."""
 
-Python works out every number and sentence. `web/stepper` only shows the frames one by one.
-"""
-
-from dataclasses import asdict
+from collections import defaultdict
 
 import graphviz
 import numpy as np
 
-from ...engine import Node, Numeric, order
+from ...engine import Node, Numeric, ops, order
+from ...nn import ParameterName
 from ...symbolic import Text, edges, text
-from .. import style, web
+from .. import style
 from ..graphs import FoldedGraph, Layout, find_parameters
-from ..web import Json
+from . import frames, quiz
 from .backward_trace import Step, backward_steps
 from .equations import Equation, Wording
+from .frames import Change, Frame
 
-TITLE = "Backpropagation, step by step"
 MAX_NODES, MAX_EDGES = 150, 400
-_MAX_TYPED = 6  # numbers in a quiz answer; of a larger gradient, the quiz asks for the shape
+_VALUE, _GRADIENT = 1, 2  # lines of a box
+_LEGEND = "Thicker arrow: more gradient. Its number: the local derivative. Yellow box: a parameter."
 
 
 def fits(root: Node) -> bool:
@@ -37,105 +36,105 @@ def fragment(root: Node, seed: Numeric, digits: int) -> str:
             "network, or save the steps as .md or .txt."
         )
     stepper = _Stepper(root, seed, digits)
-    data = {"nodes": stepper.nodes, "frames": stepper.frames}
-    return web.fragment("stepper", TITLE, data, svg=stepper.svg())
+    return frames.fragment(stepper.svg(), stepper.frames, _LEGEND)
 
 
 class _Stepper:
-    """A frame for the leaves, one for each op, one for the seed, and one for each step back."""
-
     def __init__(self, root: Node, seed: Numeric, digits: int) -> None:
         self.digits, self.wording = digits, Wording(root, Text(digits))
-        self.folded = FoldedGraph(root, MAX_NODES, join_sums=False)
         graph = self.wording.graph
-        self.numbering = {node: i for i, node in enumerate(graph)}
-        self.edges = {
-            (node, position): f"edge-{self.numbering[node]}-{position}"
+        self.boxes = {node: f"node-{i}" for i, node in enumerate(graph)}  # classes in the SVG
+        self.arrows = {
+            (node, position): f"{self.boxes[node]}-input-{position}"
             for node, given in graph.items()
             for position, source in enumerate(given)
             if source is not None
         }
-        self.nodes = [self.node(node) for node in graph]
         self.steps = backward_steps(root, seed)
         self.scale = style.largest(step.contribution for step in self.steps)
 
         leaves = [node for node in graph if node.op is None]
+        leaves.sort(key=lambda leaf: text.natural_order(self.wording.name(leaf)))
         self.frames = [self.forward("The inputs", leaves)]
+        if sample := self.sample():
+            self.frames[0].rows.insert(0, Equation("step", ["the network's input", sample]))
         for node in graph:
             if node.op is not None:
                 self.frames.append(self.forward(f"Compute {self.wording.name(node)}", [node]))
-        start = [self.wording.result(root, seed)]
-        self.frames.append(self.frame("Backward", "Start at the result", [root], start))
-        self.frames[-1]["gradient"] = self.gradient(root, seed)
-        self.frames += map(self.backward, self.steps)
+        rows, change = [self.wording.result(root, seed)], self.gradient(root, seed)
+        self.frames.append(Frame("Backward", "Start at the result", rows, [change.piece], [change]))
+        paths = defaultdict[Node, list[Step]](list)
+        for step in self.steps:
+            self.frames.append(self.backward(step, paths[step.input]))
+            paths[step.input].append(step)
+        rows = [self.wording.result(leaf, paths[leaf][-1].total) for leaf in leaves if paths[leaf]]
+        self.frames.append(Frame("Summary", "The gradients", rows))
+
+    def sample(self) -> str:
+        """The plain numbers that neurons were given. They are no nodes, and have no box."""
+        found = {
+            (given[0].label.split(".")[-1], float(node.operands[1])): None  # once for each position
+            for node, given in self.wording.graph.items()
+            if node.op is ops.mul and given[1] is None and not node.shape
+            if given[0] is not None and isinstance(given[0].label, ParameterName)
+        }
+        return ", ".join(text.number(x, self.digits) for _, x in found)
 
     def brief(self, data: Numeric) -> str:
         return text.numbers(data, self.digits) if np.size(data) <= 2 else f"shape {np.shape(data)}"
 
-    def node(self, node: Node) -> dict[str, str]:
-        title = self.wording.write(self.wording.names(node))
+    def title(self, node: Node) -> str:
+        title = self.wording.name(node)
         if node.op is not None:
             formula = self.wording.write(edges.forward_formula(node, self.wording.names))
             title += f" = {formula if len(formula) <= 22 else text.printable(node.op.name) + '(…)'}"
-        value = node.result if node.op else self.wording.values[node]
-        return {"title": text.shortened(title), "value": self.brief(value)}
+        return text.shortened(title)
 
-    def frame(self, phase: str, title: str, nodes: list[Node], rows: list[Equation]) -> Json:
-        """`nodes` and `edges` are highlighted, and `rows` fill the panel."""
-        numbers = [self.numbering[node] for node in nodes]
-        return dict(phase=phase, title=title, nodes=numbers, edges=[], rows=list(map(asdict, rows)))
-
-    def forward(self, title: str, nodes: list[Node]) -> Json:
-        frame = self.frame("Forward", title, nodes, [self.wording.forward(n) for n in nodes])
-        frame["edges"] = [name for (user, _), name in self.edges.items() if user is nodes[0]]
+    def forward(self, title: str, nodes: list[Node]) -> Frame:
+        frame = Frame("Forward", title, [self.wording.forward(node) for node in nodes])
+        for node in nodes:
+            value = node.result if node.op else self.wording.values[node]
+            frame.active.append(self.boxes[node])
+            frame.changes.append(Change(self.boxes[node], _VALUE, self.brief(value)))
+        for position, source in enumerate(self.wording.graph[nodes[0]]):
+            if source is not None:
+                frame.active.append(self.arrows[nodes[0], position])
         return frame
 
-    def gradient(self, node: Node, total: Numeric, final: bool = True) -> Json:
+    def gradient(self, node: Node, total: Numeric, final: bool = True) -> Change:
         written = f"grad {self.brief(total)}" + " + …" * (not final)
-        colour = style.text_colour(style.colour(total))
-        return {"node": self.numbering[node], "text": written, "colour": colour}
+        return Change(self.boxes[node], _GRADIENT, written, "grad ?", style.colour(total))
 
-    def backward(self, step: Step) -> Json:
-        wording, final = self.wording, step.path == step.paths
+    def backward(self, step: Step, earlier: list[Step]) -> Frame:
+        wording, local = self.wording, step.local
+        box = self.gradient(step.input, step.total, step.path == step.paths)
+        arrow = Change(self.arrows[step.node, step.position])
+        arrow.stroke = style.stroke(step.contribution, self.scale)
+        if local is not None and np.size(local) == 1:
+            arrow.line, arrow.text = 0, text.number(np.ravel(local)[0], self.digits)
         title = f"From {wording.name(step.node)} back to {wording.name(step.input)}"
-        frame = self.frame("Backward", title, [step.input], wording.backward(step))
-        frame["edges"] = [self.edges[step.node, step.position]]
-        frame["gradient"] = self.gradient(step.input, step.total, final)
-        frame["stroke"] = style.stroke(step.contribution, self.scale)
-        frame["quiz"] = self.quiz(step, wording.gradient(step.input) + " so far" * (not final))
-        return frame
-
-    def quiz(self, step: Step, question: str) -> Json:
-        typed = 0 < np.size(step.total) <= _MAX_TYPED and np.ndim(step.total) <= 2
-        answer = np.ravel(step.total if typed else np.shape(step.total))
-        return {
-            "question": question if typed else f"The shape of {question}",
-            "answer": [text.number(x, 17) for x in answer],
-            "exact": not typed,
-            # The student works from rounded numbers, and two paths may nearly cancel.
-            "tolerance": 10.0 ** (1 - self.digits) * style.largest([step.previous]),
-            "previous": None if step.previous is None else text.numbers(step.previous, self.digits),
-            "upstream": self.wording.result(step.node, step.upstream).sides,
-        }
+        active = [box.piece, arrow.piece, self.boxes[step.node]]
+        questions = quiz.questions(step, earlier, wording)
+        return Frame("Backward", title, wording.backward(step), active, [box, arrow], questions)
 
     def svg(self) -> str:
-        graph, box_of = self.wording.graph, self.folded.box_of
+        """Each line has room for its longest text, and starts empty."""
+        graph, layout = self.wording.graph, Layout()
+        box_of = FoldedGraph(self.wording.root, MAX_NODES, join_sums=False).box_of
         parameters = find_parameters(graph)
-        layout = Layout()
-        gradients = [frame["gradient"] for frame in self.frames if "gradient" in frame]
-        for node, i in self.numbering.items():  # a box has room for its longest text
-            grads = [gradient["text"] for gradient in gradients if gradient["node"] == i]
-            lines = [*self.nodes[i].values(), max(grads, key=len, default="no gradient")]
+        changes = [change for frame in self.frames for change in frame.changes]
+        changes.sort(key=lambda change: len(change.text))
+        longest = {(change.piece, change.line): change.text for change in changes}
+        for node, box in self.boxes.items():
+            lines = [self.title(node), longest[box, _VALUE], longest.get((box, _GRADIENT), "")]
             kind = "result" if node.op else "parameter" if node in parameters else "input"
-            attributes = {"label": _plain(lines), "class": f"node-{i}", "margin": "0.18,0.08"}
+            attributes = {"label": _plain(lines), "class": f"bp-box {box}", "margin": "0.14,0.08"}
             layout.boxes[box_of[node]] = style.BOXES[kind] | attributes
-        for (node, position), name in self.edges.items():
-            constant = node.sources[position] is None
-            local = None if constant else edges.local_derivative(node, position)
-            attributes = {"class": name, "label": " ", "penwidth": "1.5"}
-            if local is not None and np.size(local) == 1:
-                attributes["label"] = style.on_arrow(text.number(np.ravel(local)[0], self.digits))
+        for (node, position), arrow in self.arrows.items():
+            label = style.on_arrow(longest.get((arrow, 0), ""))
+            attributes = {"class": arrow, "label": label, "penwidth": "1.5"}
             layout.arrows.append((box_of[graph[node][position]], box_of[node], attributes))
+        self.frames[0].changes[:0] = [Change(piece, line) for piece, line in longest]
         return layout.in_one_line().svg
 
 

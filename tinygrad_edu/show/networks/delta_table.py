@@ -16,6 +16,7 @@ from ...symbolic import named, text
 from .. import output
 from ..explanations import latex_document
 from ..picture import Picture
+from . import stepper
 from .diagram import Diagram
 from .evaluation import Data, Model, to_array
 from .notation import Notation, as_latex, checked_notation
@@ -248,8 +249,9 @@ class DeltaTable:
         return "\n".join(lines) + "\n"
 
     def save(self, path: output.FilePath) -> None:
-        """Write a `.txt`, `.md` or `.tex` file."""
+        """Write a `.txt`, `.md` or `.tex` file, or an `.html` page to step through."""
         formats = {
+            ".html": lambda: stepper.page(self.working, lambda: self.sections),
             ".txt": lambda: f"{self}\n",
             ".md": lambda: self.markdown,
             ".tex": lambda: latex_document(self.latex),

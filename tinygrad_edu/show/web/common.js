@@ -16,6 +16,10 @@ export function fillsWindow() {
   return document.body.classList.contains("backprop-page");
 }
 
+export function isPhone() {
+  return Math.min(innerWidth, innerHeight) < 500;
+}
+
 /** The element of the class `bp-name`. Ids would clash between two pages in one notebook. */
 export function part(root, name) {
   return root.querySelector(`.bp-${name}`);

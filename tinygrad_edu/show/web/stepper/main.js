@@ -1,235 +1,192 @@
-// Shows the frames that stepper.py wrote.
-import { element } from "../common.js";
+// The stepper: moves through the frames that Python wrote, by buttons, keys and clicks.
+import { clamp, fillsWindow, onClicks, onKeys, part, setEnabled } from "../common.js";
+import { remember, restoreQuiz, stepInAddress } from "./address.js";
+import { fitText, showQuestion, showRows, showScore, showVerdict } from "./panel.js";
+import { Picture } from "./picture.js";
+import { Quiz } from "./quiz.js";
+import { Zoom } from "./zoom.js";
 
-const ROLES = {
-  local: "local derivative",
-  chain: "upstream × local = contribution",
-  rule: "the op's rule",
-  shapes: "shapes",
-  total: "paths meet, so they add",
-  upstream: "upstream",
-  previous: "from the other paths",
-};
-const NEUTRAL = { color: "#8b95a3", penwidth: 1.5, style: "solid" };
-const DASHES = { solid: "none", dashed: "7 4", dotted: "1 5" };
-const ZOOM = { least: 0.7, most: 1.9 };
+const PLAY_INTERVAL = 1500; // milliseconds
+const ZOOM_FACTOR = 1.25;
+const NO_VERDICT = { text: "", kind: "" };
 
-function parse(word) {
-  const plain = word.replaceAll("−", "-").replace(/∞|inf(inity)?/i, "Infinity");
-  if (/^nan$/i.test(plain)) return NaN;
-  const parts = plain.split("/").map((part) => (part === "" ? NaN : Number(part)));
-  if (parts.length > 2 || parts.some(Number.isNaN)) return null;
-  return parts.length === 2 ? parts[0] / parts[1] : parts[0];
+export function start(root, { frames, legend, colours }) {
+  part(root, "legend").textContent = legend;
+  const stepper = new Stepper(root, frames, colours);
+  restoreQuiz(stepper.quiz);
+  stepper.step = clamp(stepInAddress(), 0, stepper.last);
+  stepper.arrange();
+  stepper.show();
+  connect(root, stepper);
 }
 
-// Right is within 1%, or correctly rounded to two digits, as 0.20 is for 0.1966.
-function agrees(typed, wanted, quiz) {
-  if (quiz.exact || !Number.isFinite(wanted)) return Object.is(typed, wanted);
-  const near = Math.abs(typed - wanted) <= 0.01 * Math.abs(wanted) + quiz.tolerance;
-  return near || typed === Number(wanted.toPrecision(2));
-}
-
-// Returns what is wrong with an answer, or "" if it is right.
-function errorMessage(answer, quiz) {
-  const wanted = quiz.answer.map(parse);
-  const spelt = wanted.length === 1 ? answer.replace(/(\d),(\d)/, "$1.$2") : answer;
-  const typed = spelt
-    .split(/[\s,;[\]()]+/)
-    .filter(Boolean)
-    .map(parse);
-  if (typed.length !== wanted.length || typed.includes(null)) {
-    return wanted.length === 1 ? "Type one number." : `Type ${wanted.length} numbers, with commas.`;
-  }
-  if (typed.every((x, i) => agrees(x, wanted[i], quiz))) return "";
-  if (typed.every((x, i) => agrees(-x, wanted[i], quiz))) return "✗ Not yet: mind the sign.";
-  return quiz.previous ? "✗ Not yet. Did you add the other paths?" : "✗ Not yet. Try again.";
-}
-
-export function start(root, { nodes, frames }) {
-  const part = (name) => root.querySelector(`.bp-${name}`);
-  const drawn = (name) => [...root.querySelectorAll(`svg .${name}`)];
-  const svg = root.querySelector("svg");
-  const solved = new Set();
-  let current = 0;
-  let timer = null;
-
-  for (const line of root.querySelectorAll("svg .edge > path")) {
-    const halo = line.cloneNode();
-    halo.setAttribute("class", "bp-halo");
-    line.before(halo);
+class Stepper {
+  constructor(root, frames, colours) {
+    this.root = root;
+    this.frames = frames;
+    this.last = frames.length - 1; // the summary
+    this.step = 0;
+    this.timer = null;
+    this.question = null;
+    this.quiz = new Quiz(frames);
+    this.picture = new Picture(root.querySelector("svg"), frames, colours);
+    this.zoom = new Zoom(part(root, "view"));
   }
 
-  const asking = (at) => part("quiz").checked && "quiz" in frames[at] && !solved.has(at);
-
-  // Later frames would give the answer away, so the quiz stops at its first open question.
-  function farthest() {
-    const open = frames.findIndex((_, at) => asking(at));
-    return open < 0 ? frames.length - 1 : open;
+  /** Later steps would give the answer away, so the quiz stops at its next open question. */
+  farthest() {
+    return this.quiz.nextOpen(this.step)?.step ?? this.last;
   }
 
-  function paint(name, stroke, labelled) {
-    for (const piece of drawn(name)) {
-      piece.classList.remove("bp-waiting");
-      for (const shape of piece.querySelectorAll("path:not(.bp-halo), polygon, ellipse")) {
-        shape.style.stroke = stroke.color;
-        if (shape.tagName !== "path") shape.style.fill = stroke.color;
-        else
-          Object.assign(shape.style, {
-            strokeWidth: stroke.penwidth,
-            strokeDasharray: DASHES[stroke.style],
-          });
-      }
-      for (const label of piece.querySelectorAll("text"))
-        label.style.visibility = labelled ? "" : "hidden";
+  goTo(step, keepPlaying = false) {
+    const before = this.step;
+    this.step = clamp(step, 0, this.farthest());
+    if (!keepPlaying || this.step === this.farthest()) this.setPlaying(false);
+    part(this.root, "slider").value = this.step;
+    if (this.step !== before) this.show();
+  }
+
+  setPlaying(playing) {
+    clearInterval(this.timer);
+    this.timer = playing ? setInterval(() => this.goTo(this.step + 1, true), PLAY_INTERVAL) : null;
+    part(this.root, "play").textContent = playing ? "Pause" : "Play";
+  }
+
+  togglePlay() {
+    this.setPlaying(this.timer === null);
+    if (this.timer !== null) this.goTo(this.step === this.last ? 0 : this.step + 1, true);
+  }
+
+  toggleQuiz() {
+    this.quiz.on = !this.quiz.on;
+    this.show();
+  }
+
+  check() {
+    const texts = [...part(this.root, "boxes").children].map((box) => box.value);
+    this.show(this.quiz.answer(this.question, texts));
+  }
+
+  show(verdict = NO_VERDICT) {
+    const { root, step, quiz } = this;
+    const frame = this.frames[step];
+    const hadFocus = fillsWindow() || root.contains(document.activeElement);
+    const wasInPanel = part(root, "panel").contains(document.activeElement);
+    const open = quiz.nextOpen(step);
+    const question = open?.step === step ? open : null;
+
+    part(root, "title").textContent = frame.title;
+    part(root, "phase").textContent = frame.phase;
+    if (question && question !== this.question) showQuestion(root, question);
+    this.question = question;
+    const hints = question && quiz.recordOf(question).missed ? question.hints : [];
+    showRows(root, question ? [...question.givens, ...hints] : frame.rows);
+    showVerdict(root, verdict);
+    showScore(root, quiz.score(), (missed) => this.goTo(missed));
+    part(root, "ask").hidden = !question;
+    part(root, "key").hidden = step !== this.last;
+    part(root, "result").hidden = step !== this.last || !quiz.on;
+    this.showControls();
+    fitText(root);
+    this.showPicture("smooth");
+    if (hadFocus) this.moveFocus(wasInPanel);
+    remember(step, quiz);
+  }
+
+  showPicture(scrolling) {
+    const active = this.picture.show(this.step, this.question !== null);
+    if (this.step === 0) active.sort((a, b) => a.getBBox().x - b.getBBox().x); // start at the left
+    this.zoom.follow(active, scrolling);
+  }
+
+  showControls() {
+    const { root, step } = this;
+    part(root, "count").textContent = `${step + 1} / ${this.frames.length}`;
+    Object.assign(part(root, "slider"), { max: this.last, value: step });
+    part(root, "quiz").ariaPressed = String(this.quiz.on);
+    for (const name of ["first", "back"]) setEnabled(part(root, name), step > 0);
+    for (const name of ["next", "last"]) setEnabled(part(root, name), step < this.farthest());
+  }
+
+  /** Enter alone takes a student through the quiz: from the box to Next, and on to the next box. */
+  moveFocus(wasInPanel) {
+    if (!this.question) {
+      if (wasInPanel) part(this.root, "next").focus({ preventScroll: true });
+    } else if (!matchMedia("(pointer: coarse)").matches) {
+      // On a phone, this would raise the keyboard over the picture.
+      part(this.root, "answer").focus({ preventScroll: true });
+      part(this.root, "answer").select();
     }
   }
 
-  // The graph is played from its start each time, so going back needs no undoing.
-  function showGraph() {
-    const lines = nodes.map((_, i) => drawn(`node-${i}`)[0].querySelectorAll("text"));
-    for (const frame of frames) for (const name of frame.edges) paint(name, NEUTRAL, false);
-    for (const piece of [...drawn("node:not(.connector)"), ...drawn("edge")]) {
-      piece.classList.remove("bp-active");
-      piece.classList.add("bp-waiting");
-    }
-    for (const [, value, gradient] of lines) value.textContent = gradient.textContent = "";
-
-    frames.slice(0, current + 1).forEach((frame, at) => {
-      for (const i of frame.nodes) {
-        drawn(`node-${i}`)[0].classList.remove("bp-waiting");
-        lines[i][1].textContent = nodes[i].value;
-      }
-      const stroke = frame.stroke && !asking(at) ? frame.stroke : NEUTRAL;
-      for (const name of frame.edges) paint(name, stroke, "stroke" in frame);
-      if (frame.gradient) {
-        const line = lines[frame.gradient.node][2];
-        line.textContent = asking(at) ? "grad ?" : frame.gradient.text;
-        line.style.fill = asking(at) ? "" : frame.gradient.colour;
-      }
-    });
-    const { nodes: litNodes, edges: litEdges } = frames[current];
-    const lit = [...litNodes.map((i) => `node-${i}`), ...litEdges].flatMap(drawn);
-    for (const piece of lit) piece.classList.add("bp-active");
-    follow(lit[0]);
+  /** The panel goes below a wide picture that leaves room for it, and always on an upright screen. */
+  arrange() {
+    const stage = part(this.root, "stage");
+    const { offsetWidth: width, offsetHeight: height } = stage;
+    const { size } = this.zoom;
+    const isWide = size.width > 2 * size.height;
+    const leavesRoom = height > 420 && size.height * this.zoom.legible() < 0.65 * height;
+    stage.classList.toggle("bp-below", width < 560 || width < height || (isWide && leavesRoom));
+    fitText(this.root);
   }
+}
 
-  // A large graph keeps a readable size, and scrolls to where the work is.
-  function follow(piece) {
-    const view = part("graph");
-    const { width, height } = svg.viewBox.baseVal;
-    const fit = Math.min((view.offsetWidth - 4) / width, (view.offsetHeight - 4) / height);
-    const zoom = Math.min(Math.max(fit, ZOOM.least), ZOOM.most);
-    Object.assign(svg.style, { width: `${width * zoom}px`, height: `${height * zoom}px` });
-    const [box, frame] = [piece.getBoundingClientRect(), view.getBoundingClientRect()];
-    view.scrollLeft += (box.left + box.right - frame.left - frame.right) / 2;
-    view.scrollTop += (box.top + box.bottom - frame.top - frame.bottom) / 2;
-  }
-
-  // What a student needs for the step, and nothing that holds its result.
-  function givens({ rows, quiz }) {
-    return [
-      { role: "upstream", sides: quiz.upstream },
-      ...rows.filter((row) => row.role === "local"),
-      ...rows
-        .filter((row) => row.role === "rule")
-        .map((row) => ({ ...row, sides: [...row.sides.slice(0, 2), "?"] })),
-      ...(quiz.previous ? [{ role: "previous", sides: [quiz.previous] }] : []),
-    ];
-  }
-
-  function showPanel(verdict) {
-    const frame = frames[current];
-    const open = asking(current);
-    part("phase").textContent = `${frame.phase} pass`;
-    part("title").textContent = frame.title;
-    part("rows").replaceChildren();
-    for (const { role, sides } of open ? givens(frame) : frame.rows) {
-      if (role in ROLES) part("rows").append(element("div", "bp-role", ROLES[role]));
-      const equation = element("div", "bp-equation", "");
-      equation.append(...sides.map((side, i) => element("div", "", i ? `= ${side}` : side)));
-      part("rows").append(equation);
-    }
-    const typing = part("ask").contains(document.activeElement);
-    part("ask").hidden = !open;
-    part("question").textContent = open ? `${frame.quiz.question} =` : "";
-    part("answer").value = "";
-    part("verdict").textContent = verdict;
-    if (open && root.contains(document.activeElement))
-      part("answer").focus({ preventScroll: true });
-    else if (typing) root.focus({ preventScroll: true });
-  }
-
-  function go(to, verdict = "") {
-    const last = farthest();
-    current = Math.max(0, Math.min(to, last));
-    if (current === last) play(false);
-    part("slider").value = current;
-    part("count").textContent = `${current + 1} / ${frames.length}`;
-    for (const name of ["first", "back"]) part(name).ariaDisabled = current === 0;
-    for (const name of ["next", "last"]) part(name).ariaDisabled = current === last;
-    showGraph();
-    showPanel(verdict);
-  }
-
-  function play(on) {
-    clearInterval(timer);
-    timer = on ? setInterval(() => go(current + 1), 1500) : null;
-    part("play").textContent = on ? "Pause" : "Play";
-  }
-
-  function move(to) {
-    play(false);
-    go(to);
-  }
-
-  function solve(verdict) {
-    solved.add(current);
-    go(current, verdict);
-  }
-
-  function check() {
-    const wrong = errorMessage(part("answer").value, frames[current].quiz);
-    if (wrong) part("verdict").textContent = wrong;
-    else solve("✓ Right.");
-  }
-
-  const moves = {
-    first: () => move(0),
-    back: () => move(current - 1),
-    next: () => move(current + 1),
-    last: () => move(frames.length),
+function connect(root, stepper) {
+  const { zoom, quiz } = stepper;
+  const actions = {
+    first: () => stepper.goTo(0),
+    back: () => stepper.goTo(stepper.step - 1),
+    next: () => stepper.goTo(stepper.step + 1),
+    last: () => stepper.goTo(stepper.last),
+    play: () => stepper.togglePlay(),
+    quiz: () => stepper.toggleQuiz(),
+    check: () => stepper.check(),
+    reveal: () => stepper.show(quiz.reveal(stepper.question)),
+    smaller: () => zoom.by(1 / ZOOM_FACTOR),
+    larger: () => zoom.by(ZOOM_FACTOR),
+    whole: () => zoom.toggleWhole(),
+    restart() {
+      quiz.restart();
+      stepper.goTo(0);
+    },
   };
-  const keys = {
-    Home: moves.first,
-    ArrowLeft: moves.back,
-    ArrowRight: moves.next,
-    End: moves.last,
-  };
-  for (const [name, action] of Object.entries(moves)) part(name).onclick = action;
-  part("play").onclick = () => {
-    const on = timer === null;
-    if (on) go(current === frames.length - 1 ? 0 : current + 1);
-    play(on && current < farthest());
-  };
-  part("slider").max = frames.length - 1;
-  part("slider").oninput = () => move(Number(part("slider").value));
-  part("quiz").onchange = () => {
-    solved.clear();
-    move(current);
-  };
-  part("check").onclick = check;
-  part("reveal").onclick = () => solve("");
-
-  const alone = document.body.classList.contains("backprop-page");
-  (alone ? document : root).addEventListener("keydown", (event) => {
-    if (event.altKey || event.ctrlKey || event.metaKey) return;
-    const typing = event.target === part("answer");
-    const action = typing && event.key === "Enter" ? check : keys[event.key];
-    if (typing || action) event.stopPropagation(); // a notebook has its own uses for keys
-    if (!action || (typing && action !== check && part("answer").value)) return;
-    event.preventDefault();
-    action();
+  onClicks(root, actions);
+  onKeys(root, {
+    Home: actions.first,
+    ArrowLeft: actions.back,
+    PageUp: actions.back,
+    ArrowRight: actions.next,
+    PageDown: actions.next,
+    " ": actions.next,
+    End: actions.last,
+    p: actions.play,
+    q: actions.quiz,
+    "-": actions.smaller,
+    "+": actions.larger,
+    "=": actions.larger, // the key of +, without Shift
+    0: actions.whole,
   });
-  new ResizeObserver(showGraph).observe(part("stage"));
-  go(0);
+
+  const [boxes, slider] = [part(root, "boxes"), part(root, "slider")];
+  boxes.addEventListener("keydown", (event) => {
+    const started = [...boxes.children].some((box) => box.value);
+    if (started && event.key.startsWith("Arrow")) event.stopPropagation(); // keep what is typed
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault(); // or the same key press would also click Next
+    event.stopPropagation();
+    actions.check();
+  });
+  slider.addEventListener("input", () => stepper.goTo(Number(slider.value)));
+  zoom.view.addEventListener("click", (event) => {
+    const step = stepper.picture.stepOf(event.target);
+    if (step >= 0) stepper.goTo(step);
+  });
+  zoom.view.addEventListener("zoom", () => {
+    part(root, "whole").ariaPressed = String(zoom.chosen === "whole");
+  });
+  if (fillsWindow()) addEventListener("hashchange", () => stepper.goTo(stepInAddress()));
+  new ResizeObserver(() => {
+    stepper.arrange();
+    stepper.showPicture("instant");
+  }).observe(root);
 }

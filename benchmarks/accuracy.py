@@ -83,6 +83,12 @@ def awkward():
     yield "100,000 rows", REGRESSORS, *datasets.make_friedman1(100_000, noise=1, random_state=0)
 
 
+def labels_for(name, y):
+    """Logistic regression is binary, so it tells the middle class from the others."""
+    classes = np.unique(y)
+    return y == classes[len(classes) // 2] if name == "LogisticRegression" else y
+
+
 def compare(name, family, X, y, seeds):
     """The mean score and time of our model, and those of its counterpart."""
     results = []
@@ -103,9 +109,7 @@ def report(data_sets, names, seeds):
     misses = 0
     for title, family, X, y in data_sets:
         for name in (name for name in family if name in names):
-            # Logistic regression is binary, so it tells the middle class from the others.
-            middle = np.unique(y)[len(np.unique(y)) // 2]
-            target = y == middle if name == "LogisticRegression" else y
+            target = labels_for(name, y)
             (ours, our_time), (theirs, their_time) = compare(name, family, X, target, seeds)
             behind = ours < theirs - family[name][1]
             misses += behind

@@ -1,25 +1,23 @@
 """Every public feature on a small input, a large one and one ten times larger, beside a peer.
 
-    python benchmarks/features.py [ops] [derivatives] [tools] [estimators] [saving]
+    python benchmarks/features.py [ops] [derivatives] [tools] [saving]
 
 A cell is our time and, in brackets, the peer's time over ours. Needs the extras `fast` and `bench`.
 """
 
 import sys
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
-from sklearn import datasets, linear_model, neural_network
 from threadpoolctl import threadpool_limits
 from timing import fastest, readable
 
 import tinygrad_edu as tg
-from tinygrad_edu import compiler, models, nn, show
+from tinygrad_edu import compiler, nn, show
 
 RNG = np.random.default_rng(0)
 
@@ -125,39 +123,6 @@ def tools():
         row(f"`{name}`", "", sizes, lambda size, tool=tool: [partial(tool, chain(size))], rounds=2)
 
 
-def estimators():
-    """With their defaults, on 20 standardised features. Sizes count samples."""
-    warnings.simplefilter("ignore")
-    for ours, peer in [
-        (models.Perceptron, linear_model.Perceptron),
-        (models.LinearUnit, linear_model.LinearRegression),
-        (models.LogisticRegression, linear_model.LogisticRegression),
-        (models.SoftmaxRegression, linear_model.LogisticRegression),
-        (models.MLPClassifier, neural_network.MLPClassifier),
-        (models.MLPRegressor, neural_network.MLPRegressor),
-    ]:
-        fitted = {}
-
-        def fits(size, pair=(ours, peer), fitted=fitted):
-            if pair[0] in (models.LinearUnit, models.MLPRegressor):
-                X, y = datasets.make_friedman1(size, 20, noise=1, random_state=0)
-            else:
-                k = 3 if pair[0] is models.SoftmaxRegression else 2
-                X, y = datasets.make_classification(
-                    size, n_informative=8, n_classes=k, random_state=0
-                )
-            fitted[size] = (X - X.mean(axis=0)) / X.std(axis=0), [Model() for Model in pair]
-            return [partial(model.fit, fitted[size][0], y) for model in fitted[size][1]]
-
-        def predictions(size, fitted=fitted):
-            X, pair = fitted[size]
-            return [partial(model.predict, X) for model in pair]
-
-        sizes = (150, 2000, 20_000)
-        row(f"`{ours.__name__}.fit`", "scikit-learn", sizes, fits, rounds=1)
-        row(f"`{ours.__name__}.predict`", "scikit-learn", sizes, predictions)
-
-
 def saving():
     with tempfile.TemporaryDirectory() as folder:
         path, other = Path(folder, "ours.safetensors"), Path(folder, "theirs.safetensors")
@@ -178,7 +143,7 @@ def saving():
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (ops, derivatives, tools, estimators, saving)}
+    sections = {f.__name__: f for f in (ops, derivatives, tools, saving)}
     print("| Feature | Peer | Sizes | Small | Large | Ten times larger |\n" + "|---" * 6 + "|")
     torch.set_num_threads(1)
     with threadpool_limits(1):

@@ -26,7 +26,7 @@ from tinygrad_edu.models import (
     Perceptron,
     SoftmaxRegression,
 )
-from tinygrad_edu.models.solvers import problem
+from tinygrad_edu.training import EagerStep
 
 X, y = two_clusters()
 THREE = np.array(["a", "b", "c"])[np.arange(24) % 3]
@@ -48,7 +48,8 @@ def test_text_labels_from_pandas(dtype):
     labels = pd.Series(np.array(["no", "yes"])[y], dtype=dtype)
     model = LogisticRegression().fit(X, labels)
     assert model.predict(X).tolist() == labels.tolist()
-    assert model.loss_of(model.network_(X[1]), "yes").item() < 0.1
+    loss = np.logaddexp(0, -(X[1] @ model.coef_[0] + model.intercept_[0]))
+    assert model.loss_of(model.network_(X[1]), "yes").item() == pytest.approx(loss)
 
 
 @both_modes
@@ -117,13 +118,13 @@ def test_text_targets_are_an_error(Model):
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_ctrl_c_leaves_the_model_as_it_was(monkeypatch, learning_rate, method):
     model = MLPClassifier(learning_rate=learning_rate, epochs=4, batch_size=5).partial_fit(X, y)
-    before, train = pickle.dumps(model), problem.train
+    before, run = pickle.dumps(model), EagerStep.run
 
     def interrupted(*args):
-        train(*args)
+        run(*args)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(problem, "train", interrupted)
+    monkeypatch.setattr(EagerStep, "run", interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(X, y)
     assert pickle.dumps(model) == before

@@ -114,13 +114,30 @@ def test_partial_fit(Model, row):
         assert streamed(small(Model), X, spoilt(y, 999999, row)).score(X, y) > 0.93
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("tail", ["target", "feature"])
+def test_partial_fit_on_a_real_heavy_tail_is_near_least_squares(tail, seed):
+    z = np.random.default_rng(seed).normal(size=200)
+    data, y = (z, np.exp(3 * z)) if tail == "target" else (np.exp(2 * z), z)
+    best = np.corrcoef(data, y)[0, 1] ** 2
+    for Model in REGRESSORS:
+        assert streamed(small(Model), data[:, None], y).score(data[:, None], y) > 0.5 * best
+
+
+def test_partial_fit_on_single_samples_skips_one_error_but_follows_a_change():
+    model = streamed(small(LinearUnit), x, x[:, 0])
+    before = weights(model).tolist()
+    assert weights(model.partial_fit(x[:1], [999999])).tolist() == before
+    assert weights(model.partial_fit(x[:1], [999999])).tolist() != before
+
+
 def test_partial_fit_follows_data_that_has_moved_as_a_whole():
     model = streamed(small(LinearUnit), x, x[:, 0])
     assert streamed(model, x, 30 + x[:, 0], passes=200).score(x, 30 + x[:, 0]) > 0.9
 
 
 @pytest.mark.parametrize("Model", [MLPClassifier, MLPRegressor])
-def test_damped_steps_compile(Model):
+def test_steps_on_data_with_an_outlier_compile(Model):
     pytest.importorskip("llvmlite")
     data, y = spoilt(X, 999999), LINE if Model is MLPRegressor else LINE > 0
     compiled, plain = (small(Model, compile=c).partial_fit(data, y) for c in (True, False))

@@ -11,9 +11,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.models.common import briefly_fitted, weights
-from tinygrad_edu import Tensor, compiler
-from tinygrad_edu.models import LinearUnit, MLPRegressor
-from tinygrad_edu.models.solvers import lbfgs, problem
+from tinygrad_edu import compiler
+from tinygrad_edu.models import LinearUnit, MLPRegressor, Perceptron
+from tinygrad_edu.models.solvers import problem
 
 X = np.linspace(-1, 1, 40)[:, None]
 
@@ -30,6 +30,14 @@ def test_auto_compiles_long_fits_if_it_can(epochs, installed, compiles, monkeypa
     assert model.coef_ == pytest.approx([2])
 
 
+@pytest.mark.parametrize("Model", [Perceptron, MLPRegressor])
+def test_a_compiled_fit_that_tunes_itself_has_the_engines_weights(Model):
+    pytest.importorskip("llvmlite")
+    y = abs(X[:, 0]) > 0.4
+    compiled, plain = (briefly_fitted(Model, X, y, epochs=40, compile=c) for c in (True, False))
+    assert weights(compiled) == pytest.approx(weights(plain), rel=1e-6)
+
+
 def test_a_short_fit_does_not_even_load_llvm(monkeypatch):
     monkeypatch.setattr(compiler, "is_available", lambda: pytest.fail("it was asked"))
     assert LinearUnit(learning_rate=0.5, epochs=50).fit(X, X).coef_ == pytest.approx([1])
@@ -38,16 +46,18 @@ def test_a_short_fit_does_not_even_load_llvm(monkeypatch):
 @pytest.mark.parametrize("steps_first", [False, True])
 @pytest.mark.parametrize("learning_rate", [None, 0.01])
 def test_if_compiling_fails_auto_gives_the_engines_weights(steps_first, learning_rate, monkeypatch):
-    failures, train = [], problem.train
+    failures = []
 
-    def failing(*args):
-        if not args[-1]:
-            return train(*args)
-        failures.append(steps_first and train(*args[:-1], False))
-        warnings.warn("LLVM is unwell", stacklevel=1)
-        raise RuntimeError("LLVM IR parsing error")
+    class Failing:
+        def __init__(self, eager):
+            self.eager = eager
 
-    monkeypatch.setattr(problem, "train", failing)
+        def run(self, *args):
+            failures.append(steps_first and self.eager.run(*args))
+            warnings.warn("LLVM is unwell", stacklevel=1)
+            raise RuntimeError("LLVM IR parsing error")
+
+    monkeypatch.setattr(compiler, "CompiledStep", Failing)
     monkeypatch.setattr(problem.Problem, "_worth_compiling", lambda *args: True)
     settings = {"hidden_layer_sizes": 3, "learning_rate": learning_rate}
     with warnings.catch_warnings(action="error"):
@@ -75,13 +85,14 @@ model.set_params(compile=True).fit([[1], [2]], [2, 4])
     assert "pip install" in run.stderr.splitlines()[-1]
 
 
-def test_scipys_own_blas_has_one_thread_during_a_search_and_gets_its_others_back():
+def test_scipys_own_blas_has_one_thread_during_a_search_and_gets_its_others_back(monkeypatch):
     def threads():
         return {p["num_threads"] for p in threadpool_info() if "scipy.libs" in p["filepath"]}
 
     if not threads():
         pytest.skip("this SciPy shares NumPy's BLAS")
-    w, seen = Tensor([1.0], requires_grad=True), set()
+    seen = set()
+    monkeypatch.setattr(problem.Problem, "record", lambda *args: seen.update(threads()))
     with threadpool_limits(2):
-        lbfgs.minimise(lambda: (w * w).sum(), [w], 5, 1e-9, lambda loss: seen.update(threads()))
+        LinearUnit().fit(X, X)
         assert (seen, threads()) == ({1}, {2})

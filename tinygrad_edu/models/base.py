@@ -3,53 +3,44 @@
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from statistics import median_low
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
 from ..engine import Tensor, as_tensor
 from ..optim import SGD, Adam
-from ..training import Progress
+from . import outliers
+from .inputs import prediction_data, refuse_masked, training_data
 from .scaling import Scaling
 from .settings import Settings, check_settings
-from .solvers import LossCurve, Problem, outputs
+from .solvers import Problem, outputs
 
 _TEXTBOOK_EPOCHS = 100
 _SETTLED_STEPS = 10_000
-_MOST_SPARSE_CELLS = 500_000_000
-_FLOATS = [np.float64, np.float32]
-
-
-def refuse_masked(**arguments: object) -> None:
-    """Converting a masked array drops the mask, and the hidden values would count as data."""
-    for name, data in arguments.items():
-        rows = data if isinstance(data, list | tuple) else [data]
-        if any(isinstance(row, np.ma.MaskedArray) and np.ma.is_masked(row) for row in rows):
-            raise ValueError(
-                f"{name} is a masked array, and the models cannot leave out its masked values. "
-                f"Drop the samples that have any, or fill them in with np.ma.filled({name}, value)."
-            )
 
 
 class Model(Settings, BaseEstimator):
     """A hypothesis and a loss. A subclass gives those two, and says how it tunes itself."""
 
     _can_diverge = True
-    _sigmoid_outputs = False
+    _likely_epochs = 0  # of gradient descent, when it tunes itself
+    _reach = _last_distance = 1.0  # how far out partial_fit's samples have lain: ever, and lately
     n_outputs_: int
     network_: nn.Sequential
     _rng: np.random.Generator
     _adam_state: list
+    _scaling: Scaling
+    _steps: int
 
     @property
     def _epochs(self) -> int | None:
@@ -81,7 +72,7 @@ class Model(Settings, BaseEstimator):
     # --- How it tunes itself, on standardised data ---
 
     @abstractmethod
-    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
+    def _tune(self, problem: Problem) -> str | None:
         """Train until done. Returns a warning for the user, if there is one."""
 
     @abstractmethod
@@ -109,8 +100,10 @@ class Model(Settings, BaseEstimator):
             if self.learning_rate is not None:
                 self._start(X, t)
                 self._descend(X, t, _TEXTBOOK_EPOCHS if self._epochs is None else self._epochs)
-            elif warning := self._fit_tuned(X, t):
+                return self
+            if warning := self._fit_tuned(X, t):
                 warnings.warn(f"{type(self).__name__} {warning}", ConvergenceWarning, 2)
+            self._steps = max(self._steps, _SETTLED_STEPS)  # a later partial_fit takes small steps
         return self
 
     def _partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -118,15 +111,17 @@ class Model(Settings, BaseEstimator):
             first = not hasattr(self, "network_")
             X, t = self._training_set(X, y, first, classes)
             if first:
-                self._start(X, t)
+                # These samples set the scaling, and a squared error needs the tails for that.
+                typical = outliers.before_the_gap if is_regressor(self) else outliers.in_the_bulk
+                rows = slice(None) if self.learning_rate else typical(self._distances(X, t))
+                self._start(X[rows], t[rows])
             else:  # work on copies, so that a failure spoils nothing
                 kept = (self.network_, self._rng, self._adam_state)
                 self.network_, self._rng, self._adam_state = deepcopy(kept)
             if self.learning_rate is not None:
                 self._descend(X, t, epochs=1, partial=True)
-                return self
-            with self._standardised(X, t, damp=True) as problem:
-                self._record(self._one_pass(problem), problem)
+            elif (rows := self._credible_rows(X, t)).any():
+                self._solve_standardised(X[rows], t[rows], self._one_pass, epochs=1)
         return self
 
     @contextmanager
@@ -150,55 +145,50 @@ class Model(Settings, BaseEstimator):
         check_settings(self.__dict__)
         refuse_masked(X=X, classes=classes)
         self._check_y(y)
-        dtype = _FLOATS if first else self.network_[0].weight.dtype
-        options = {"accept_sparse": "csr", "order": "C", "multi_output": is_regressor(self)}
-        data, labels = validate_data(self, X, y, reset=first, dtype=dtype, **options)
-        if issparse(data) and math.prod(data.shape) > _MOST_SPARSE_CELLS:
-            raise ValueError(
-                f"Training makes sparse data dense, and {data.shape[0]:,} x {data.shape[1]:,} is "
-                f"over the limit of {_MOST_SPARSE_CELLS:,} numbers. Keep fewer features, or give "
-                "partial_fit a part of the rows at a time."
-            )
+        X, y = training_data(self, X, y, None if first else self.network_[0].weight.dtype)
         if first:
-            self._learn_outputs(labels if classes is None else np.asarray(classes))
-        return data.toarray() if issparse(data) else data, self._targets(labels)
+            self._learn_outputs(y if classes is None else np.asarray(classes))
+        return X, self._targets(y)
 
-    def _start(self, X: np.ndarray, t: np.ndarray, robust: bool = True) -> None:
+    def _start(self, X: np.ndarray, t: np.ndarray) -> None:
         seed = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)  # obeys np.random.seed
         self._rng = np.random.default_rng(seed)
         self.loss_curve_: list[float] = []
         self._steps = self._samples = 0
+        self._reach = self._last_distance = 1.0
         self._adam_state = []
         self._untrained_loss: float | None = None
-        self._scaling: Scaling | None = None
         if self.learning_rate is None:
-            self._scaling = self._scaling_for(X, t, robust)
+            self._scaling = self._scaling_for(X, t)
             self.network_ = self._scaling.untrained(lambda n: self._hypothesis(n, X.dtype))
         else:
             self.network_ = self._hypothesis(X.shape[1], X.dtype)
+            self.__dict__.pop("_scaling", None)
 
-    def _problem(self, X: np.ndarray, t: np.ndarray, reduction: str) -> Problem:
-        options = (self._batch(len(X)), reduction, self.shuffle, self._rng, self.compile)
-        return Problem(self.network_, self._loss, X, t.astype(X.dtype, copy=False), *options, l2=[])
+    def _problem(self, X: np.ndarray, t: np.ndarray) -> Problem:
+        options = (self._batch(len(X)), self.shuffle, self._rng, self.compile)
+        return Problem(self.network_, self._loss, X, t.astype(X.dtype, copy=False), *options)
 
-    def _record(self, losses: list[float], problem: Problem) -> None:
-        self.loss_curve_ = self.loss_curve_ + losses
+    def _record(self, problem: Problem, unit: float = 1.0) -> None:
+        self.loss_curve_ = self.loss_curve_ + [loss * unit for loss in problem.curve]
         self.n_iter_ = len(self.loss_curve_)
-        self._steps += len(losses) * problem.steps_per_epoch
+        self._steps += len(problem.curve) * problem.steps_per_epoch
         self._samples += len(problem.X)
 
     # --- With a learning_rate: the textbook's steps, on the data as it is ---
 
     def _descend(self, X: np.ndarray, t: np.ndarray, epochs: int, partial: bool = False) -> None:
-        problem = self._problem(X, t, self.reduction)
+        problem = self._problem(X, t)
+        problem.reduction = self.reduction
         if self.l2:
             problem.l2 = [float(self.l2)] * len(problem.layers)
         if self._can_diverge and self._untrained_loss is None:
             self._untrained_loss = problem.objective()
-        sgd = SGD(self.network_.parameters(), lr=self.learning_rate or 0.0)
-        self._record(problem.descend(sgd, epochs), problem)
+        sgd = SGD(problem.parameters, lr=self.learning_rate or 0.0)
+        problem.solve(lambda problem: problem.descend(sgd, epochs), epochs)
+        self._record(problem)
         if self._untrained_loss is not None:
             self._check_descent(problem, self._untrained_loss, partial)
 
@@ -221,78 +211,79 @@ class Model(Settings, BaseEstimator):
 
     def _fit_tuned(self, X: np.ndarray, t: np.ndarray) -> str | None:
         """Extreme values may be errors or the very thing to learn, and only a fit can tell. So data
-        with heavy tails is fitted with standard and with robust scaling, and the better is kept."""
-        warning, heavy_tails = self._fit_scaled(X, t, robust=False)
-        if heavy_tails and not self._is_exact():
-            standard, error = dict(vars(self)), self._error(outputs(self.network_, X), t)
-            robust_warning, _ = self._fit_scaled(X, t, robust=True)
-            if self._error(outputs(self.network_, X), t) < error:
-                return robust_warning
-            self.__dict__ = standard
+        with heavy tails is fitted again, scaled by its bulk, and the better fit is kept."""
+        epochs = min(self._likely_epochs, self._epochs or self._likely_epochs)
+        self._start(X, t)
+        warning = self._solve_standardised(X, t, self._tune, epochs)
+        if not self._is_exact() and self._scaling.has_heavy_tails(X, t):
+            first, error = dict(vars(self)), self._error(outputs(self.network_, X), t)
+            distance = self._distances(X, t)
+            if error and not (bulk := outliers.in_the_bulk(distance)).all():
+                self._start(X[bulk], t[bulk])
+                # Without its tails, a squared error would no longer give the mean of t.
+                rows = outliers.before_the_gap(distance, gap=8) if is_regressor(self) else bulk
+                second_warning = self._solve_standardised(X[rows], t[rows], self._tune, epochs)
+                if self._error(outputs(self.network_, X), t) < error:
+                    return second_warning
+                self.__dict__ = first
         return warning
 
-    def _fit_scaled(self, X: np.ndarray, t: np.ndarray, robust: bool) -> tuple[str | None, bool]:
-        self._start(X, t, robust)
-        with self._standardised(X, t, robust) as problem, closing(Progress("epoch")) as progress:
-            curve = LossCurve(progress)
-            warning = self._tune(problem, curve)
-            self._record(curve, problem)
-        self._steps = max(self._steps, _SETTLED_STEPS)  # a later partial_fit takes small steps
-        return warning, self._scaling is not None and self._scaling.heavy_tails
+    def _distances(self, X: np.ndarray, t: np.ndarray) -> np.ndarray:
+        distance = outliers.distances(X)
+        return np.maximum(distance, outliers.distances(t)) if is_regressor(self) else distance
 
-    def _scaling_for(self, X: np.ndarray, t: np.ndarray, robust: bool = True) -> Scaling:
-        targets = t if is_regressor(self) else None
+    def _credible_rows(self, X: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """All but the gross errors. If most recent samples are far out, the data has changed."""
+        self._scaling = getattr(self, "_scaling", None) or self._scaling_for(X, t)
+        distance = self._scaling.distances(X, t)
+        known = max(self._reach, median_low([self._last_distance, *distance.tolist()]))
+        rows = outliers.before_the_gap(distance, known=known)
+        self._reach, self._last_distance = distance[rows].max(initial=known), np.median(distance)
+        return rows
+
+    def _scaling_for(self, X: np.ndarray, t: np.ndarray) -> Scaling:
         l2 = (self.l2 or 0) / self._summed(len(X))
         layers = np.size(getattr(self, "hidden_layer_sizes", ())) + 1
-        return Scaling(X, targets, self.fit_intercept, robust, l2, layers)
+        return Scaling(X, t if is_regressor(self) else None, self.fit_intercept, l2, layers)
 
     def _summed(self, samples: int) -> int:
         """How many times the mean loss a batch's loss is."""
         return self._batch(samples) if self.reduction == "sum" else 1
 
-    @contextmanager
-    def _standardised(self, X: np.ndarray, t: np.ndarray, damp: bool) -> Iterator[Problem]:
-        """The same problem in standard units. Afterwards, all is in the user's units again."""
-        scaling = self._scaling = self._scaling or self._scaling_for(X, t)
-        summed, done = self._summed(len(X)), len(self.loss_curve_)
-        scaling.to_standard_units(self.network_)
-        problem = self._problem(*scaling.standardised(X, t), "mean")
+    def _solve_standardised(
+        self, X: np.ndarray, t: np.ndarray, solver: Callable[[Problem], str | None], epochs: int
+    ) -> str | None:
+        """Solve the problem in standard units. Afterwards, all is in the user's units again."""
+        scaling, summed = self._scaling, self._summed(len(X))
+        problem = self._problem(*scaling.standardised(X, t))
         problem.rounding = scaling.x.rounding / scaling.x.scale
-        if damp:
-            problem.damping = scaling.damping
-            problem.damp_targets = is_regressor(self) or self._sigmoid_outputs
-            # If most samples are extreme, they are no outliers: the data has changed.
-            if not 0 < np.count_nonzero(problem.factors() < 1) <= max(1, len(X) / 2):
-                problem.damping = None
-
         default = self._default_l2(self._samples + len(X), scaling.x.total_variance)
         if self.l2:
             strengths = scaling.penalties(self.l2 / summed, len(problem.layers))
             problem.l2 = [np.asarray(strength, X.dtype) for strength in strengths]
         elif self.l2 is None and default:
             problem.l2 = [default] * len(problem.layers)
-        yield problem
+        if self._samples:  # an untrained network is in standard units already
+            scaling.to_standard_units(self.network_)
+        warning = problem.solve(solver, epochs)
         scaling.to_user_units(self.network_)
-        unit = scaling.loss_unit * summed
-        self.loss_curve_[done:] = [loss * unit for loss in self.loss_curve_[done:]]
+        self._record(problem, scaling.loss_unit * summed)
+        return warning
 
-    def _one_pass(self, problem: Problem) -> list[float]:
+    def _one_pass(self, problem: Problem) -> None:
         """One epoch of Adam, whose steps shrink as they add up, so that the weights settle."""
         steps = self._steps + problem.steps_per_epoch
         lr = min(self._step_size(), 1 / math.sqrt(steps) / math.sqrt(self.n_features_in_))
-        adam = Adam(self.network_.parameters(), lr)
-        adam.state = self._adam_state or adam.state
-        losses = problem.descend(adam, epochs=1)
+        adam = Adam(problem.parameters, lr)
+        adam.state = list(self._adam_state or adam.state)
+        problem.descend(adam, epochs=1)
         self._adam_state = adam.state
-        return losses
 
     # --- Once fitted ---
 
     def _outputs(self, X: ArrayLike, layers: slice = slice(None)) -> np.ndarray:
         check_is_fitted(self)
-        refuse_masked(X=X)
-        data = validate_data(self, X, reset=False, dtype=_FLOATS, accept_sparse="csr")
-        return outputs(self.network_[layers], data)
+        return outputs(self.network_[layers], prediction_data(self, X))
 
     def loss_of(self, output: Tensor, y: ArrayLike) -> Tensor:
         """The model's loss, with no penalty, for `output = network_(X)` and targets like `fit`'s.

@@ -14,7 +14,7 @@ from ..engine import Tensor
 from ..optim import SGD
 from .base import Model
 from .settings import check_settings
-from .solvers import LossCurve, Problem, fit_convex, fit_pocket, outputs
+from .solvers import Problem, fit_convex, fit_pocket, outputs
 from .tasks import Classifier, ProbabilisticClassifier, Regressor
 
 
@@ -61,9 +61,10 @@ class LinearClassifier(Classifier, LinearModel):
         """w·x + b: for two classes one number, which is high for `classes_[1]`, else one each."""
         return self._scores(X)
 
-    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
+    def _tune(self, problem: Problem) -> str | None:
+        tolerance = 2e-7 if self._is_exact() else 2e-4
         for _ in range(4):
-            warning = fit_convex(problem, curve, self._epochs, curvature=0.05, tolerance=1e-6)
+            warning = fit_convex(problem, self._epochs, curvature=0.05, tolerance=tolerance)
             if warning or self.l2 is not None or not self._weaken_penalty(problem):
                 break
         return warning
@@ -71,9 +72,8 @@ class LinearClassifier(Classifier, LinearModel):
     def _weaken_penalty(self, problem: Problem) -> bool:
         """The penalty is a prior that expects each n·l2·w² to be about 1. If the weights are far
         larger, and it causes errors, use the l2 that expects such weights (empirical Bayes)."""
-        w = problem.layers[0].weight
-        penalty = problem.penalty([w]).item()
-        surprise = 2 * len(problem.X) * penalty / w.size
+        penalty = problem.penalty().item()
+        surprise = 2 * len(problem.X) * penalty / problem.layers[0].weight.size
         if surprise < 3 or penalty < 0.02 * problem.objective():
             return False
         problem.l2 = [problem.l2[0] / surprise]
@@ -101,14 +101,26 @@ class Perceptron(LinearClassifier):
     """
 
     _can_diverge = False  # its loss is 0 at the start, and need not fall
+    _likely_epochs = 15
     batch_size: int | None = 1
     loss_formula = "Σ (step(net) − t)·net"
 
     def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
         return nn.perceptron_loss(output, t, reduction)
 
-    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        return fit_pocket(problem, curve, self._epochs)
+    def _tune(self, problem: Problem) -> None:
+        fit_pocket(problem, self._epochs)
+
+    def _fit_tuned(self, X: np.ndarray, t: np.ndarray) -> str | None:
+        super()._fit_tuned(X, t)
+        wrong = round(self._error(outputs(self.network_, X), t) * len(X))
+        if not wrong or not self.n_iter_:
+            return None
+        return (
+            f"found no separating line in {self.n_iter_} epochs, and keeps the best weights that "
+            f"it saw, with {wrong} of {len(X)} samples wrong. For classes that overlap, use "
+            "SoftmaxRegression; for a curved boundary, MLPClassifier."
+        )
 
     def _default_l2(self, samples: int, total_variance: float) -> float:
         return 0.0
@@ -116,8 +128,8 @@ class Perceptron(LinearClassifier):
     def _is_exact(self) -> bool:
         return False
 
-    def _one_pass(self, problem: Problem) -> list[float]:
-        return problem.descend(SGD(self.network_.parameters(), lr=1.0), epochs=1)
+    def _one_pass(self, problem: Problem) -> None:
+        problem.descend(SGD(problem.parameters, lr=1.0), epochs=1)
 
 
 class LinearUnit(Regressor, LinearModel):
@@ -131,8 +143,8 @@ class LinearUnit(Regressor, LinearModel):
     def _is_exact(self) -> bool:
         return True
 
-    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
-        return fit_convex(problem, curve, self._epochs, curvature=1.0, tolerance=1e-12)
+    def _tune(self, problem: Problem) -> str | None:
+        return fit_convex(problem, self._epochs, curvature=1.0, tolerance=1e-12)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -15,7 +15,7 @@ from ..engine import Tensor
 from ..optim import Adam
 from .base import Model
 from .linear import LinearUnit, LogisticRegression, SoftmaxRegression
-from .solvers import LossCurve, Problem, fit_network, linear_layers
+from .solvers import Problem, fit_network, linear_layers
 from .tasks import ProbabilisticClassifier, Regressor
 
 # "logistic" is scikit-learn's name for the sigmoid.
@@ -25,6 +25,7 @@ _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "logist
 class MultilayerModel(Model):
     hidden_layer_sizes: int | Sequence[int]
     activation: str
+    _likely_epochs = 400
 
     def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
         sizes = [features, *np.ravel(self.hidden_layer_sizes).tolist(), self.n_outputs_]
@@ -35,15 +36,15 @@ class MultilayerModel(Model):
             layers.append(nn.Linear(inputs, neurons, self.fit_intercept, dtype, self._rng))
         return nn.Sequential(*layers)
 
-    def _tune(self, problem: Problem, curve: LossCurve) -> str | None:
+    def _tune(self, problem: Problem) -> str | None:
         # Gradients through sigmoids are so small that even this decay would outweigh them.
         sigmoid = any(isinstance(layer, nn.Sigmoid) for layer in self.network_)
         decay = 0.0 if sigmoid or self.l2 is not None else 0.03 / (len(problem.X) + 100)
-        adam = Adam(self.network_.parameters(), self._step_size(), weight_decay=decay)
-        return fit_network(problem, adam, curve, self._epochs)
+        adam = Adam(problem.parameters, self._step_size(), weight_decay=decay)
+        return fit_network(problem, adam, self._epochs)
 
     def _step_size(self) -> float:
-        varying = np.count_nonzero(~self._scaling.x.constant) if self._scaling else 1
+        varying = int(np.count_nonzero(~self._scaling.x.constant))
         inputs = max([varying, 1, *np.ravel(self.hidden_layer_sizes).tolist()])
         flat = _ACTIVATIONS.get(self.activation) is nn.Sigmoid  # its slope is at most ¼
         return min(0.03, (0.15 if flat else 0.05) / math.sqrt(inputs))

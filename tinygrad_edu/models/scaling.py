@@ -2,9 +2,6 @@
 
 If z = (x − shift) / scale, then w·z + b = (w / scale)·x + b − (w / scale)·shift. So a network that
 was trained on z becomes one on the user's own x, with no extra layer.
-
-One outlier can set a column's mean and standard deviation, and all other samples then have the same
-z. Robust scaling uses the median and a quantile for such a column, and damps the outliers.
 """
 
 from collections.abc import Callable
@@ -13,90 +10,54 @@ import numpy as np
 
 from .. import nn
 from ..engine import Tensor
+from .outliers import distances, median_and_deviation
 from .solvers import chunks, linear_layers
 
 Affine = tuple[float | np.ndarray, float | np.ndarray]  # a factor and an offset
-_OUTLIER = 10  # a |z| from which a sample is damped
-
-
-def median_and_deviation(data: np.ndarray, centre: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's median, and its typical deviation: the upper quartile of those that are not 0.
-
-    Leaving out the zeros keeps a sparse column from looking like a constant with outliers.
-    """
-    if len(data) > 1000:
-        data = data[np.random.default_rng(0).integers(len(data), size=1000)]
-    median = np.sort(data, axis=0)[(len(data) - 1) // 2].astype(float) * centre
-    deviations = np.sort(abs(data - median), axis=0)
-    quartile = len(data) - 1 - (np.count_nonzero(deviations, axis=0) + 2) // 4
-    return median, deviations[quartile, np.arange(data.shape[1])]
 
 
 class Columns:
     """A shift and a scale for each column. Without a bias to take it up, there is no shift."""
 
-    limit: float | np.ndarray = np.inf  # the largest |z| that is not an outlier
-
-    def __init__(self, data: np.ndarray, centre: bool, robust: bool, target: bool) -> None:
+    def __init__(self, data: np.ndarray, centre: bool) -> None:
         low, high = data.min(axis=0).astype(float), data.max(axis=0).astype(float)
-        size = np.maximum(abs(low), abs(high))
-        size[size == 0] = 1
-        parts = [data[rows] for rows in chunks(*data.shape)]
-        # All sums are in units of the column's size, so that they cannot overflow.
-        mean = sum((part / size).sum(axis=0) for part in parts) / len(data) * centre
-        variance = sum(np.square(part / size - mean).sum(axis=0) for part in parts) / len(data)
-        span = high / size - low / size
+        span, size = high - low, np.maximum(abs(low), abs(high))
+        mean = mean_square = np.zeros(len(low))
+        for rows in chunks(*data.shape):
+            part = (data[rows] - low) / np.where(span, span, 1)  # from 0 to 1, so no sum overflows
+            mean = mean + np.einsum("ij->j", part) / len(data)
+            mean_square = mean_square + np.einsum("ij,ij->j", part, part) / len(data)
+        self.std = span * np.sqrt(mean_square - mean**2)
+        spread = self.std if centre else np.hypot(self.std, low + span * mean)
 
         # A rare 1 among 0s has a tiny variance. Dividing by it would inflate the feature.
-        two_valued = np.all([((p == low) | (p == high)).all(axis=0) for p in parts], axis=0)
-        spread = np.maximum(np.sqrt(variance), two_valued * span / 2)
+        two_valued = mean == mean_square
+        scale = np.maximum(spread, two_valued * span / 2)
 
-        rounding = 2 * np.finfo(data.dtype).eps
-        self.constant = span <= rounding if centre else spread == 0
-        self.shift = np.where(self.constant, low, mean * size)
-        self.scale = np.where(self.constant, np.maximum(size, 1), spread * size)
-        self.total_variance = float((variance / np.where(self.constant, np.inf, spread**2)).sum())
-        self.rounding = rounding * size  # differences below this may be no more than that
-
-        median, typical = median_and_deviation(data, centre)
-        farthest = np.maximum(high - median, median - low)
-        # One far feature can outweigh only so many samples. A far target is squared in the loss.
-        extreme = farthest / (_OUTLIER if target else max(_OUTLIER, len(data) / 10)) > typical
-        self.heavy = ~self.constant & (typical > 0) & (extreme | (self.scale / 3 > typical))
-        reach = np.maximum(high - self.shift, self.shift - low) / self.scale
-        self.limit = np.where(self.constant, np.inf, np.maximum(_OUTLIER, 2 * reach))
-        if robust:
-            self.limit[self.heavy] = _OUTLIER / 2 if target else _OUTLIER
-            self.shift = np.where(self.heavy, median, self.shift)
-            self.scale = np.where(self.heavy, typical, self.scale)
+        self.rounding = 2 * np.finfo(data.dtype).eps * size  # smaller differences mean nothing
+        self.constant = span <= self.rounding if centre else size == 0
+        self.shift = np.where(self.constant, low, (low + span * mean) * centre)
+        self.scale = np.where(self.constant, np.maximum(size, 1), scale)
+        self.total_variance = float(np.square(spread / self.scale)[~self.constant].sum())
 
     def standardised(self, data: np.ndarray, dtype: np.dtype) -> np.ndarray:
         result = np.empty(data.shape, dtype)
         for rows in chunks(*data.shape):
-            result[rows] = (data[rows] - self.shift) / self.scale
+            np.divide(data[rows] - self.shift, self.scale, out=result[rows])
         return result
 
-    def excess(self, z: Tensor) -> Tensor:
-        """For each row, by what factor it exceeds the limit. 1 if it does not."""
-        ratios = abs(z) * np.asarray(1 / self.limit, z.dtype)
-        return (ratios.max(axis=1, keepdims=True) - 1).relu() + 1
+    def distances(self, data: np.ndarray) -> np.ndarray:
+        return distances(data, (self.shift, np.where(self.constant, np.inf, self.scale)))
 
 
 class Scaling:
     """The units in which a model that tunes itself sees features, and a regressor's targets."""
 
     def __init__(
-        self,
-        X: np.ndarray,
-        t: np.ndarray | None,
-        centre: bool,
-        robust: bool,
-        l2: float,
-        layers: int,
+        self, X: np.ndarray, t: np.ndarray | None, centre: bool, l2: float, layers: int
     ) -> None:
-        self.x = Columns(X, centre, robust, target=False)
-        self.t = None if t is None else Columns(t, centre, robust, target=True)
-        self.heavy_tails = self.x.heavy.any() or (self.t is not None and self.t.heavy.any())
+        self.x = Columns(X, centre)
+        self.t = None if t is None else Columns(t, centre)
         self.loss_unit = 1.0  # what a loss of 1 on standardised targets is in the user's units
         if self.t is not None:
             self.loss_unit = float(np.square(self.t.scale).mean())
@@ -111,14 +72,16 @@ class Scaling:
         t = t if self.t is None else self.t.standardised(t, X.dtype)
         return self.x.standardised(X, X.dtype), t
 
-    def damping(self, z: Tensor, t: Tensor) -> Tensor:
-        """A factor for each sample's output, which makes the gradient of an outlier small.
+    def has_heavy_tails(self, X: np.ndarray, t: np.ndarray) -> bool:
+        """In a normal distribution, the standard deviation is 0.9 of the typical deviation."""
+        if self.t is not None and (self.t.std / 1.5 > median_and_deviation(t)[1]).any():
+            return True
+        return bool((self.x.std / 2.5 > median_and_deviation(X)[1]).any())
 
-        It changes neither the class that an output stands for, nor whether it equals its target.
-        """
-        if self.t is None:
-            return (1 / self.x.excess(z)) ** 2
-        return (1 / self.t.excess(t)) ** 2 / self.x.excess(z)  # the loss will square this
+    def distances(self, X: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """The largest |z| of each sample."""
+        distance = self.x.distances(X)
+        return distance if self.t is None else np.maximum(distance, self.t.distances(t))
 
     def penalties(self, l2: float, layers: int) -> list[float | np.ndarray]:
         """For each layer, the l2 in standard units that has the effect of `l2` in the user's."""
@@ -126,7 +89,7 @@ class Scaling:
         return [strengths[0] / self.x.scale / self.x.scale, *strengths[1:]]
 
     def untrained(self, hypothesis: Callable[[int], nn.Sequential]) -> nn.Sequential:
-        """`hypothesis(features)` in the user's units, with no weight on what is constant.
+        """`hypothesis(features)` in standard units, with no weight on what is constant.
 
         So a constant column changes nothing, not even the random start.
         """
@@ -136,9 +99,8 @@ class Scaling:
         weight = np.zeros((first.out_features, len(constant)), first.weight.dtype)
         weight[:, ~constant] = first.weight.snapshot()
         first.weight, first.in_features = Tensor(weight, requires_grad=True), len(constant)
-        if self.t is not None:
+        if self.t is not None and self.t.constant.any():
             _rescale(last, y=(~self.t.constant, 0))
-        self.to_user_units(network)
         return nn.Sequential(*network)  # which labels the new weight
 
     def to_user_units(self, network: nn.Sequential) -> None:

@@ -1,6 +1,5 @@
 """The two tasks, classification and regression: from the user's y to targets t, and back."""
 
-from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -12,29 +11,15 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .. import nn
 from ..engine import Tensor
-from .base import Model, refuse_masked
-from .scaling import median_and_deviation
-
-
-def _unboxed(y: ArrayLike) -> np.ndarray:
-    """Numbers in an array of dtype object, as a DataFrame may have, as an array of numbers."""
-    y = np.asarray(y)
-    if y.dtype != object:
-        return y
-    labels = np.ravel(y).tolist()
-    if all(isinstance(label, Real | np.bool_) for label in labels):
-        return np.array(labels).reshape(y.shape)
-    if not all(isinstance(label, str) for label in labels):
-        kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
-        raise ValueError(
-            f"Unknown label type: y holds {kinds}. Give only whole numbers or only text, and drop "
-            "the samples that have no label."
-        )
-    return y
+from .base import Model
+from .inputs import is_clean, refuse_masked, unboxed
+from .outliers import before_the_gap, distances
 
 
 class Classifier(ClassifierMixin, Model):
     """Two classes share one output, which is high for `classes_[1]`. More have one each."""
+
+    _sigmoid_outputs = False
 
     def _check_y(self, y: ArrayLike) -> None:
         super()._check_y(y)
@@ -47,8 +32,9 @@ class Classifier(ClassifierMixin, Model):
             )
 
     def _learn_outputs(self, y: np.ndarray) -> None:
-        y = _unboxed(y)
-        check_classification_targets(y)
+        y = unboxed(y)
+        if y.dtype.kind not in "biu":
+            check_classification_targets(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError(
@@ -60,7 +46,7 @@ class Classifier(ClassifierMixin, Model):
     def _labels(self, y: np.ndarray) -> np.ndarray:
         """The position of each label in `classes_`."""
         self._check_y(y)
-        y = column_or_1d(y)
+        y = y if y.ndim == 1 else column_or_1d(y)
         known = np.isin(y, self.classes_)
         if not known.all():
             raise ValueError(
@@ -94,7 +80,7 @@ class Classifier(ClassifierMixin, Model):
         """The share of the samples whose class is predicted rightly."""
         refuse_masked(sample_weight=sample_weight)
         self._check_y(y)
-        return super().score(X, _unboxed(y), sample_weight)
+        return super().score(X, unboxed(y), sample_weight)
 
     def _scores(self, X: ArrayLike) -> np.ndarray:
         """The net input of the output neurons: a vector for two classes, else a column each."""
@@ -129,7 +115,8 @@ class Regressor(RegressorMixin, Model):
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
-        t = check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(y), -1)
+        t = y if is_clean(y) else check_array(y, dtype=float, ensure_2d=False, input_name="y")
+        t = t.astype(float).reshape(len(y), -1)
         if t.shape[1] != self.n_outputs_:
             raise ValueError(
                 f"y has {t.shape[1]} columns, but the model has {self.n_outputs_} outputs. "
@@ -143,14 +130,13 @@ class Regressor(RegressorMixin, Model):
         return nn.squared_error(output, t, reduction)
 
     def _error(self, output: np.ndarray, t: np.ndarray) -> float:
-        """The error on typical samples, times 1 − R², which the extreme ones decide.
+        """The mean squared error, with the mean absolute one to decide between close fits.
 
-        Both are bounded, so that neither outliers nor a fit to them can settle the matter alone.
+        No error counts for more than the range of t without its gross errors.
         """
-        errors = abs(np.clip(output, t.min(axis=0), t.max(axis=0)) - t)
-        typical = np.fmin(errors / median_and_deviation(t)[1], 10).mean(axis=0)
-        unexplained = np.fmin(np.square(errors).mean(axis=0) / t.var(axis=0), 1)
-        return float(np.mean(typical * np.fmax(unexplained, 0.1)))
+        span = np.ptp(t[before_the_gap(distances(t))], axis=0)
+        errors = np.fmin(abs(output - t) / span, 1)
+        return float(np.square(errors).mean() * errors.mean() ** 0.25)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R², the share of the variance of y that the predictions explain."""

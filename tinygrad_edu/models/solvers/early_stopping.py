@@ -1,13 +1,12 @@
 """How a network tunes itself: Adam with early stopping, and then learning rate decay."""
 
 import math
-from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 
+from ...engine import Tensor
 from ...optim import Adam
-from .problem import LossCurve, Problem, outputs
+from .problem import Descent, Problem, outputs
 
 _STEPS_PER_ROUND = 25  # at least; a round is a whole number of epochs
 _MOST_ROUNDS = 400
@@ -15,112 +14,122 @@ _FEWEST_SAMPLES_TO_VALIDATE = 40
 _NEGLIGIBLE = 1e-3  # of the untrained loss
 _FEW_SAMPLES = range(17, 400)
 _FOLDS, _TRIAL_STEPS, _TRIAL_CHECKS = 4, 150, 15
-_PLATEAU_PATIENCE = 2000  # steps
+_PLATEAU_PATIENCE = 5000  # steps
 _DECAY = (1 / 2, 1 / 4, 1 / 10, 1 / 40)
 
 
-def fit_network(problem: Problem, adam: Adam, curve: LossCurve, epochs: int | None) -> str | None:
-    """Train at a fixed learning rate, and then, on all samples, half as long at a decaying one."""
-    lr = adam.lr
+def fit_network(problem: Problem, adam: Adam, epochs: int | None) -> str | None:
+    """Train at a fixed learning rate, and then, on all samples, half as long at a decaying one.
+
+    Returns a warning for the user, if there is one.
+    """
+    descent, lr, every_row = Descent(problem, adam), adam.lr, np.arange(len(problem.X))
     per_round = math.ceil(_STEPS_PER_ROUND / problem.steps_per_epoch)
     limit = _MOST_ROUNDS * per_round if epochs is None else epochs
     search_limit = limit - limit // 4
-    useful = _epochs_before_overfitting(problem, adam, search_limit)
+    useful = _epochs_before_overfitting(problem, descent, search_limit)
     if useful is None:
-        useful = _train_until_stop(problem, adam, curve, per_round, search_limit)
+        useful = _train_until_stop(problem, descent, per_round, search_limit)
     else:
-        curve.record(problem.descend(adam, useful))
+        problem.record(descent.run(useful, every_row))
 
-    decay = min(max(len(_DECAY), (useful or len(curve)) // 2), limit - len(curve))
+    done = len(problem.curve)
+    decay = min(max(len(_DECAY), (useful or done) // 2), limit - done)
     for factor, stage in zip(_DECAY, np.array_split(range(decay), len(_DECAY)), strict=True):
-        if len(stage):
-            adam.lr = lr * factor
-            curve.record(problem.descend(adam, len(stage), of_about=len(curve)))
+        adam.lr = lr * factor
+        descent.steps.refresh()
+        for start in range(0, len(stage), per_round):
+            problem.record(descent.run(min(per_round, len(stage) - start), every_row))
     if useful is None:
-        return curve.unfinished() if limit else None
-    if _underfits(problem):
+        return problem.unfinished() if limit else None
+    if _underfits(problem, every_row):
         return (
-            f"has learnt little: after {len(curve)} epochs its loss is near that of a constant "
-            "prediction. Either X says little about y, or the network is on a plateau: try more "
-            "samples, or more hidden layers, such as hidden_layer_sizes=(100, 100)."
+            f"has learnt little: after {len(problem.curve)} epochs its loss is near that of a "
+            "constant prediction. Either X says little about y, or the network is on a plateau: "
+            "try more samples, or more hidden layers, such as hidden_layer_sizes=(100, 100)."
         )
     return None
 
 
-def _underfits(problem: Problem) -> bool:
+def _underfits(problem: Problem, rows: np.ndarray) -> bool:
     """Whether the network does little better than if it gave its median output for every sample."""
-    output = outputs(problem.network, problem.X)
+    output, t = outputs(problem.network, problem.X)[rows], Tensor.constant(problem.t[rows])
     constant = np.broadcast_to(np.median(output, axis=0), output.shape)
+    loss, baseline = (problem.loss(Tensor(y), t, "mean").item() for y in (output, constant))
     varies = np.ptp(problem.t, axis=0).any() and np.ptp(problem.X, axis=0).any()
-    loss, baseline = problem.sample_losses(output).mean(), problem.sample_losses(constant).mean()
     return bool(varies and loss > 0.85 * baseline)
 
 
-def _epochs_before_overfitting(problem: Problem, adam: Adam, limit: int) -> int | None:
+def _epochs_before_overfitting(problem: Problem, descent: Descent, limit: int) -> int | None:
     """Cross-validate a short run. None, unless the samples are few and the network soon overfits.
 
     That can take only dozens of steps, and one small validation set would not show it.
     """
-    samples = len(problem.X)
+    samples, start = len(problem.X), problem.weights
     per_check = math.ceil(_TRIAL_STEPS / _TRIAL_CHECKS / problem.steps_per_epoch)
     checks = _TRIAL_STEPS // (per_check * problem.steps_per_epoch)
     if samples not in _FEW_SAMPLES or checks < 4 or limit < checks * per_check:
         return None
-    losses = np.empty((1 + checks, samples))  # of each sample, while it is in the validation set
-    fold_of = problem.rng.permutation(samples) % _FOLDS
-    negligible = _NEGLIGIBLE * problem.objective()
-    for fold in range(_FOLDS):
-        network, optimizer = deepcopy((problem.network, adam))
-        trial, held_out = replace(problem, network=network), fold_of == fold
-        training, validation = trial.subset(~held_out), trial.subset(held_out)
-        losses[:, held_out] = validation.sample_losses()
+    # The loss of each sample at each check, from the run in which it is in the validation set.
+    losses = np.tile(problem.sample_losses(), (1 + checks, 1))
+    for validation in np.array_split(problem.rng.permutation(samples), _FOLDS):
+        training = np.delete(np.arange(samples), validation)
         for check in range(1, 1 + checks):
-            loss = training.descend(optimizer, per_check)[-1]
-            losses[check:, held_out] = validation.sample_losses()
-            if loss < negligible:
-                break
+            descent.run(per_check, training)
+            losses[check, validation] = problem.sample_losses(validation)
+        learnt = not _underfits(problem, training)
+        problem.weights, descent.optimizer.state = start, [{} for _ in start]
     best = int(losses.mean(axis=1).argmin())
     # If no training helps on unseen samples, as with a truth table, the table is all there is.
-    overfits = best and _clearly_above_zero(losses[-1] - losses[best]) and not _underfits(training)
+    overfits = (
+        best and learnt and _clearly_above_zero(losses[-1] - losses[best] - _tail_noise(losses[0]))
+    )
     return best * per_check if overfits else None
 
 
-def _train_until_stop(
-    problem: Problem, adam: Adam, curve: LossCurve, per_round: int, limit: int
-) -> int | None:
+def _train_until_stop(problem: Problem, descent: Descent, per_round: int, limit: int) -> int | None:
     """Train until the loss stalls, or the network overfits. Returns how many epochs were useful,
     or None if the limit came first."""
-    samples, training, validation = len(problem.X), problem, None
-    if samples >= _FEWEST_SAMPLES_TO_VALIDATE:
-        held_out = problem.rng.permutation(samples) < min(0.15 * samples, 5000)
-        training, validation = problem.subset(~held_out), problem.subset(held_out)
-    steps = training.steps_per_epoch
+    samples, steps, curve = len(problem.X), problem.steps_per_epoch, problem.curve
+    held_out = min(0.15 * samples, 5000) if samples >= _FEWEST_SAMPLES_TO_VALIDATE else 0
+    validation = problem.rng.permutation(samples)[: math.ceil(held_out)]
+    training = np.delete(np.arange(samples), validation)
     patience = int(np.clip(1000 // (per_round * steps), 3, 8)) * per_round
-    negligible = _NEGLIGIBLE * training.objective()
+    negligible, noise = _NEGLIGIBLE * problem.objective(), _tail_noise(problem.sample_losses())
     lowest, lowest_at, plateau, overfits, done = math.inf, 0, False, False, False
-    best, best_at, best_weights = None, 0, problem.network.state_dict()
+    best, best_at, best_weights = None, 0, problem.weights
 
     while not done and len(curve) < limit:
-        losses = training.descend(adam, min(per_round, limit - len(curve)), of_about=5 * patience)
-        curve.record(losses)
+        losses = descent.run(min(per_round, limit - len(curve)), training)
+        problem.record(losses)
         if (loss := float(np.mean(losses))) < 0.98 * lowest - negligible:
             lowest, lowest_at = loss, len(curve)
-        if validation is not None:
-            now = validation.sample_losses()
+        if held_out:
+            now = problem.sample_losses(validation)
             if best is None or now.mean() < best.mean():
-                best, best_at, best_weights = now, len(curve), problem.network.state_dict()
-            overfits = len(curve) - best_at >= patience and _clearly_above_zero(now - best)
+                best, best_at, best_weights = now, len(curve), problem.weights
+            overfits = len(curve) - best_at >= patience and _clearly_above_zero(
+                now - best - negligible - noise
+            )
         # A network that has learnt little by now is on a plateau. Its loss will fall slowly, and
         # that of the validation set may rise before it falls, so it gets much more time.
         if len(curve) == patience:
-            plateau = _underfits(training)
+            plateau = _underfits(problem, training)
         waited = len(curve) - lowest_at
-        stalled = waited >= patience and (not plateau or waited * steps >= _PLATEAU_PATIENCE)
+        stalled = waited >= patience
+        if plateau or noise:
+            stalled = stalled and waited * steps >= _PLATEAU_PATIENCE
         done = stalled or loss <= negligible or (overfits and not plateau)
     if (overfits or plateau) and best is not None and (done or best_at < limit / 2):
-        problem.network.load_state_dict(best_weights)
+        problem.weights = best_weights
         return best_at
     return len(curve) if done else None
+
+
+def _tail_noise(untrained: np.ndarray) -> float:
+    """Learning a target far out in a tail raises the loss of its neighbours for a while. A rise of
+    this size is no overfitting. It is 0 unless such a target has most of the untrained loss."""
+    return 0.05 * untrained.mean() if untrained.max() > untrained.sum() / 2 else 0.0
 
 
 def _clearly_above_zero(differences: np.ndarray) -> bool:

@@ -8,8 +8,7 @@ from scipy import optimize
 from threadpoolctl import ThreadpoolController
 
 from ...engine import Tensor
-from ...nn import linear
-from .problem import LossCurve, Problem, chunks
+from .problem import Problem, chunks
 
 _MOST_ITERATIONS = 1000
 _MOST_FEATURES_TO_DECORRELATE = 2000
@@ -25,35 +24,44 @@ def _scipys_blas() -> ThreadpoolController:
 
 
 def minimise(
-    loss_fn: Callable[[], Tensor],
-    parameters: list[Tensor],
+    problem: Problem,
     iterations: int,
     tolerance: float,
     after_step: Callable[[float], bool | None],
+    basis: np.ndarray | None = None,
 ) -> bool:
-    """Minimise the loss until no gradient is over `tolerance`. True if that converged.
+    """Minimise the loss of one layer, from zero weights, until no gradient is over `tolerance`.
 
-    `after_step(loss)` ends the search by returning True.
+    SciPy sees a vector, with the weights w = v @ basis as v, and then the biases.
+    `after_step(loss)` ends the search by returning True. Returns whether it converged.
     """
-    ends = np.cumsum([p.size for p in parameters])
-    rounding = float(np.finfo(parameters[0].dtype).eps)
+    weight, *bias = problem.parameters
+    X, t = Tensor.constant(problem.X), Tensor.constant(problem.t)
+    size = weight.size if basis is None else len(weight) * len(basis)
+    l2, rounding = sum(problem.l2), float(np.finfo(X.dtype).eps)
 
-    def place(theta: np.ndarray) -> None:
-        for p, part in zip(parameters, np.split(theta, ends[:-1]), strict=True):
-            p.assign(part.reshape(p.shape).copy())
-            p.zero_grad()
+    def place(theta: np.ndarray) -> np.ndarray:
+        v = theta[:size].reshape(len(weight), -1)
+        w = v if basis is None else v @ basis
+        for parameter, data in zip(problem.parameters, (w, theta[size:]), strict=False):
+            parameter.assign(data.astype(X.dtype))
+            parameter.zero_grad()
+        return w
 
     def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        place(theta)
-        loss = loss_fn()
+        w = place(theta)
+        loss = problem.loss(problem.network(X), t, "mean")
         loss.backward()
-        return loss.item(), np.concatenate([p.grad.ravel() for p in parameters], dtype=float)
+        grad = weight.grad + l2 * w  # the penalty, as an optimiser's weight_decay adds it
+        grad = grad if basis is None else grad @ basis.T
+        total = loss.item() + 0.5 * np.vdot(l2 * w, w)
+        return total, np.concatenate([grad.ravel(), *(b.grad for b in bias)])
 
     def callback(intermediate_result: optimize.OptimizeResult) -> None:
         if after_step(float(intermediate_result.fun)):
             raise StopIteration
 
-    start = np.concatenate([p.snapshot().ravel() for p in parameters], dtype=float)
+    start = np.zeros(size + len(bias) * len(weight))
     limits = {"maxiter": iterations, "gtol": tolerance, "ftol": rounding}
     with _scipys_blas().limit(limits=1):
         result = optimize.minimize(
@@ -67,42 +75,27 @@ def minimise(
 
 
 def fit_convex(
-    problem: Problem, curve: LossCurve, epochs: int | None, curvature: float, tolerance: float
+    problem: Problem, epochs: int | None, curvature: float, tolerance: float
 ) -> str | None:
-    """Minimise the loss of one layer. `curvature` is roughly its second derivative in net."""
-    iterations = (_MOST_ITERATIONS if epochs is None else epochs) - len(curve)
+    """Minimise the loss of one layer. `curvature` is roughly its second derivative in net.
+
+    Returns a warning for the user, if there is one.
+    """
+    iterations = (_MOST_ITERATIONS if epochs is None else epochs) - len(problem.curve)
     if iterations <= 0:
-        return curve.unfinished() if curve else None
-    (layer,) = problem.layers
-    X, t = Tensor.constant(problem.X), Tensor.constant(problem.t)
-    factors = None if problem.damping is None else Tensor.constant(problem.factors())
+        return problem.unfinished() if problem.curve else None
     basis = _whitening(problem, curvature)
-    stretch = curvature**-0.5  # a curvature of 1 is what L-BFGS assumes at first
-    directions = layer.in_features if basis is None else basis.shape[0]
-    v = Tensor(np.zeros((layer.out_features, directions)), True, dtype=X.dtype)
-    c = [] if layer.bias is None else [Tensor(np.zeros(layer.out_features), True, dtype=X.dtype)]
-
-    def weight_and_bias() -> list[Tensor]:
-        return [stretch * p for p in (v if basis is None else v @ basis, *c)]
-
-    def objective() -> Tensor:
-        w, *b = weight_and_bias()
-        net = linear(X, w, *b) if factors is None else linear(X, w, *b) * factors
-        return problem.loss(net, t, "mean") + problem.penalty([w])
-
-    converged = minimise(objective, [v, *c], iterations, tolerance, lambda x: curve.record([x]))
-    for parameter, found in zip(layer.parameters(), weight_and_bias(), strict=True):
-        parameter.data = found.snapshot()
-    return None if converged else curve.unfinished()
+    converged = minimise(problem, iterations, tolerance, lambda x: problem.record([x]), basis)
+    return None if converged else problem.unfinished()
 
 
-def _whitening(problem: Problem, curvature: float) -> Tensor | None:
+def _whitening(problem: Problem, curvature: float) -> np.ndarray | None:
     """A preconditioner: directions for w along which the loss curves equally and independently.
 
     Correlated features make the loss ill-conditioned in w, and descent slow. With w = v @ basis it
     is well-conditioned in v, and has the same minimum.
     """
-    X = problem.X if problem.damping is None else problem.X * problem.factors()
+    X = problem.X
     samples, features = X.shape
     if not problem.l2:
         # XᵀX would lose half the digits, and with no penalty even tiny variances count.
@@ -120,4 +113,4 @@ def _whitening(problem: Problem, curvature: float) -> Tensor | None:
         basis = np.linalg.inv(np.linalg.cholesky(hessian))
     else:
         return None
-    return Tensor.constant(basis.astype(X.dtype))
+    return basis

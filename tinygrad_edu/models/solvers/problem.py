@@ -1,30 +1,30 @@
 """What every solver works on: a network, a loss and a training set."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterator
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import gen_batches
 
 from ... import compiler, nn
 from ...engine import Tensor, no_grad
 from ...optim import Optimizer
-from ...training import Progress, train
+from ...training import Batches, EagerStep, Progress, train
 
-_NUMBERS_PER_CHUNK = 2**20
+_NUMBERS_PER_CHUNK = 2**18
 
 
 def linear_layers(network: nn.Sequential) -> list[nn.Linear]:
-    return [layer for layer in nn.layers_of(network) if isinstance(layer, nn.Linear)]
+    return [layer for layer in network if isinstance(layer, nn.Linear)]
 
 
-def chunks(rows: int, width: int) -> Iterator[slice]:
+def chunks(rows: int, width: int) -> list[slice]:
     """Slices of rows, small enough that work on one of them takes little memory."""
-    return gen_batches(rows, max(1, _NUMBERS_PER_CHUNK // width))
+    size = max(1, _NUMBERS_PER_CHUNK // width)
+    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 @no_grad()
@@ -45,97 +45,109 @@ class Problem:
     X: np.ndarray
     t: np.ndarray
     batch_size: int
-    reduction: str
     shuffle: bool
     rng: np.random.Generator
     compile: bool | str
-    l2: list[float | np.ndarray]  # for each layer, a number or one for each input; or empty
+    reduction: str = "mean"
+    l2: list[float | np.ndarray] = field(default_factory=list)  # for each layer, or empty
     rounding: float | np.ndarray = 0.0  # the largest rounding error in each column of X
-    # Given x and t, a column of factors for the outputs: 1, or less for an outlier.
-    damping: Callable[[Tensor, Tensor], Tensor] | None = None
-    damp_targets: bool = False  # a squared error compares sizes, so t needs the same factor
 
     def __post_init__(self) -> None:
-        self.layers = linear_layers(self.network)
-        self.batch_size = min(self.batch_size, len(self.X))
-        self.steps_per_epoch = -(-len(self.X) // self.batch_size)
+        self.layers, self.parameters = linear_layers(self.network), self.network.parameters()
+        self.steps_per_epoch = math.ceil(len(self.X) / self.batch_size)
+        self.curve: list[float] = []  # the loss of each epoch
+        self.progress = Progress("epoch")
 
-    def subset(self, rows: np.ndarray) -> Self:
-        return replace(self, X=self.X[rows], t=self.t[rows])
+    @property
+    def weights(self) -> list[np.ndarray]:
+        return [p.snapshot() for p in self.parameters]
 
-    def factors(self) -> np.ndarray:
-        """The damping factor of each sample, as a column."""
-        if self.damping is None:
-            return np.ones((len(self.X), 1), self.X.dtype)
-        parts = (map(Tensor.constant, (self.X[r], self.t[r])) for r in chunks(*self.X.shape))
-        return np.concatenate([self.damping(x, t).snapshot() for x, t in parts])
+    @weights.setter
+    def weights(self, arrays: list[np.ndarray]) -> None:
+        for p, array in zip(self.parameters, arrays, strict=True):
+            p.assign(array)
 
-    def penalty(self, weights: list[Tensor]) -> Tensor:
+    def penalty(self) -> Tensor:
         """½·l2·Σw²"""
-        terms = [(0.5 * l2 * (w * w)).sum() for l2, w in zip(self.l2, weights, strict=False)]
+        pairs = zip(self.l2, (layer.weight for layer in self.layers), strict=False)
+        terms = [(0.5 * l2 * (w * w)).sum() for l2, w in pairs]
         return sum(terms[1:], terms[0]) if terms else Tensor(0.0, dtype=self.X.dtype)
 
-    def damped_loss(self, output: Tensor, x: Tensor, t: Tensor, reduction: str) -> Tensor:
-        if self.damping is not None:
-            factor = self.damping(x, t)
-            output, t = output * factor, t * factor if self.damp_targets else t
-        return self.loss(output, t, reduction)
-
     def batch_loss(self, x: Tensor, t: Tensor) -> Tensor:
-        loss = self.damped_loss(self.network(x), x, t, self.reduction)
-        return loss + self.penalty([layer.weight for layer in self.layers]) if self.l2 else loss
+        loss = self.loss(self.network(x), t, self.reduction)
+        return loss + self.penalty() if self.l2 else loss
 
-    def sample_losses(self, output: np.ndarray | None = None) -> np.ndarray:
-        """The loss of each sample, with no penalty. By default the output is the network's."""
-        output = outputs(self.network, self.X) if output is None else output
-        y, x, t = map(Tensor.constant, (output, self.X, self.t))
-        return self.damped_loss(y, x, t, "none").snapshot().ravel()
+    def sample_losses(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The loss of each of these samples, with no penalty."""
+        y, t = map(Tensor.constant, (outputs(self.network, self.X[rows]), self.t[rows]))
+        return self.loss(y, t, "none").snapshot().ravel()
 
     def objective(self) -> float:
         """What descent minimises, per sample, at the present weights."""
-        penalty = self.penalty([layer.weight for layer in self.layers]).item()
         share = self.batch_size if self.reduction == "sum" else 1
-        return float(self.sample_losses().mean(dtype=float) + penalty / share)
+        return float(self.sample_losses().mean(dtype=float) + self.penalty().item() / share)
 
-    def descend(self, optimizer: Optimizer, epochs: int, of_about: int = 0) -> list[float]:
-        """Run the training loop. `of_about` is the likely length of a fit that takes many runs."""
+    def descend(self, optimizer: Optimizer, epochs: int) -> None:
+        """Run the training loop."""
         job = (self.batch_loss, optimizer, self.X, self.t, epochs, self.batch_size, self.shuffle)
-        if self.compile == "auto" and self._worth_compiling(epochs, max(epochs, of_about)):
-            weights = self.network.state_dict()
-            states = deepcopy((optimizer.state, self.rng.bit_generator.state))
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    return train(*job, self.rng, True).loss
-            except Exception:  # the engine takes the same steps, and raises if the fault is real
-                self.network.load_state_dict(weights)
-                optimizer.state, self.rng.bit_generator.state = states
-                self.compile = False
-        return train(*job, self.rng, self.compile != "auto" and bool(self.compile)).loss
+        self.curve += train(*job, self.rng, bool(self.compile)).loss
 
-    def _worth_compiling(self, epochs: int, epochs_in_all: int) -> bool:
-        """This depends on the job alone, and not on a clock, so that results repeat.
+    def solve(self, solver: Callable[["Problem"], str | None], epochs: int) -> str | None:
+        """Run a solver that takes about so many epochs, compiled if that pays and works."""
+        with closing(self.progress):
+            if self.compile == "auto" and self._worth_compiling(epochs):
+                start = self.weights, self.rng.bit_generator.state
+                try:
+                    with warnings.catch_warnings(action="ignore"):
+                        self.compile = True
+                        return solver(self)
+                except Exception:  # the engine takes the same steps, and raises a real fault again
+                    self.weights, self.rng.bit_generator.state = start
+                    self.compile, self.curve = False, []
+            self.compile = self.compile != "auto" and self.compile
+            return solver(self)
 
-        Compiling takes as long as some 1,500 uncompiled steps, and each call of `train` records the
-        step anew, for the price of 50. Large steps spend their time in BLAS either way.
-        """
-        steps = self.steps_per_epoch
+    def _worth_compiling(self, epochs: int) -> bool:
+        """This depends on the job alone, and not on a clock, so that results repeat. Compiling
+        takes as long as some 1,500 steps. Large steps spend their time in BLAS either way."""
         multiplications = self.batch_size * sum(layer.weight.size for layer in self.layers)
-        pays = epochs_in_all * steps >= 1500 and epochs * steps >= 50
-        return pays and multiplications < 20_000_000 and compiler.is_available()
-
-
-class LossCurve(list[float]):
-    """The loss of each epoch, in a fit whose length is not known."""
-
-    def __init__(self, progress: Progress) -> None:
-        self.progress = progress
+        pays = epochs * self.steps_per_epoch >= 1500 and multiplications < 20_000_000
+        return pays and compiler.is_available()
 
     def record(self, losses: list[float]) -> None:
-        self.extend(losses)
-        self.progress.advance(len(losses), self[-1])
+        """Add epochs to the loss curve, in a fit whose length is not known."""
+        self.curve += losses
+        self.progress.advance(len(losses), losses[-1])
 
     def unfinished(self) -> str:
         return (
-            f"had not converged when it stopped, after {len(self)} epochs. Allow more epochs, or "
-            "set a larger l2."
+            f"had not converged when it stopped, after {len(self.curve)} epochs. Allow more "
+            "epochs, or set a larger l2."
         )
+
+
+class Descent:
+    """The steps of `train`, a few at a time. Calling `train` for each few would record the
+    compiled step again and again, and that takes longer than the steps do."""
+
+    def __init__(self, problem: Problem, optimizer: Optimizer) -> None:
+        self.problem, self.optimizer = problem, optimizer
+        batches = Batches(problem.X, problem.t, problem.batch_size, problem.shuffle, problem.rng)
+        eager = EagerStep(problem.batch_loss, optimizer, batches)
+        self.steps = compiler.CompiledStep(eager) if problem.compile else eager
+
+    def plan(self, epochs: int, rows: np.ndarray) -> np.ndarray:
+        """The order of the samples in each epoch. If `rows` are only some of the samples, they
+        repeat to fill the epoch, so that all batches keep their shapes and one recording serves."""
+        samples = len(self.problem.X)
+        passes = np.tile(rows, (math.ceil(epochs * samples / len(rows)), 1))
+        if self.problem.shuffle:
+            passes = self.problem.rng.permuted(passes, axis=1)
+        return passes.ravel()[: epochs * samples].reshape(epochs, samples)
+
+    def run(self, epochs: int, rows: np.ndarray) -> list[float]:
+        """Train on these rows. Returns the mean loss of each epoch."""
+        losses = np.empty(epochs * self.problem.steps_per_epoch)
+        self.steps.run(self.plan(epochs, rows), 0, len(losses), losses)
+        self.optimizer.zero_grad()
+        return losses.reshape(epochs, -1).mean(axis=1).tolist()

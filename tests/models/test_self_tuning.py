@@ -214,7 +214,7 @@ WAVE = np.linspace(0, 60, 300)[:, None]
         (MLPClassifier(), *spirals(500, turns=3)),
         (MLPClassifier((20,), "tanh"), *spirals(200, turns=4)),
         (MLPRegressor(), WAVE, np.sin(WAVE[:, 0])),
-        (MLPClassifier((1,)), GATE, XOR),
+        (MLPClassifier((1,), epochs=1000), GATE, XOR),
     ],
 )
 def test_a_network_that_has_not_learnt_says_so(model, X, y):

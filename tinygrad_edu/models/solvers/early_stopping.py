@@ -93,9 +93,12 @@ def _train_until_stop(problem: Problem, descent: Descent, per_round: int, limit:
     samples, steps, curve = len(problem.X), problem.steps_per_epoch, problem.curve
     held_out = min(0.15 * samples, 5000) if samples >= _FEWEST_SAMPLES_TO_VALIDATE else 0
     validation = problem.rng.permutation(samples)[: math.ceil(held_out)]
+    untrained = problem.sample_losses()
+    if noise := _tail_noise(untrained):  # that target cannot be learnt from the others
+        validation = validation[validation != untrained.argmax()]
     training = np.delete(np.arange(samples), validation)
     patience = int(np.clip(1000 // (per_round * steps), 3, 8)) * per_round
-    negligible, noise = _NEGLIGIBLE * problem.objective(), _tail_noise(problem.sample_losses())
+    negligible = _NEGLIGIBLE * problem.objective()
     lowest, lowest_at, plateau, overfits, done = math.inf, 0, False, False, False
     best, best_at, best_weights = None, 0, problem.weights
 

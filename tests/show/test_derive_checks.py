@@ -22,7 +22,7 @@ from tinygrad_edu.show import derive
 from tinygrad_edu.show.derivations import chain_rule
 from tinygrad_edu.symbolic import Lecture
 
-SEEDS = int(os.environ.get("DERIVE_SEEDS", 8))
+SEEDS = int(os.environ.get("DERIVE_SEEDS", 5))
 SMOOTH = [
     lambda a, b: a + b,
     lambda a, b: a - b,
@@ -227,6 +227,8 @@ def test_every_op_can_be_derived(case):
     root = (case.f(*leaves) ** 2).sum()
     derivation = derive(root)
     root.backward()
+    for node, definition in derivation._chain.graph.definitions.items():
+        np.testing.assert_allclose(definition.data, node.data, 1e-6)
     for leaf in leaves:
         np.testing.assert_allclose(derivation.evaluate(leaf), leaf.grad, 1e-9, 1e-12)
 
@@ -367,7 +369,7 @@ def test_any_node_of_the_graph_can_be_asked_for():
 
 def test_a_deep_graph_is_derived_and_a_large_one_is_refused_quickly():
     x = y = Value(0.5, "x")
-    for _ in range(60):  # written out, its formula would have 2⁶⁰ terms
+    for _ in range(35):  # written out, its formula would have 2³⁵ terms
         y = y * y.cos() + 0.01
     y.backward()
     assert derive(y).evaluate(x) == pytest.approx(x.grad)

@@ -10,18 +10,19 @@ from ...symbolic import Formula
 from .chain_rule import ChainRule, Path
 
 Sides = Sequence[Formula]  # of one equation
+Factors = list[tuple[Formula, Expr]]  # of a chain, each by name and as a formula
 _LONGEST_CHAIN = 5  # factors
 
 
 def sections(chain: ChainRule) -> dict[str, list[Sides]]:
     graph, write = chain.graph, chain.write
-    defined = sorted(
-        (v for v in graph.definitions if v in graph.symbols), key=lambda v: v is chain.root
-    )
-    definitions: list[Sides] = [[graph.terms[v], graph.definitions[v]] for v in defined]
+    defined = [v for v in graph.definitions if v in graph.symbols and v is not chain.root]
+    definitions: list[Sides] = [
+        [graph.terms[v], graph.definitions[v]] for v in [*defined, chain.root]
+    ]
     local_derivatives: list[Sides] = []
     gradients: list[Sides] = []
-    chains: dict[Node, list[tuple[Formula, Expr]]] = {}  # each factor, by name and as a formula
+    chains: dict[Node, Factors] = {}
     for v, result in chain.results.items():
         if v is chain.root:
             continue
@@ -30,18 +31,12 @@ def sections(chain: ChainRule) -> dict[str, list[Sides]]:
             _factors(chain, chains, v, *pair)
             for pair in zip(paths, chain.upstreams[v], strict=True)
         ]
-        if len(paths) == 1 and paths[0].local is not None:
-            is_passed_on = v not in chain.wrt and chain.inputs[v] == 1
-            next_path = (p for others in chain.paths.values() for p in others if p.user is v)
-            if (
-                is_passed_on
-                and len(products[0]) < _LONGEST_CHAIN
-                and next(next_path).local is not None
-            ):
-                chains[v] = products[0]  # it is only a part of the next node's chain
-            elif paths[0].user is chain.root:
-                gradients.append([name, *_worked(chain, paths[0])[:-1], write(result)])
-                continue
+        is_one_product = len(paths) == 1 and paths[0].local is not None
+        if is_one_product and len(products[0]) < _LONGEST_CHAIN and _only_passes_on(chain, v):
+            chains[v] = products[0]
+        elif is_one_product and paths[0].user is chain.root:  # no chain: the root is made from it
+            gradients.append([name, *_worked(chain, paths[0])[:-1], write(result)])
+            continue
         for path in paths:
             if path.local is not None and not path.local.is_Atom:
                 local_derivatives.append([_local_name(chain, path, v), *_worked(chain, path)])
@@ -58,6 +53,12 @@ def sections(chain: ChainRule) -> dict[str, list[Sides]]:
     }
 
 
+def _only_passes_on(chain: ChainRule, v: Node) -> bool:
+    """Whether its gradient is only the start of one other node's chain, and so needs no line."""
+    onward = [path for paths in chain.paths.values() for path in paths if path.user is v]
+    return v not in chain.wrt and len(onward) == 1 and onward[0].local is not None
+
+
 def _local_name(chain: ChainRule, path: Path, v: Node) -> Formula:
     """Where other paths meet it, the direct path from the root is not the whole gradient."""
     name = chain.graph.partial(path.user, v, chain.algebra.names[chain.gradients[v]].data)
@@ -70,12 +71,8 @@ def _worked(chain: ChainRule, path: Path) -> Sides:
 
 
 def _factors(
-    chain: ChainRule,
-    chains: dict[Node, list[tuple[Formula, Expr]]],
-    v: Node,
-    path: Path,
-    upstream: Expr,
-) -> list[tuple[Formula, Expr]]:
+    chain: ChainRule, chains: dict[Node, Factors], v: Node, path: Path, upstream: Expr
+) -> Factors:
     gradient = chain.gradients[path.user]
     if path.local is None:  # a matrix product or a sum, with the gradient somewhere inside it
         return [(chain.write(path.rule), path.rule)]

@@ -76,11 +76,19 @@ def test_every_tab_stop_shows_the_focus(visit):
     assert page.evaluate("document.activeElement.className") == "bp-quiz"
 
 
-def test_a_large_graph_fills_the_view_and_zooms_by_keys_and_by_two_fingers(visit):
+def test_a_large_graph_fills_the_view_follows_the_step_and_can_be_dragged_and_zoomed(visit):
     page = visit(mazur(), (1280, 720), touch=True)
     view, picture = page.locator(".bp-view").bounding_box(), page.locator("svg").bounding_box
     width = picture()["width"]
     assert width > view["width"] and picture()["height"] > 0.9 * view["height"]
+    left = picture()["x"]
+    page.mouse.move(400, 300)
+    page.mouse.down()
+    page.mouse.move(200, 300, steps=2)
+    page.mouse.up()
+    assert picture()["x"] == pytest.approx(left - 200, abs=1) and text(page, "count")[:2] == "1 "
+    press(page, "End", "ArrowLeft")  # the view glides to the step
+    page.wait_for_function("document.querySelector('.bp-view').scrollLeft < 50")
     press(page, "+")
     assert picture()["width"] == pytest.approx(1.25 * width, rel=0.01)
     press(page, "0")

@@ -95,8 +95,6 @@ def test_which_rounding_is_right(visit, factors, digits, right, wrong):
     x = Value(2.0, "x")
     first, *others = (factor * x for factor in factors)
     page = at_last_question(visit(explain(sum(others, first), digits=digits)))
-    if others:
-        page.click(".bp-reveal")  # the local derivative
     assert [v == RIGHT for v in verdicts(page, *right, *wrong)] == [
         typed in right for typed in right + wrong
     ]

@@ -1,6 +1,6 @@
 """The quiz: for each step, what is asked and given, the right answer, and the usual slips."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -60,58 +60,69 @@ def rounded(data: Numeric, digits: int) -> Numeric:
 @np.errstate(all="ignore")
 def questions(step: Step, earlier: list[Step], wording: Wording) -> list[Question]:
     """The local derivative, and then the gradient. `earlier` are the other paths to the input."""
-    node, digits, rows = step.node, wording.write.digits, wording.backward(step)
+    node, write, rows = step.node, wording.write, wording.backward(step)
     name = wording.gradient(step.input) + " so far" * (step.path < step.paths)
-    parts = wording.needed_for(step)
-    givens = [Equation("value", [part, wording.write.numbers(x)]) for part, x in parts.items()]
-    if step.local is None:
-        givens.insert(0, Equation("rule", rows[1].sides[:2]))
+    needed, is_product = wording.needed_for(step), step.local is not None
+    if is_product:
+        givens = [Equation("forward", wording.forward(node).sides)]
     else:
-        givens.insert(0, Equation("forward", wording.forward(node).sides))
-    upstream = Equation("upstream", wording.result(node, step.upstream).sides)
+        givens = [Equation("rule", rows[1].sides[:2])]
+    givens += [Equation("value", [part, write.numbers(x)]) for part, x in needed.items()]
 
-    shown = [step.total, step.upstream, *parts.values()]
-    if np.size(step.total) > _MAX_TYPED or not all(map(is_small, shown)):
+    printed = [step.total, step.upstream, *needed.values()]
+    if np.size(step.total) > _MAX_TYPED or not all(map(is_small, printed)):
         name, shape = f"the shape of {name}", step.input.shape
         asked = Question(name, f"the shape {shape}", givens, None, [list(map(str, shape))])
         return [asked] if shape else []
 
-    def on_paper(seed: Numeric) -> Numeric:
-        result, *operands = (rounded(x, digits) for x in (node.result, *node.operands))
-        try:
-            return contribution(node.op, step.position, seed, result, operands, node.params)
-        except Exception:  # a user's rule may refuse the rounded numbers
-            return along_edge(node, step.position, seed)
-
-    found, ones = [], np.ones(node.shape)[()]
-    shares = [on_paper(rounded(step.upstream, digits)), rounded(step.contribution, digits)]
-    hints = [Equation("hint", rows[0].sides[:2])] if step.local is not None else []
-    hints = [hint for hint in hints if rows[0].sides[2:]]  # or else it is the answer
+    found, hints = [], []
+    if is_product and len(rows[0].sides) > 2:  # its second side is a formula, and not the answer
+        hints = [Equation("hint", rows[0].sides[:2])]
     if not isinstance(node.op, Builtin):  # a student cannot know the derivative of a user's op
         givens, hints = givens + hints, []
-    # Where a factor is 1 from the start, the first answer would give away the second.
-    is_first = node is wording.root and np.all(step.upstream == 1)
-    if step.local is not None and step.input.shape == node.shape:
-        shares.append(rounded(step.upstream, digits) * rounded(step.local, digits))
-        if not is_first and node.op is not ops.add:
-            found.append(question(rows[0], givens, [step.local, on_paper(ones)], []))
-            found[0].hints, givens, hints = hints, [rows[0]], []
-    if step.local is not None and not is_first:
-        givens = [*givens, upstream]
+    # Where a factor is 1, the second question would only ask for a copy.
+    is_one = np.all(step.upstream == 1)
+    if is_product and step.input.shape == node.shape and not is_one and node.op is not ops.add:
+        on_paper = _on_paper(step, np.ones(node.shape)[()], write.digits)
+        found.append(replace(question(rows[0], givens, [step.local, on_paper], []), hints=hints))
+        givens, hints = [rows[0]], []
+    if is_product and not (is_one and node is wording.root):
+        givens = [*givens, Equation("upstream", wording.result(node, step.upstream).sides)]
+    if earlier:
+        givens = [*givens, Equation("previous", [write.numbers(step.previous)])]
+    solution = Equation("gradient", [name, write.numbers(step.total)])
+    asked = question(solution, givens, _accepted(step, write.digits), _slips(step, earlier))
+    return [*found, replace(asked, hints=hints)]
 
+
+def _on_paper(step: Step, upstream: Numeric, digits: int) -> Numeric:
+    """The op's rule, on the numbers as they are printed."""
+    node = step.node
+    result, *operands = (rounded(x, digits) for x in (node.result, *node.operands))
+    try:
+        return contribution(node.op, step.position, upstream, result, operands, node.params)
+    except Exception:  # a user's rule may refuse the rounded numbers
+        return along_edge(node, step.position, upstream)
+
+
+def _accepted(step: Step, digits: int) -> list[Numeric]:
+    """The engine's total, and what it comes to if one rounds at each point on the way."""
+    upstream = rounded(step.upstream, digits)
+    shares = [_on_paper(step, upstream, digits), rounded(step.contribution, digits)]
+    if step.local is not None and step.input.shape == step.node.shape:
+        shares.append(upstream * rounded(step.local, digits))
+    before = 0.0 if step.previous is None else rounded(step.previous, digits)
+    return [step.total, *(before + share for share in shares)]
+
+
+def _slips(step: Step, earlier: list[Step]) -> Slips:
     before = 0.0 if step.previous is None else step.previous
-    slips = [(SIGN, before - step.contribution)]
-    slips.append((NO_UPSTREAM, before + along_edge(node, step.position, ones)))
-    if step.input.shape == node.shape:
+    without_upstream = along_edge(step.node, step.position, np.ones(step.node.shape)[()])
+    slips = [(SIGN, before - step.contribution), (NO_UPSTREAM, before + without_upstream)]
+    if step.input.shape == step.node.shape:
         slips.append((NO_LOCAL, before + step.upstream))
     if earlier:
-        givens = [*givens, Equation("previous", [wording.write.numbers(before)])]
-        left_out = [before, step.contribution]
-        if step.path == step.paths:
-            left_out += [other.contribution for other in earlier]
-        slips += [(MISSING_PATH, step.total - path) for path in left_out]
-    accepted = [step.total, *(rounded(before, digits) + share for share in shares)]
-    solution = Equation("gradient", [name, wording.write.numbers(step.total)])
-    found.append(question(solution, givens, accepted, slips))
-    found[-1].hints = hints
-    return found
+        slips += [(MISSING_PATH, before), (MISSING_PATH, step.contribution)]
+    if step.path == step.paths:
+        slips += [(MISSING_PATH, step.total - other.contribution) for other in earlier]
+    return slips

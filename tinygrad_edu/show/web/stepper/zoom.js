@@ -49,10 +49,10 @@ export class Zoom {
     if (!groups.length) return;
     const boxes = groups.map((group) => group.getBoundingClientRect());
     const frame = this.view.getBoundingClientRect();
-    const left = distanceToScroll(boxes, frame, "left", "right");
-    const top = distanceToScroll(boxes, frame, "top", "bottom");
+    const left = this.view.scrollLeft + distanceToScroll(boxes, frame, "left", "right");
+    const top = this.view.scrollTop + distanceToScroll(boxes, frame, "top", "bottom");
     const calm = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    this.view.scrollBy({ left, top, behavior: calm ? "instant" : behavior });
+    this.view.scrollTo({ left, top, behavior: calm ? "instant" : behavior });
   }
 
   resize(scale) {

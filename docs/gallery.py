@@ -134,7 +134,7 @@ def playground_screenshot(path: Path) -> None:
         page.wait_for_selector("text=batches of 10")
         session = "document.querySelector('.backprop').session"
         for _ in range(60):
-            page.evaluate(f"{session}.train(150)")
+            page.evaluate(f"{session}.train(100)")
             page.wait_for_function(f"!{session}.changed")
         page.screenshot(path=path)
 

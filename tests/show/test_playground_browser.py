@@ -26,7 +26,8 @@ def ready(page):
 
 
 def drawn(page):
-    page.wait_for_function(f"!{SESSION}.changed && !{SESSION}.pending")
+    busy = ["changed", "pending", "scoresAreOld", "measuring"]
+    page.wait_for_function(f"{busy}.every((name) => !{SESSION}[name])")
 
 
 def read(page, path):
@@ -74,6 +75,7 @@ def train_in_order(page, batch_size):
     rows = np.random.default_rng(1).integers(len(X), size=250 * batch_size)
     page.evaluate(f"rows => {SESSION}.useOrder(rows, false)", rows.tolist())
     page.evaluate(f"{SESSION}.train(250)")
+    drawn(page)
     assert read(page, "state.steps") == 250
     return rows
 
@@ -285,9 +287,19 @@ def test_a_dead_relu_is_marked_and_many_features_have_no_plot(visit):
     page = ready(visit(show.playground(net, np.hstack([X, X]), Y)))
     assert page.is_hidden(".bp-fit")
     assert page.get_attribute(".bp-dead", "title") == "neuron 2 of layer 1"
-    assert page.locator(".bp-dead-count").all_inner_texts() == ["2 dead", ""]
+    assert page.locator(".bp-dead-count").all_inner_texts() == [" ✕2", ""]
     click(page, "more")
     assert page.locator(".bp-rows tr").count() == len(flat(net))
+
+
+def test_one_data_set_serves_a_regressor_and_a_classifier(visit):
+    models = {"line": nn.Linear(2, 1, rng=0), "classes": nn.Linear(2, 3, rng=0)}
+    page = ready(visit(show.playground(models, X, THREE)))
+    page.fill(".bp-new-target input", "1.5")
+    page.mouse.click(*pixel_of(page, [-1, -1]))
+    assert read(page, "points[60].target") == [1.5]
+    choose(page, "model", "classes")
+    assert read(page, "points.map(point => point.label)") == THREE.tolist()
 
 
 def test_names_stay_text(visit):

@@ -24,7 +24,8 @@ class Processor(NamedTuple):
     is_host: bool = True  # so its code can call this process's BLAS
 
 
-WEBASSEMBLY = Processor(16, 16, is_host=False)
+# Its 16 registers have 16 bytes each. Using four as one vector lets their long latencies overlap.
+WEBASSEMBLY = Processor(64, 4, is_host=False)
 
 
 @cache

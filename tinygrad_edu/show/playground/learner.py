@@ -52,7 +52,8 @@ class Learner:
         self.is_bounded = self.last_op in ("sigmoid", "tanh", "softmax")  # so it gives no logits
         self.classes, self.labels = data.classes(self.outputs) or (np.empty(0), np.empty(0))
         self.loss = loss or self._default_loss()
-        self.loss_name = getattr(self.loss, "__name__", "")
+        self.loss_name = getattr(self.loss, "__name__", "<lambda>").replace("<lambda>", "your own")
+        self.gives_logits = self.loss in (nn.cross_entropy, nn.binary_cross_entropy_with_logits)
         self.penalty: Function | None = None
         if self.estimator is not None and loss is None:
             self._use_own_loss()
@@ -126,6 +127,7 @@ class Learner:
         problem = model._problem(self.data.X, model._targets(self.data.y), model.reduction)
         self.targets, self.loss_name = problem.t, model.loss_formula
         self.loss = lambda output, t: problem.loss(output, t, problem.reduction)
+        self.gives_logits = hasattr(model, "predict_proba") and not self.is_bounded
         if model.l2:
             problem.l2 = [float(model.l2)] * len(problem.layers)
             self.penalty = lambda: problem.penalty([layer.weight for layer in problem.layers])
@@ -142,6 +144,8 @@ class Learner:
 
     def class_targets(self) -> np.ndarray:
         """The target of each class."""
+        if self.data.y.ndim == 2:
+            return np.eye(len(self.classes))
         return self.targets[np.argmax(self.labels[:, None] == np.arange(len(self.classes)), 0)]
 
     def threshold(self) -> float:

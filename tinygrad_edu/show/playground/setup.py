@@ -64,7 +64,7 @@ def setup(learner: Learner, optimizer: Optimizer, blobs: Blobs, seed: int) -> Js
         "layers": description,
         "outputs": learner.outputs,
         "file": {"contents": blobs.add(file), "entries": entries},
-        "loss": learner.loss_name.strip("<>").replace("lambda", "your own loss"),
+        "loss": learner.loss_name,
         "optimizer": type(optimizer).__name__,
         "isPlainDescent": is_plain,
         "rate": optimizer.lr,
@@ -100,5 +100,6 @@ def _data(learner: Learner, blobs: Blobs) -> Json:
         "classes": [f"{c:g}" if type(c) is float else str(c) for c in learner.classes.tolist()],
         "labels": blobs.add(learner.labels.astype(np.uint8)),
         "classTargets": learner.class_targets().reshape(len(learner.classes), -1).tolist(),
+        "givesLogits": learner.gives_logits,
         "threshold": learner.threshold() if learner.outputs == 1 else None,
     }

@@ -11,43 +11,52 @@ export class Evaluator {
     this.program.cells.weights.write(weights);
   }
 
-  /** Calls `visit(row, loss)` for each sample, while `this.results` are that sample's. */
-  forEachSample(X, targets, visit) {
-    const { program, setup } = this;
-    const count = X.length / setup.features.length;
-    const targetWidth = setup.targets.length / setup.heldOut.length;
-    program.setSamples(X, targets ?? new Float64Array(count * targetWidth));
-    for (let row = 0; row < count; row++) {
-      program.setRow(0, row);
-      program.run(1, 1);
-      visit(row, program.losses[0]);
-    }
+  /** Returns one sample's loss. Afterwards, `this.results` are that sample's. */
+  runSample(row) {
+    this.program.setRow(0, row);
+    this.program.run(1, 1);
+    return this.program.losses[0];
   }
 
   /** For each of the `wanted` results, its value on every sample. */
   responses(X, wanted) {
-    const columns = wanted.map(() => new Float64Array(X.length / this.setup.features.length));
-    this.forEachSample(X, null, (row) => {
+    const { features, targets, heldOut } = this.setup;
+    const count = X.length / features.length;
+    this.program.setSamples(X, new Float64Array(count * (targets.length / heldOut.length)));
+    const columns = wanted.map(() => new Float64Array(count));
+    for (let row = 0; row < count; row++) {
+      this.runSample(row);
       for (let i = 0; i < wanted.length; i++) columns[i][row] = this.results.get(wanted[i]);
-    });
+    }
     return columns;
   }
 
-  /** The mean loss and the accuracy of both sets, and the results that are 0 on every sample. */
-  measure(points, { X, targets }) {
+  /**
+   * The mean loss and the accuracy of both sets, and the results that are 0 on every training
+   * sample. It is a generator that pauses now and then, because a large set takes many frames.
+   */
+  *measure({ steps, weights }, points, { X, targets }) {
     const [training, heldOut] = [0, 1].map(() => ({ count: 0, loss: 0, right: 0 }));
     let alwaysZero = Array.from({ length: this.results.length }, (_, i) => i);
     const isZero = (i) => this.results.get(i) === 0;
-    this.forEachSample(X, targets, (row, loss) => {
-      const totals = points[row].heldOut ? heldOut : training;
+    this.setWeights(weights);
+    this.program.setSamples(X, targets);
+    for (const [row, point] of points.entries()) {
+      const totals = point.heldOut ? heldOut : training;
       totals.count += 1;
-      totals.loss += loss;
-      totals.right += this.predictedClass() === points[row].label;
-      if (totals === training && !alwaysZero.every(isZero)) alwaysZero = alwaysZero.filter(isZero);
-    });
+      totals.loss += this.runSample(row);
+      totals.right += this.predictedClass() === point.label;
+      if (!point.heldOut && !alwaysZero.every(isZero)) alwaysZero = alwaysZero.filter(isZero);
+      if (row % 250 === 249) yield;
+    }
     const means = ({ count, loss, right }) =>
       count ? { loss: loss / count, accuracy: right / count } : null;
-    return { training: means(training), heldOut: means(heldOut), alwaysZero: new Set(alwaysZero) };
+    return {
+      steps,
+      training: means(training),
+      heldOut: means(heldOut),
+      alwaysZero: new Set(alwaysZero),
+    };
   }
 
   predictedClass() {

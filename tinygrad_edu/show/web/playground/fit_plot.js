@@ -1,33 +1,29 @@
 // The fit: decision regions for two features, and a curve for one, with the points on top.
 
-import { clamp, element, part } from "../common.js";
+import { element, part } from "../common.js";
 import { zeroContour } from "./contour.js";
-import {
-  Axes,
-  channels,
-  paintPixels,
-  paintSigned,
-  Surface,
-  strokeLine,
-  traceMarker,
-} from "./drawing.js";
+import { Axes, channels, paintPixels, paintSigned, Surface, strokeLine } from "./drawing.js";
+import { PointLayer } from "./point_layer.js";
 import { gridOver, rangeOf } from "./points.js";
 import { drawWeightVector } from "./weight_vector.js";
 
-const GRID_SIZE = 72;
 const CURVE_SIZE = 300;
 
 export class FitPlot {
   constructor(root, session, redraw) {
     this.session = session;
     this.surface = new Surface(part(root, "plot"), redraw);
+    this.pointLayer = new PointLayer(root, redraw);
     this.shading = element("canvas", "");
   }
 
   load() {
     const { setup, ranges, samples } = this.session;
     this.isPlane = setup.features.length === 2;
-    this.grid = gridOver(ranges, this.isPlane ? GRID_SIZE : CURVE_SIZE);
+    // A large model gets a coarser grid. A Value costs about as much as ten numbers of a Tensor.
+    const work = this.session.state.weights.length + 10 * setup.parameters.length;
+    this.gridSize = work > 3000 ? 36 : 72;
+    this.grid = gridOver(ranges, this.isPlane ? this.gridSize : CURVE_SIZE);
     this.targetRange = rangeOf(samples.targets, 0.15);
   }
 
@@ -38,7 +34,9 @@ export class FitPlot {
     const { width, height, em } = this.surface;
     const context = this.surface.cleared();
     const wanted = neuron ? [neuron.result] : [...Array(setup.outputs).keys()];
-    const responses = evaluator.responses(this.grid, wanted);
+    const showsProbability = setup.givesLogits && !this.isPlane && !neuron;
+    const outputs = evaluator.responses(this.grid, wanted);
+    const responses = showsProbability ? probabilities(outputs) : outputs;
     const box = { left: 4 * em, top: 0.5 * em, width: width - 4.8 * em, height: height - 3.2 * em };
     if (this.isPlane) {
       const side = Math.min(box.width, box.height);
@@ -51,21 +49,28 @@ export class FitPlot {
     this.showsBatch = showsBatch;
     this.axes.clipped(context, () => {
       if (!this.isPlane) this.drawCurves(responses, neuron);
-      else if (neuron) this.drawHeatMap(responses[0]);
+      else if (neuron)
+        this.drawHeatMap(
+          responses[0].map((y) => y - neuron.level),
+          false,
+        );
       else if (setup.classes) this.drawRegions(responses);
-      else this.drawHeatMap(responses[0], this.targetRange);
-      if (this.isPlane || !neuron) this.drawPoints();
+      else this.drawHeatMap(responses[0], true);
       if (!neuron) drawWeightVector(this);
       if (cursor) this.drawCursor(cursor);
     });
+    this.pointLayer.draw(this, this.isPlane || !neuron);
     this.axes.draw(context, palette, em);
-    this.drawAxisNames(setup.features[0], setup.features[1] ?? "output");
+    this.drawAxisNames(
+      setup.features[0],
+      setup.features[1] ?? (showsProbability ? "probability" : "output"),
+    );
   }
 
   verticalRange(responses, neuron) {
     if (!neuron && !this.session.setup.classes) return this.targetRange;
     const outputs = responses.flatMap((numbers) => [...numbers]).filter(Number.isFinite);
-    return rangeOf([...outputs, 0, 1], 0.15);
+    return rangeOf([...outputs, 0, 1], 0.05 / 0.9);
   }
 
   drawAxisNames(horizontal, vertical) {
@@ -82,9 +87,10 @@ export class FitPlot {
 
   drawCurves(responses, neuron) {
     const { axes, palette, grid, surface } = this;
-    const { classes, threshold } = this.session.setup;
+    const { classes, threshold, givesLogits } = this.session.setup;
     if (classes && responses.length === 1 && !neuron) {
-      const ends = axes.xRange.map((x) => [axes.x(x), axes.y(threshold)]);
+      const level = givesLogits ? probabilities([[threshold]])[0][0] : threshold;
+      const ends = axes.xRange.map((x) => [axes.x(x), axes.y(level)]);
       strokeLine(surface.context, ends, palette.neutral, 1.5, [6, 5]);
     }
     responses.forEach((numbers, i) => {
@@ -99,7 +105,7 @@ export class FitPlot {
     const { threshold, layers } = this.session.setup;
     const scores = [...responses];
     if (scores.length === 1) scores.unshift(scores[0].map(() => threshold));
-    const winners = new Uint8Array(GRID_SIZE ** 2);
+    const winners = new Uint8Array(this.gridSize ** 2);
     const [best, second] = [0, 1].map(() => new Float64Array(winners.length).fill(-Infinity));
     scores.forEach((numbers, label) => {
       for (let i = 0; i < winners.length; i++) {
@@ -110,7 +116,7 @@ export class FitPlot {
     });
     const colours = this.palette.classes.map(channels);
     const clearLead = layers.at(-1)?.activation === "identity" ? 3 : 0.5;
-    paintPixels(this.shading, GRID_SIZE, (i, setColour) => {
+    paintPixels(this.shading, this.gridSize, (i, setColour) => {
       const lead = best[i] - second[i];
       setColour(colours[winners[i]], lead > 0 ? 0.13 + 0.19 * Math.min(1, lead / clearLead) : 0);
     });
@@ -120,12 +126,12 @@ export class FitPlot {
     context.lineCap = "round";
     for (let label = 1; label < scores.length; label++) {
       const leads = scores[label].map((own, i) => own - (winners[i] === label ? second : best)[i]);
-      context.stroke(zeroContour(leads, GRID_SIZE, this.axes));
+      context.stroke(zeroContour(leads, this.gridSize, this.axes));
     }
   }
 
-  drawHeatMap(numbers, range) {
-    if (range) {
+  drawHeatMap(numbers, isOutput) {
+    if (isOutput) {
       const shares = numbers.map((number) => this.signedShare(number));
       paintSigned(this.shading, shares, this.palette, 0.9, 1);
     } else {
@@ -145,61 +151,6 @@ export class FitPlot {
     this.surface.context.drawImage(this.shading, left, top, width, height);
   }
 
-  /** Where a point is. With one feature, classes lie in rows from the bottom to the top. */
-  positionsOf(point) {
-    const { axes } = this;
-    const { classes } = this.session.setup;
-    const x = axes.x(point.x[0]);
-    if (this.isPlane) return [[x, axes.y(point.x[1])]];
-    if (!classes) return point.target.map((target) => [x, axes.y(target)]);
-    return [[x, axes.top + axes.height * (0.95 - (0.9 * point.label) / (classes.length - 1))]];
-  }
-
-  drawPoints() {
-    const { points, state, setup } = this.session;
-    const { context, em } = this.surface;
-    const radius = em * clamp(3.8 / Math.sqrt(points.length), 0.14, 0.65);
-    for (const point of points) {
-      this.positionsOf(point).forEach(([x, y], output) => {
-        const label = setup.classes ? point.label : output;
-        traceMarker(context, label, x, y, radius);
-        this.paintPoint(point, label, radius);
-      });
-    }
-    if (!this.showsBatch) return;
-    for (const point of state.batch.map((row) => points[row]).filter(Boolean)) {
-      for (const [x, y] of this.positionsOf(point)) {
-        traceMarker(context, 0, x, y, 1.3 * radius + 0.25 * em);
-        Object.assign(context, { strokeStyle: this.palette.text, lineWidth: 0.3 * em });
-        context.stroke();
-        Object.assign(context, { strokeStyle: this.palette.batch, lineWidth: 0.17 * em });
-        context.stroke();
-      }
-    }
-  }
-
-  /** Fills the marker that has just been traced. A held-out point is hollow. */
-  paintPoint(point, label, radius) {
-    const { context } = this.surface;
-    const { background, classes, positive, negative, text } = this.palette;
-    const { setup } = this.session;
-    if (this.isPlane && !setup.classes) {
-      const share = this.signedShare(point.target[0]);
-      context.fillStyle = background;
-      context.fill();
-      context.fillStyle = `rgb(${channels(share > 0 ? positive : negative)},${Math.abs(share)})`;
-      context.strokeStyle = point.heldOut ? background : text;
-      context.lineWidth = 1;
-    } else {
-      const colour = setup.classes || setup.outputs > 1 ? classes[label % 10] : positive;
-      context.fillStyle = point.heldOut ? background : colour;
-      context.strokeStyle = point.heldOut ? colour : background;
-      context.lineWidth = radius * (point.heldOut ? 0.45 : 0.25);
-    }
-    context.fill();
-    context.stroke();
-  }
-
   drawCursor([x1, x2]) {
     const { context, em } = this.surface;
     const [x, y] = [this.axes.x(x1), this.axes.y(x2)];
@@ -207,4 +158,11 @@ export class FitPlot {
     context.fillRect(x - em, y - 1, 2 * em, 2);
     context.fillRect(x - 1, y - em, 2, 2 * em);
   }
+}
+
+/** The softmax of each sample's logits. A single logit competes with 0, which gives the sigmoid. */
+function probabilities(logits) {
+  const all = logits.length === 1 ? [...logits, logits[0].map(() => 0)] : logits;
+  const share = (own, i) => 1 / all.reduce((sum, others) => sum + Math.exp(others[i] - own), 0);
+  return logits.map((numbers) => numbers.map(share));
 }

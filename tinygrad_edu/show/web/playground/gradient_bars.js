@@ -23,8 +23,8 @@ export class GradientBars {
       }),
     );
     const cells = this.rows.flatMap(({ name, bar, size, dead }) => [
-      element("span", "", name),
-      element("span", "bp-track", bar, dead),
+      element("span", "", name, dead),
+      element("span", "bp-track", bar),
       size,
     ]);
     this.list.replaceChildren(...cells);
@@ -39,7 +39,7 @@ export class GradientBars {
       bar.style.transform = `scaleX(${clamp(share || 0, 0, 1)})`;
       setText(size, state.gradients ? formatNumber(rootMeanSquare, 2) : "–");
       const count = canDie.filter((result) => scores.alwaysZero.has(result)).length;
-      setText(dead, count ? `${count} dead` : "");
+      setText(dead, count ? ` ✕${count}` : "");
     }
   }
 }

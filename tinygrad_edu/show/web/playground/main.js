@@ -72,7 +72,6 @@ function connectButtons(root, session, player) {
     "new-weights": newWeights,
     download: whenReady(() => downloadWeights(session)),
     recover: () => {
-      player.playing = false;
       reset();
       part(root, "play").focus();
     },

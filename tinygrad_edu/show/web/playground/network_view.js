@@ -76,7 +76,11 @@ export class NetworkView {
     const canvas = element("canvas", "");
     const tile = element("button", "bp-neuron", canvas);
     const name = `neuron ${index + 1} of layer ${layer + 1}`;
-    const neuron = { layer, index, result, canvas, tile, name };
+    // A tile is blue where the neuron's output is above this level, and orange where it is below.
+    const { layers, outputs, threshold } = this.session.setup;
+    const middle = layers[layer].activation === "sigmoid" ? 0.5 : 0;
+    const level = result < outputs ? (threshold ?? middle) : middle;
+    const neuron = { layer, index, result, level, canvas, tile, name };
     Object.assign(tile, { title: name, ariaLabel: name, ariaPressed: "false" });
     tile.addEventListener("click", () => {
       if (this.selected) this.selected.tile.ariaPressed = "false";
@@ -98,19 +102,13 @@ export class NetworkView {
     return Float64Array.from(Array.from({ length: count }, pick).flat());
   }
 
-  draw(palette) {
-    if (!this.columns.length) return;
-    this.drawTiles(palette);
-    this.drawLines(palette);
-  }
-
   drawTiles(palette) {
+    if (!this.columns.length) return;
     const { setup, evaluator, scores } = this.session;
     const neurons = this.columns.slice(1).flat();
     const wanted = neurons.map((neuron) => neuron.result);
     evaluator.responses(this.tileSamples, wanted).forEach((numbers, i) => {
-      const { canvas, tile, layer, result } = neurons[i];
-      const level = result < setup.outputs ? (setup.threshold ?? 0) : 0;
+      const { canvas, tile, layer, result, level } = neurons[i];
       const signed = numbers.map((number) => number - level);
       paintSigned(canvas, setup.features.length === 1 ? areaUnder(signed) : signed, palette, 0.9);
       tile.classList.toggle("bp-dead", setup.layers[layer].canDie && scores.alwaysZero.has(result));
@@ -119,32 +117,39 @@ export class NetworkView {
 
   /** A line's colour is the sign of its weight or its gradient, and its width is the size. */
   drawLines(palette) {
+    if (!this.columns.length) return;
     const { state } = this.session;
     const context = this.surface.cleared();
     const numbers = state[this.shown] ?? state.weights.map(() => 0);
     this.lines ??= this.measureLines();
     const largest = largestSize(this.lines.map((line) => numbers[line.position]));
     setText(part(this.root, "thickest"), `thickest: ${formatNumber(largest, 2)}`);
+    const thickest = Math.min(
+      0.33 * this.surface.em,
+      this.surface.width / this.columns.length / 30,
+    );
     const colourOf = (number) =>
       palette[["negative", "neutral", "positive"][Math.sign(number) + 1]];
     for (const { position, neuron, ends } of this.lines) {
       const share = Math.abs(numbers[position]) / (largest || 1);
       const fading = this.selected && this.selected !== neuron ? 0.2 : 1;
-      const width = this.surface.em * (0.05 + 0.28 * share);
+      const width = thickest * (0.15 + 0.85 * share);
       context.globalAlpha = fading * (0.25 + 0.65 * Math.sqrt(share));
       strokeLine(context, ends, colourOf(numbers[position]), width);
     }
     context.globalAlpha = 1;
-    for (const { position, neuron, ends } of this.lines) {
-      const isLabelled = this.selected ? this.selected === neuron : this.lines.length <= 12;
-      if (isLabelled) this.drawLabel(numbers[position], ends, palette);
+    for (const line of this.lines) {
+      const isLabelled = this.selected ? this.selected === line.neuron : this.lines.length <= 12;
+      if (isLabelled) this.drawLabel(numbers[line.position], line, palette);
     }
   }
 
-  /** Near the line's start, where the lines into one neuron are far apart. */
-  drawLabel(number, [from, to], palette) {
+  /** Nearer to the column with more neurons, where the lines are far apart. */
+  drawLabel(number, { ends: [from, to], neuron }, palette) {
     const { context, em } = this.surface;
-    const [x, y] = [0, 1].map((axis) => 0.7 * from[axis] + 0.3 * to[axis]);
+    const [before, own] = this.columns.slice(neuron.layer);
+    const share = this.selected || before.length >= own.length ? 0.3 : 0.7;
+    const [x, y] = [0, 1].map((axis) => from[axis] + share * (to[axis] - from[axis]));
     const text = formatNumber(number, 2);
     const { width } = context.measureText(text);
     context.fillStyle = palette.background;

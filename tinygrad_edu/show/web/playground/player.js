@@ -36,6 +36,7 @@ export class Player {
     const { session } = this;
     const seconds = Math.min(now - this.lastFrame, 100) / 1000;
     this.lastFrame = now;
+    if (session.state?.diverged) this.playing = false;
     if (this.isTraining && this.speed === Infinity) {
       this.keepWorkerBusy();
     } else if (this.isTraining) {
@@ -45,13 +46,14 @@ export class Player {
         this.due %= 1;
       }
     }
+    if (this.ready) session.measure(FRAME / 4);
     if (this.ready && session.changed && now >= this.nextDraw) {
       const started = performance.now();
       session.changed = false;
       this.draw();
       // A large model is drawn less often, which leaves time for the controls.
       const cost = performance.now() - started;
-      this.nextDraw = cost > FRAME ? now + 2 * cost : 0;
+      this.nextDraw = cost > FRAME ? now + 3 * cost : 0;
     }
   }
 

@@ -43,7 +43,7 @@ export function plotRanges(points) {
   const ranges = [rangeOf(along(0), margin), rangeOf(along(1), margin)];
   const spans = ranges.map(([low, high]) => high - low);
   const span = Math.max(...spans);
-  if (span > 3 * Math.min(...spans)) return ranges;
+  if (span > 2 * Math.min(...spans)) return ranges;
   return ranges.map(([low, high]) => [(low + high - span) / 2, (low + high + span) / 2]);
 }
 

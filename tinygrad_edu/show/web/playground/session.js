@@ -20,14 +20,15 @@ export class Session {
 
   async load(setup) {
     const forward = await Program.load(setup.forward);
+    const secondForward = await Program.load(setup.forward);
     await this.ask("load", { compiled: setup.step, batchSize: setup.batchSize });
     if (setup.rate !== this.setup?.rate) this.rate = setup.rate;
     this.setup = setup;
-    this.evaluator = new Evaluator(forward, setup);
-    if (!this.dataSets.has(setup.choice.data)) {
-      this.dataSets.set(setup.choice.data, pointsOf(setup));
-    }
-    this.points = this.dataSets.get(setup.choice.data);
+    this.evaluator = new Evaluator(forward, setup); // for the plots
+    this.scorer = new Evaluator(secondForward, setup); // it may still be at earlier weights
+    const key = `${setup.classes ? "classes" : "numbers"} of ${setup.choice.data}`;
+    if (!this.dataSets.has(key)) this.dataSets.set(key, pointsOf(setup));
+    this.points = this.dataSets.get(key);
     this.ranges = plotRanges(pointsOf(setup));
     this.pointsMoved();
     this.reset();
@@ -40,8 +41,8 @@ export class Session {
     this.ask("restart", variables);
     this.useOrder(trainingRows(this.points), this.setup.shuffle);
     this.state = { steps: 0, diverged: false, batch: [], weights: weightsAmong(variables, step) };
-    this.history = [];
-    this.changed = true;
+    Object.assign(this, { history: [], measuring: null, scoresAreOld: true });
+    this.measure(Infinity);
   }
 
   nextStart() {
@@ -60,20 +61,19 @@ export class Session {
     const state = await this.ask("train", { steps, rate, milliseconds });
     this.pending -= 1;
     if (run !== this.run || this.state.diverged) return;
-    this.state = state;
-    this.changed = true;
+    Object.assign(this, { state, changed: true, scoresAreOld: true });
   }
 
   pointsMoved() {
     this.samples = samplesOf(this.points, this.setup);
     this.ask("setSamples", this.samples);
-    this.changed = true;
+    Object.assign(this, { changed: true, scoresAreOld: true });
   }
 
   pointsAddedOrRemoved() {
     this.pointsMoved();
     this.useOrder(trainingRows(this.points), this.setup.shuffle);
-    if (this.state) this.state.batch = [];
+    this.state.batch = [];
   }
 
   restorePoints() {
@@ -81,12 +81,23 @@ export class Session {
     this.pointsAddedOrRemoved();
   }
 
-  /** Evaluates the present weights on all points, and adds that to the history. */
-  measure() {
-    const { steps, weights } = this.state;
-    this.evaluator.setWeights(weights);
-    this.scores = this.evaluator.measure(this.points, this.samples);
-    const { training, heldOut } = this.scores;
+  /** Works for some time on the scores of the present weights, unless they are up to date. */
+  measure(milliseconds) {
+    if (!this.measuring && this.scoresAreOld) {
+      this.measuring = this.scorer.measure(this.state, [...this.points], this.samples);
+      this.scoresAreOld = false;
+    }
+    const deadline = performance.now() + milliseconds;
+    while (this.measuring) {
+      const { done, value } = this.measuring.next();
+      if (done) this.record(value);
+      else if (performance.now() > deadline) return;
+    }
+  }
+
+  record(scores) {
+    const { steps, training, heldOut } = scores;
+    Object.assign(this, { scores, measuring: null, changed: true });
     const first = this.history[0]?.training.loss ?? training.loss;
     if (steps && Math.abs(training.loss) > DIVERGED * (1 + Math.abs(first))) {
       this.state.diverged = true;

@@ -33,9 +33,16 @@ export class StepTable {
   addRows() {
     const count = this.rows.length;
     for (const position of this.positions.slice(count, count + ROWS_AT_A_TIME)) {
+      const name = this.names[position];
       const classes = ["", "bp-formula", "", "bp-formula", "", ""];
       const cells = classes.map((className) => element("td", className));
-      const row = element("tr", "", element("th", "", this.names[position]), ...cells);
+      const row = element(
+        "tr",
+        "",
+        element("th", "", name.replace(/(layers|neurons)\./g, "")),
+        ...cells,
+      );
+      row.title = name;
       part(this.root, "rows").append(row);
       this.rows.push({ position, cells });
     }

@@ -30,7 +30,7 @@ export class Views {
     this.network = new NetworkView(root, session, redraw);
     this.bars = new GradientBars(root, session);
     this.table = new StepTable(root, session);
-    this.tableDrawnAt = 0;
+    this.frames = 0;
   }
 
   load() {
@@ -41,34 +41,38 @@ export class Views {
     part(root, "network").hidden = !layers.length;
     part(root, "line-key").hidden = !hasStraightBoundary(session.setup);
     part(root, "new-weights").hidden = starts.length === 1;
+    const dead = layers.some((layer) => layer.canDie) ? " ✕ is a dead neuron." : "";
     const kind =
       features.length > 2 ? "on the samples, in the order of their target" : "over the plot";
-    setText(part(root, "tile-hint"), `A tile is a neuron's output ${kind}. Select one.`);
+    setText(part(root, "tile-hint"), `A tile is a neuron's output ${kind}. Select one.${dead}`);
     for (const view of [this.plot, this.editor, this.network, this.bars, this.table]) view.load();
   }
 
   draw(player) {
     const { session, palette } = this;
-    session.measure();
     const neuron = this.network.selected;
     const showsBatch = !player.isTraining || player.speed <= READABLE_SPEED;
+    // In fast training the fit moves in every frame, and the other panels take turns.
+    this.frames += 1;
+    const isDue = (turn, period) => showsBatch || this.frames % period === turn;
+    session.evaluator.setWeights(session.state.weights);
     this.plot.draw(palette, { neuron, cursor: this.editor.cursor, showsBatch });
-    for (const chart of this.charts) chart.draw(session.history, palette);
-    this.network.draw(palette);
-    if (showsBatch || performance.now() - this.tableDrawnAt > 250) {
-      this.tableDrawnAt = performance.now();
+    if (isDue(0, 4)) this.network.drawTiles(palette);
+    if (isDue(1, 4)) this.network.drawLines(palette);
+    if (isDue(2, 4)) {
+      for (const chart of this.charts) chart.draw(session.history, palette);
       this.bars.draw();
-      this.table.draw(neuron);
+      this.drawText(neuron, showsBatch);
     }
-    this.drawText(player, neuron, showsBatch);
+    if (isDue(3, 16)) this.table.draw(neuron);
+    setText(part(this.root, "play"), player.isTraining ? "Pause" : "Play");
   }
 
-  drawText(player, neuron, showsBatch) {
+  drawText(neuron, showsBatch) {
     const { root, session } = this;
     const { setup, state, points, scores } = session;
     const epochs = Math.floor((state.steps * setup.batchSize) / trainingRows(points).length);
     const texts = {
-      play: player.isTraining ? "Pause" : "Play",
       steps: formatCount(state.steps),
       epochs: formatCount(epochs),
       method: `${setup.optimizer} on batches of ${setup.batchSize}. Loss: ${setup.loss}`,
@@ -88,7 +92,10 @@ export class Views {
   fitTitle() {
     const { classes, features, outputs, threshold } = this.session.setup;
     if (features.length === 1) return "Fitted curve";
-    if (!classes) return outputs === 1 ? "Prediction" : "Prediction of the first output";
+    if (!classes) {
+      const [low, high] = this.plot.targetRange.map((number) => formatNumber(number, 2));
+      return `${outputs === 1 ? "Output" : "First output"}, from ${low} (orange) to ${high} (blue)`;
+    }
     if (outputs > 1) return "Decision regions";
     return `Decision regions, split at output ${formatNumber(threshold, 3)}`;
   }

@@ -100,6 +100,33 @@ def test_after_an_error_everything_is_as_after_the_last_whole_step(on_values, er
     assert_array_equal(broken.weights(), whole.weights())
 
 
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("whole_steps", [0, 3])
+def test_a_step_that_raises_moves_no_statistics_and_uses_no_mask(compile, whole_steps):
+    if compile:
+        pytest.importorskip("llvmlite")
+    broken, whole = (
+        nn.Sequential(nn.BatchNorm1d(2), nn.Dropout(rng=0), nn.Linear(2, 2, rng=0))
+        for _ in range(2)
+    )
+
+    def fit(net, samples, labels):
+        def loss(x, t):
+            return nn.cross_entropy(net(x), t)
+
+        train(loss, optim.SGD(net.parameters(), 0.1), samples, labels, 1, 2, False, None, compile)
+
+    rows, labels = 2 * whole_steps, np.arange(10) % 2
+    with pytest.raises(ValueError, match="a label must be"):
+        fit(broken, X, np.where(np.arange(10) == rows, 7, labels))
+    if whole_steps:
+        fit(whole, X[:rows], labels[:rows])
+    assert broken[0].num_batches_tracked.item() == whole_steps
+    for name, data in whole.state_dict().items():
+        assert_allclose(broken.state_dict()[name], data, atol=1e-12)
+    assert_allclose(broken(X).data, whole(X).data, atol=1e-12)  # with the same dropout mask
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("on_values", [False, True])
 def test_a_lesson_may_diverge(on_values):

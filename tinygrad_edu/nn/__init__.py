@@ -35,7 +35,7 @@ from .losses import (
 from .module import Module, ParameterName, positive_count
 from .neurons import MLP, Layer, Neuron
 from .saving import load, save
-from .side_effects import Buffer, without_side_effects
+from .side_effects import Buffer, restoring_buffers_on_error, without_side_effects
 from .structure import is_standard, layers_of
 
 __all__ = [

@@ -8,19 +8,40 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Function, Node, Tensor, nested
+from ..engine import Function, Node, Numeric, Tensor, nested
 
 # A module's note of the attributes that its forward pass has set. One that the module had before
 # is "state", as a running mean is. A new one, or a list that grows, is a "cache".
 SET_BY_FORWARD = "_set_by_forward"
 
 _undo: ContextVar[tuple[ExitStack, set[int], bool] | None] = ContextVar("undo", default=None)
+_moved: ContextVar[dict["Buffer", Numeric] | None] = ContextVar("moved", default=None)
 
 
 class Buffer(Tensor):
     """A leaf that a layer's forward pass moves, such as a running mean. Compiled steps do too."""
 
     __slots__ = ()
+
+    def assign(self, data: Numeric) -> None:
+        if (moved := _moved.get()) is not None:
+            moved.setdefault(self, self.snapshot())
+        super().assign(data)
+
+
+@contextmanager
+def restoring_buffers_on_error() -> Iterator[dict[Buffer, Numeric]]:
+    """Gives the old data of each Buffer that moves in the block. Clear it to keep the moves."""
+    moved: dict[Buffer, Numeric] = {}
+    token = _moved.set(moved)
+    try:
+        yield moved
+    except BaseException:
+        for buffer, data in moved.items():
+            buffer.assign(data)
+        raise
+    finally:
+        _moved.reset(token)
 
 
 class RandomState:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..engine import DataValue, Node, Numeric, Tensor, Value, mode, order
-from ..nn import ParameterName
+from ..nn import ParameterName, restoring_buffers_on_error
 from ..optim import Optimizer
 from .batches import Batches
 
@@ -25,15 +25,17 @@ class EagerStep:
         """Take steps `start` up to `stop` of a plan, and store their losses."""
         wrap = _as_values if self.on_values else Tensor.constant
         optimizer = self.optimizer
-        for step in range(start, stop):
-            x, y = self.batches.take(plan, step)
-            loss = self.loss(wrap(x, "x"), wrap(y, "t"))
-            optimizer.zero_grad()
-            loss.backward()
-            if optimizer.params[0].peek_grad() is None:
-                self.require_gradient([p.peek_grad() for p in optimizer.params])
-            losses[step] = loss.item()
-            optimizer.step()
+        with restoring_buffers_on_error() as moved:
+            for step in range(start, stop):
+                x, y = self.batches.take(plan, step)
+                loss = self.loss(wrap(x, "x"), wrap(y, "t"))
+                optimizer.zero_grad()
+                loss.backward()
+                if optimizer.params[0].peek_grad() is None:
+                    self.require_gradient([p.peek_grad() for p in optimizer.params])
+                losses[step] = loss.item()
+                optimizer.step()
+                moved.clear()  # the step is whole
 
     def refresh(self) -> None:
         """Called after the user's code has run, and may have changed anything."""

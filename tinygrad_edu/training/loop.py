@@ -40,7 +40,7 @@ def train(
     The batches are Tensors, or lists of Values where the parameters are Values. A `batch_size`
     of None is the whole set. `callback(history)` runs after each epoch, and ends the training by
     returning True. `compile=True` takes the same steps as machine code. If anything raises, the
-    parameters and the optimiser are as after the last whole step.
+    parameters, the optimiser and the layers' running statistics are as after the last whole step.
 
     >>> from tinygrad_edu import nn, optim, train
     >>> net = nn.Linear(1, 1, rng=0)

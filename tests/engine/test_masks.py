@@ -83,3 +83,8 @@ def test_equal_labels_are_equal_inside_train(same):
     w = Value(0.0)
     train(lambda x, t: w * (1 if same(x, t, w) else -1), optim.SGD([w], 1), [[1], [1]], [1, 1])
     assert w.data == -1
+
+
+def test_a_window_of_a_mask_is_a_mask():
+    windows = np.lib.stride_tricks.sliding_window_view(Tensor([3, 0, 4, 5]) > 0, 3)
+    assert Tensor([7, 8, 9])[windows[0]].tolist() == [7, 9]

@@ -73,6 +73,7 @@ CALLS = [
     *(f"np.pad(x, (1, 4), mode={mode!r})" for mode in ["edge", "reflect", "symmetric", "wrap"]),
     *("np.split(x, 3, axis=1)[1]", "np.hstack(np.split(v, [2, 1, 7]))", "np.vsplit(x, 2)[1]"),
     *("np.array_split(v, 2)[0]", "np.hsplit(x, [1])[1]", "np.hsplit(v, 3)[2]"),
+    "np.lib.stride_tricks.sliding_window_view(x, (2, 1, 2), axis=(-1, 0, 1))",
     *("np.dsplit(x[None], [-1])[0]", "np.lib.stride_tricks.sliding_window_view(x, (2, 2))"),
     *("np.lib.stride_tricks.sliding_window_view(x, 2, axis=1)", "np.inner(x, x)", "np.inner(2, v)"),
     *("np.tensordot(x, x)", "np.tensordot(x, v, 0)", "np.tensordot(x, [1, 2, 3], 1)"),

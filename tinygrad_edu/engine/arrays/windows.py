@@ -53,7 +53,7 @@ def _windows_rule(grad: Numeric, out: Numeric, x: Numeric, **window: Numbers) ->
     return add_windows(grad, shape=x.shape, **window)
 
 
-windows = Builtin("windows", _windows, _windows_rule, elementwise=False)
+windows = Builtin("windows", _windows, _windows_rule, elementwise=False, takes_booleans=True)
 add_windows: Builtin = Builtin(
     "add_windows",
     _add_windows,

@@ -1,5 +1,6 @@
 """Functions that only move, pick, repeat or pad elements."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def swapaxes(a: Numeric, axis1: int, axis2: int) -> Numeric:
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
-    return tuple(size.__index__() for size in (shape if np.iterable(shape) else [shape]))
+    return tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
 
 
 def reshaping(function: Function) -> Function:
@@ -50,6 +51,16 @@ def picking(function: Function) -> Function:
         return getitem(reshape(a, shape=(-1,)), function(positions, *args, **kwargs))
 
     return call
+
+
+def sliding_windows(x: Numeric, window_shape: Any, axis: Axis = None) -> Numeric:
+    size = as_shape(window_shape)
+    axes = range(x.ndim) if axis is None else as_shape(axis)
+    if len(size) != len(axes):
+        raise ValueError(f"The window {size} needs one size for each of the axes {tuple(axes)}.")
+    for length, along in zip(size, [arrays.axes_of(x, each) for each in axes], strict=True):
+        x = arrays.windows(x, size=(length,), step=(1,), axes=along)
+    return x
 
 
 def diag(v: Numeric, k: int = 0) -> Numeric:

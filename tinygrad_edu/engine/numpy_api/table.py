@@ -103,7 +103,8 @@ DIFFERENTIABLE: dict[Any, Function] = {
     np.flip: rearranging.flip,
     np.sort: rearranging.sort,
     **{f: rearranging.triangle(f) for f in (np.tril, np.triu)},
-    **{f: picking(f) for f in (np.roll, np.tile, np.repeat, np.diagonal, sliding_window_view)},
+    **{f: picking(f) for f in (np.roll, np.tile, np.repeat, np.diagonal)},
+    sliding_window_view: rearranging.sliding_windows,
     **{f: picking(f) for f in (np.take, np.take_along_axis)},
     # Joining and splitting
     np.stack: stack,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,13 @@ def general_record(
 ) -> Any:
     """Run any op on Values and anything else. A result of one number is a Value."""
     numbers = [arg.number if isinstance(arg, ScalarNode) else as_constant(arg) for arg in args]
-    if op.on_floats is not None and all(number is not None for number in numbers):
+    if op.on_floats is not None and NoneType not in map(type, numbers):
         # The result is ∞ or NaN, or the compiler has put symbols in place of the numbers.
         value = value_class.constant(op(*numbers))
         value.result = value.number
         if mode.recording:
             value.op = op
-            value.left, value.right = (*[_as_source(arg) for arg in args], None)[:2]
+            value.left, value.right = (*map(_as_source, args), None)[:2]
             value.x, value.y = (*numbers, None)[:2]
         return value
     tensor = Tensor.apply(op, args, params)

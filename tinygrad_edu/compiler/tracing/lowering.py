@@ -65,7 +65,8 @@ def _reduction(s: Symbol, x: Symbol) -> Symbol:
         exact = wide or (x.dtype is BOOL and s.dtype is FLOAT64 and x.size > 2**24)
         x = x.astype(FLOAT64) if exact else x
         x = Symbol(s.op, (x,), kept, x.dtype, {"axes": axes})
-    return (x if x.dtype is s.dtype else x.astype(s.dtype)).reshape(s.shape)
+    x = x if x.dtype is s.dtype else x.astype(s.dtype)
+    return x if x.shape == s.shape else Symbol("reshape", (x,), s.shape, x.dtype)
 
 
 def _stack(s: Symbol, *parts: Symbol) -> Symbol:

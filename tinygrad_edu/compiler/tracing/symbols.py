@@ -2,6 +2,7 @@
 
 import math
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -26,6 +27,8 @@ REDUCTIONS = {"sum", "max", "min", "prod"}
 _STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "add_windows", "stack", "concatenate"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "zero_wins"}
 _OWN_TYPE = {"where", "zero_wins"}  # their first input only selects, and sets no precision
+
+_broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
 
 requirements: ContextVar[list["Symbol"]] = ContextVar("requirements")
 
@@ -151,7 +154,12 @@ def symbol(data: Any, precision: np.dtype = FLOAT64) -> Symbol:
 
 def placeholder(x: Symbol) -> np.ndarray:
     """Zeros that take no memory, to ask NumPy what shape a result has."""
-    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
+    return _zeros(x.shape, x.dtype)
+
+
+@lru_cache(maxsize=256)
+def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def _is_number(x: Any) -> bool:
@@ -186,7 +194,7 @@ def elementwise(op: str, *given: Any) -> Symbol:
         if type(arg) is float:
             args[position] = symbol(arg, dtype)
         elif arg.shape != shape and arg.shape:
-            shape = np.broadcast_shapes(shape, arg.shape) if shape else arg.shape
+            shape = _broadcast_shapes(shape, arg.shape) if shape else arg.shape
         elif dtype is FLOAT32 and arg.weak and arg.dtype is FLOAT64:
             args[position] = arg.astype(FLOAT32)
     if op in BOOLEAN or (op == "where" and args[1].dtype is args[2].dtype is BOOL):
@@ -206,7 +214,7 @@ def _truth(x: Any) -> Symbol:
 def _matmul(op: Op, a: Symbol, b: Symbol, params: Params) -> Symbol:
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         op.forward(placeholder(a), placeholder(b))  # raises the engine's own error
-    stacked = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    stacked = _broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*stacked, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ()))
     return Symbol("matmul", (a, b), shape, _precision((a, b)) or FLOAT64, params)
 
@@ -227,4 +235,4 @@ def _structural(op: Op, given: Any, params: Params) -> Symbol:
     dtype = _precision(typed) or (FLOAT64 if op.name in ("sum", "prod") else typed[0].dtype)
     if dtype is BOOL and any(arg.dtype is not BOOL for arg in typed):
         dtype = FLOAT64
-    return Symbol(op.name, args, np.shape(op.forward(*examples, **params)), dtype, params)
+    return Symbol(op.name, args, op.forward(*examples, **params).shape, dtype, params)

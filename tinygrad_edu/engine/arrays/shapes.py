@@ -40,7 +40,7 @@ broadcast_to = _moving_op(
 
 
 def inverse_order(axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple(axes.index(axis) for axis in range(len(axes)))
+    return tuple(map(axes.index, range(len(axes))))
 
 
 def unbroadcast(grad: Numeric, shape: tuple[int, ...]) -> Numeric:

@@ -6,6 +6,7 @@ So a leaf hands out a copy, `_shared`, and each op takes a snapshot of that copy
 
 from collections.abc import Iterator, Sequence
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -256,17 +257,13 @@ class ArrayNode(Node, ArrayMethods):
 
     # --- As an array ---
 
-    @property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        return self.result.shape
+    shape = property(attrgetter("result.shape"))  # quicker than a method, and read very often
+    ndim = property(attrgetter("result.ndim"))
+    dtype = property(attrgetter("result.dtype"))
 
     @property
     def size(self) -> int:
         return Size(self.result.size)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.result.dtype
 
     def detach(self) -> Any:
         """A copy of the numbers, in a new leaf that needs no gradient."""

@@ -18,6 +18,7 @@ from ...engine import (
     Op,
     Params,
     Tensor,
+    arrays,
     backward_pass,
     mode,
     order,
@@ -38,12 +39,24 @@ class _InnerNode(ArrayMethods):
 
     @classmethod
     def apply(cls, op: Op, args: Sequence[Any], params: Params) -> "_InnerNode":
-        operands = [arg.result if type(arg) is cls else arg for arg in args]
-        are_arrays = all([type(x) is np.ndarray and x.dtype != bool for x in operands])
-        node = cls((op.forward if are_arrays else op)(*operands, **params))  # forward is quicker
-        node.op, node.operands, node.params = op, operands, params
-        node.sources = [arg if type(arg) is cls else None for arg in args]
+        sources, operands = [], []
+        function = op.forward  # quicker than the op itself, but only for arrays of floats
+        for arg in args:
+            sources.append(arg if type(arg) is cls else None)
+            operands.append(x := arg.result if type(arg) is cls else arg)
+            if type(x) is not np.ndarray or x.dtype.kind != "f":
+                function = op
+        node = cls(function(*operands, **params))
+        node.op, node.sources, node.operands, node.params = op, sources, operands, params
         return node
+
+    # The layers give plain numbers, so these two can skip the checks of a user's arguments.
+
+    def reshape(self, *shape: int) -> "_InnerNode":
+        return self.apply(arrays.reshape, [self], {"shape": shape})
+
+    def transpose(self, *axes: int) -> "_InnerNode":
+        return self.apply(arrays.transpose, [self], {"axes": axes})
 
 
 class _Call(list[Numeric]):

@@ -88,7 +88,7 @@ def test_local_derivatives_with_the_values_given(tmp_path):
 
 
 def test_softmax_regression_keeps_its_labels_one_hot(tmp_path):
-    X, W = Tensor(np.ones((2, 2)), label="X"), Tensor(np.ones((2, 3)), True, "W")
+    X, W = Tensor([[1, 2], [-1, 0.5]], label="X"), Tensor(np.ones((2, 3)), True, "W")
     loss = nn.cross_entropy((X @ W).named("H"), [0, 1]).named("E")
 
     def solve(given):
@@ -98,6 +98,28 @@ def test_softmax_regression_keeps_its_labels_one_hot(tmp_path):
         return {"∂E/∂H": d_H, "∂E/∂W": X.T @ d_H}
 
     assert_keys(show.worksheet(loss, 5, ask=["gradients"]), solve, tmp_path, decimals=4)
+
+
+def test_data_keeps_its_numbers_because_one_array_may_come_from_another(tmp_path):
+    X, t = Tensor([[1.0, 3], [2, -1]]), Tensor([0.0, 1], label="t")
+    p = (X.T.named("A") @ Tensor([0.1, 0.2], True, "w")).sigmoid()
+    loss = -(t * p.log() + (1 - t).named("u") * (1 - p).log()).sum()
+    sheet = show.worksheet(loss, 5, keep=[X])
+    for page, problem in zip(pages(sheet, tmp_path), sheet.problems, strict=True):
+        w = listed(page, "given")["w"]
+        first, second = textbook.sigmoid(w[0] + 2 * w[1]), textbook.sigmoid(3 * w[0] - w[1])
+        assert problem.item() == pytest.approx(-math.log(1 - first) - math.log(second))
+
+
+def test_a_sheet_defines_all_that_its_questions_need(tmp_path):
+    net = nn.Sequential(nn.Linear(2, 2, rng=0), nn.LeakyReLU(0.1), nn.Linear(2, 2, rng=0))
+    sheet = show.worksheet(show.deltas(net, [1, 2], 1, nn.cross_entropy), 5)
+    page = pages(sheet, tmp_path)[0]
+    assert listed(page, "given")["negative_slope"] == 0.1 and "p₀ = exp(" in page
+    assert all(abs(table.delta[-1]).min() > 0.001 for table in sheet.problems)  # not saturated
+    perceptron = models.Perceptron().fit([[0, 0], [1, 1]], [0, 1])
+    (page,) = pages(show.worksheet(show.deltas(perceptron, [1, 1], 0)), tmp_path)
+    assert "t₀" in listed(page, "given") and "E = Σ (step(net) − t)·net" in page
 
 
 @pytest.mark.parametrize(("activation", "decimals"), [("relu", 9), ("sigmoid", 4)])
@@ -212,6 +234,9 @@ t = Tensor([1.0, -1.0], requires_grad=True)
         (x * y, {"keep": [x, y]}, "no number to vary"),
         (abs(x + y), {"keep": [x * y]}, "leaves of this graph"),
         (where(t > 0, t, 0).sum(), {}, "uses a mask"),
+        ((t * (t > 0)).sum(), {}, "uses a mask"),
+        (x * y, {"learning_rate": 0.00025}, "rounder"),
+        (x * y, {"learning_rate": -1}, "learning_rate must"),
         (t * t, {}, "one number"),
         (sum([x * y] * 60), {}, "at most 50 nodes"),
         (x * y, {"ask": ["update"]}, "learning_rate="),

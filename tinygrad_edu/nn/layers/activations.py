@@ -19,7 +19,8 @@ class Activation(Module):
         return Tensor.apply(self.op, (as_tensor(x),), {})
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        options = (f"{name}={x}" for name, x in vars(self).items() if isinstance(x, float))
+        return f"{type(self).__name__}({', '.join(options)})"
 
 
 class Sigmoid(Activation):

@@ -38,10 +38,10 @@ class GraphProblem:
         self.targets = _find_targets(self.nodes)
         leaves = [n for n in self.nodes if n.op is None and n.requires_grad]
         self.parameters = (find_parameters(leaves) or set(leaves)) - self.targets
-        indices = {x for n in self.nodes if n.op and "key" in n.params for x in n.inputs[1:]}
         self.kept, self.numbers = dict[Node, Numeric](), dict[Node, np.ndarray]()
         for leaf, data in leaf_values(self.nodes).items():
-            if leaf not in keep and leaf not in indices:
+            # Data may be 1 − t or X.T, which a graph does not record, so it keeps its numbers.
+            if leaf.requires_grad and leaf not in keep:
                 self.numbers[leaf] = np.array(data, float)
             elif np.result_type(data).kind == "f":
                 self.kept[leaf] = as_printed(data)
@@ -172,11 +172,13 @@ def _require_workable(nodes: Sequence[Node], keep: Collection[Node]) -> None:
             f"A worksheet takes at most {MAX_NODES} nodes, and arrays of at most 12 numbers. Use a "
             "smaller graph or, for a network, pass show.deltas(net, x, target)."
         )
-    if any(leaf not in set(nodes) or leaf.op is not None for leaf in keep):
+    leaves = {node for node in nodes if node.op is None}
+    if any(not isinstance(x, Node) or (x.requires_grad and x not in leaves) for x in keep):
         raise ValueError("keep must list leaves of this graph: the Values or Tensors themselves.")
     for node in nodes:
         for given, operand in zip(node.inputs, node.operands, strict=True):
-            if np.result_type(operand) == np.bool_ and given not in keep:
+            data = operand if given is None else given.snapshot()
+            if np.result_type(data) == np.bool_ and given not in keep:
                 raise ValueError(
                     f"{node.op.name!r} uses a mask. A graph does not record the comparison that "
                     "made it, so new numbers would not fit it. Use relu, maximum or clip. If the "

@@ -90,16 +90,28 @@ class NetworkProblem:
         ]
         found = {VALUES: of_kinds(*_KINDS[VALUES]), LOCAL: local}
         found |= {GRADIENTS: of_kinds("delta"), UPDATE: of_kinds("new-weight", "new-bias")}
+        run, last = table.working.run, table.working.last
         used = {quantity.id: quantity for step in table.steps for quantity in step.uses}
+        for j in range(0 if run.targets is None else len(run.targets)):
+            used[f"target-{last}-{j}"] = table.working.quantity("target", last, j)
         given = [
             Equation("value", [write(quantity.symbol), write.numbers(quantity.value)])
             for kind in ("input", "target", "weight", "bias", "learning_rate")
             for quantity in used.values()
             if quantity.kind == kind
         ]
-        formulas = [
-            Equation("value", equation.sides[:2]) for equation in of_kinds("output", "loss")
+        functions = (function for layer in run.layers for function in layer.functions)
+        given += [
+            Equation("value", [write.words(name), write.numbers(option)])
+            for function in functions
+            if isinstance(function, nn.Activation)
+            for name, option in vars(function).items()
+            if isinstance(option, float)
         ]
+        definitions = of_kinds("output", "probability", "loss")
+        formulas = [Equation("value", equation.sides[:2]) for equation in definitions]
+        if table.working.loss()[0].op == "call":  # it has no closed form in these symbols
+            formulas[-1].sides[1] = write.words(run.loss_name)
         definition = table.notation.definition
         formulas.append(
             Equation("value", (as_latex(definition) if latex else definition).split("="))

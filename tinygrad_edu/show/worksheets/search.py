@@ -6,6 +6,7 @@ keep each change that leaves no more faults than before.
 
 import warnings
 from collections.abc import Hashable, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -133,14 +134,10 @@ class Search:
         )
 
     def _ops_allow_exact_results(self) -> bool:
-        """σ, exp and log are exact at one point only, which not every variant should use."""
-        samples = [self._results(self._draw_all())[0] for _ in range(30)]
-        for column in np.transpose(samples):
-            column = column[abs(column) < _LARGEST_RESULT]
-            exact = is_exact(column)
-            if not exact.all() and len(set(column[exact].round(EXACT_DECIMALS))) < 3:
-                return False
-        return True
+        """σ, exp and log give no fractions, except at one point and where they saturate."""
+        samples = np.concatenate([self._results(self._draw_all())[0] for _ in range(10)])
+        samples = samples[abs(samples) < _LARGEST_RESULT]
+        return all(abs(Fraction(x).limit_denominator(10**5) - x) < 1e-12 for x in samples)
 
     def _is_smooth(self, numbers: Numbers) -> bool:
         """At a kink or a jump, a gradient or a value differs between the two sides."""

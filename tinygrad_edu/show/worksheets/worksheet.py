@@ -1,18 +1,16 @@
 """`worksheet`: variants of a problem, as sheets to hand out and as an answer key."""
 
-import math
 from collections.abc import Collection, Iterable, Iterator
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from ...engine import Node
-from ...nn import positive_count
+from ...nn import number_in, positive_count
 from .. import output
 from ..networks import DeltaTable
 from . import pages
-from .exercise import GRADIENTS, LOCAL, QUESTIONS, UPDATE, VALUES
+from .exercise import GRADIENTS, LOCAL, QUESTIONS, UPDATE, VALUES, as_printed
 from .graph_problem import GraphProblem
 from .network_problem import NetworkProblem
 from .search import ROUNDED_DECIMALS, Numbers, Search, is_exact
@@ -40,15 +38,13 @@ def worksheet(
     >>> len(sheet.problems), sheet.problems[0].label
     (30, 'E')
 
-    `keep` lists the leaves whose numbers stay; for a δ table, any of "weights", "biases", "x" and
-    "target". `ask` lists any of "values", "local derivatives", "gradients" and "update". The update
-    needs a `learning_rate`, which a δ table brings along.
+    Tensors that need no gradient keep their numbers, as do the leaves in `keep`. For a δ table,
+    `keep` lists any of "weights", "biases", "x" and "target". `ask` lists any of "values", "local
+    derivatives", "gradients" and "update". The update needs a `learning_rate`, which a δ table
+    brings along.
     """
     if positive_count("variants", variants) > MAX_VARIANTS:
         raise ValueError(f"A worksheet has at most {MAX_VARIANTS} variants. Ask for fewer.")
-    rate = learning_rate
-    if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
-        raise ValueError(f"learning_rate must be a positive number, but is {rate!r}.")
     kept: set = {keep} if isinstance(keep, Node | str) else set(keep)
     source: Problem
     if isinstance(problem, Node):
@@ -62,7 +58,13 @@ def worksheet(
         raise ValueError("A δ table has its own learning rate: give it to show.deltas(...).")
     else:
         source = NetworkProblem(problem, kept)
-    asked = _checked_questions(ask, source.learning_rate)
+    rate = source.learning_rate
+    if rate is not None and number_in("learning_rate", rate, 1e-4) != as_printed(rate):
+        raise ValueError(
+            f"A sheet has {ROUNDED_DECIMALS} decimals, so learning_rate={rate} would be printed "
+            "wrongly. Take a rounder one."
+        )
+    asked = _checked_questions(ask, rate)
     return Worksheet(source, Search(source, np.random.default_rng(rng)).variants(variants), asked)
 
 

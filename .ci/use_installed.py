@@ -1,4 +1,4 @@
-"""Train, draw and write the stepper page with an installed copy. Its argument names the extra."""
+"""Train, draw, derive and write each page with an installed copy. Its argument names the extra."""
 
 import importlib.util
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 from sklearn.datasets import load_digits
 
 import tinygrad_edu
-from tinygrad_edu import Value, models, show
+from tinygrad_edu import Value, models, nn, show
 
 fast = sys.argv[1] == "[fast]"
 package = Path(tinygrad_edu.__file__).parent
@@ -21,5 +21,14 @@ assert model.score(X / 16, y) > 0.98
 
 show.draw_network(model, X[0] / 16, y[0]).save("network.png")
 assert Path("network.png").read_bytes().startswith(b"\x89PNG")
-show.explain((Value(2.0, "w") * Value(3.0, "x")).sigmoid()).save("backprop.html")
-assert "<script" in Path("backprop.html").read_text(encoding="utf-8")
+
+w, x = Value(2.0, "w"), Value(3.0, "x")
+out = (w * x).sigmoid().named("y")
+assert "∂y/∂w = y(1 − y)x" in str(show.derive(out)), show.derive(out)
+
+pages = {"stepper": show.explain(out), "worksheet": show.worksheet(out, variants=3)}
+if fast:
+    pages["playground"] = show.playground(nn.MLP(2, [4, 1]), [[0, 0], [0, 1], [1, 0]], [0, 1, 1])
+for name, page in pages.items():
+    page.save(f"{name}.html")
+    assert "<style" in Path(f"{name}.html").read_text(encoding="utf-8")

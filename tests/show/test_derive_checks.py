@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -332,16 +331,11 @@ def test_each_suffix_saves_its_format(tmp_path):
         assert part in (tmp_path / f"d.{suffix}").read_text(encoding="utf-8")
 
 
-@pytest.mark.skipif(
-    not (shutil.which("xelatex") or os.environ.get("REQUIRE_LATEX")), reason="needs xelatex"
-)
-def test_the_tex_file_typesets(tmp_path):
+def test_the_tex_file_typesets(xelatex, tmp_path):
     a = Tensor(np.arange(9).reshape(3, 3) / 9, True, "Θ")
     terms = (op(a, a * a).named("λ2").sum() for op in ON_MATRICES + OTHERS)
     derive(awkward()[1] + sum(terms)).save(tmp_path / "d.tex")
-    command = ["xelatex", "-interaction=nonstopmode", "-no-pdf", "d.tex"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
+    xelatex(tmp_path / "d.tex")
 
 
 def test_bad_input_is_refused_with_the_remedy():

@@ -3,8 +3,6 @@
 import html
 import math
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -172,14 +170,11 @@ def test_labels_are_escaped_in_latex_unless_they_are_maths():
     assert r"${\theta_1} = 2$" in explain(y, math=True).markdown
 
 
-@pytest.mark.skipif(not shutil.which("xelatex"), reason="needs xelatex, from texlive-xetex")
-def test_the_tex_file_typesets(tmp_path):
+def test_the_tex_file_typesets(xelatex, tmp_path):
     a = Tensor([[1e-9, 2.0], [3.0, 4.0]], requires_grad=True)
     with np.errstate(all="ignore"):
         explain(awkward() + sum(op(a, a).sum() for op in ON_MATRICES)).save(tmp_path / "steps.tex")
-    command = ["xelatex", "-interaction=nonstopmode", "-no-pdf", "steps.tex"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
+    xelatex(tmp_path / "steps.tex")
 
 
 def test_each_suffix_saves_its_format(tmp_path):

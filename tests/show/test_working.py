@@ -1,9 +1,6 @@
 """Notations, the working of `deltas`, and pictures with numbers left out."""
 
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -227,9 +224,7 @@ def test_the_files_hold_the_working(tmp_path):
         assert line in (tmp_path / name).read_text(encoding="utf-8")
 
 
-def test_the_latex_compiles_and_stays_inside_the_page(tmp_path):
-    if not shutil.which("xelatex") and not os.environ.get("REQUIRE_LATEX"):
-        pytest.skip("There is no xelatex on the PATH.")
+def test_the_latex_compiles_and_stays_inside_the_page(xelatex, tmp_path):
     net = nn.Sequential(nn.Linear(12, 2, rng=0), nn.Tanh(), nn.Linear(2, 10, rng=1))
     x = dict(zip(LABELS, np.linspace(-1, 1, 12), strict=False))
     odd = Notation(net=r"\input_{n}_%", loss="$", weight="λ^[{l}]_{j}{k}")
@@ -238,9 +233,7 @@ def test_the_latex_compiles_and_stays_inside_the_page(tmp_path):
     source = (tmp_path / "a.tex").read_text(encoding="utf-8")
     source = source.replace(r"\end{document}", "".join(others) + r"\end{document}")
     (tmp_path / "a.tex").write_text(source, encoding="utf-8")
-    command = ["xelatex", "-halt-on-error", "-no-pdf", "a.tex"]
-    log = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
-    assert b"Overfull" not in log
+    assert "Overfull" not in xelatex(tmp_path / "a.tex")
 
 
 def test_bad_options_are_named():

@@ -23,10 +23,9 @@ Path("pictures").mkdir(exist_ok=True)
 plt.rcParams.update({"font.size": 12, "lines.linewidth": 2.2})
 
 x = Value(1.0, "x")
-h = 2 * x
-g = h**2
-f = h * g
-h.label, g.label, f.label = "h", "g", "f"
+h = (2 * x).named("h")
+g = (h**2).named("g")
+f = (h * g).named("f")
 f.backward()
 
 show.draw(f).save("pictures/10_graph.png")

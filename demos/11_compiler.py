@@ -28,12 +28,10 @@ def new_model():
     w = Tensor(normal(size=3), requires_grad=True, label="w")
 
     def loss(X, t):
-        net = X @ W + b
-        H = net.tanh()
-        error = H @ w - t
-        E = error @ error
-        net.label, H.label, error.label, E.label = "net", "H", "error", "E"
-        return E
+        net = (X @ W + b).named("net")
+        H = net.tanh().named("H")
+        error = (H @ w - t).named("error")
+        return (error @ error).named("E")
 
     return [W, b, w], loss
 

@@ -17,11 +17,10 @@ def matched(output: Any, target: Any) -> tuple[Tensor, Tensor]:
                 f"The output has shape {y.shape}, but the target has shape {t.shape}. "
                 "Give one target for each output."
             )
-        t = (
-            t.reshape(y.shape)
-            if t.requires_grad
-            else Tensor.constant(t.snapshot().reshape(y.shape))
-        )
+        if t.requires_grad:
+            t = t.reshape(y.shape)
+        else:
+            t = Tensor.constant(t.snapshot().reshape(y.shape), t.label)
     if 0 in y.shape:
         raise ValueError(f"The output is empty, with shape {y.shape}. Give at least one sample.")
     return y, _in_precision_of(y, t)
@@ -33,7 +32,7 @@ def _in_precision_of(output: Tensor, target: Tensor) -> Tensor:
         return target
     if target.requires_grad:
         return target.astype(dtype)
-    return Tensor.constant(target.snapshot().astype(dtype))
+    return Tensor.constant(target.snapshot().astype(dtype), target.label)
 
 
 def _require(valid: Any, data: Any, rule: str, remedy: str) -> None:

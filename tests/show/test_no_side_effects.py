@@ -72,6 +72,9 @@ CALLS = {
     "explain": explain,
     "deltas": lambda model, *_: str(show.deltas(model, X[1], T[1])),
     "draw_network": lambda model, *_: show.draw_network(model, X[1], T[1]).svg,
+    "derive": lambda model, network, loss: str(show.derive(loss)),
+    "worksheet": lambda model, network, loss: show.worksheet(loss).problems,
+    "playground": lambda model, network, loss: show.playground(network, X, T),
     "plot_loss": lambda model, network, loss: show.plot_loss([loss, loss], new_axes()),
     "plot_boundary": lambda model, *_: show.plot_boundary(model, X, T, new_axes(), resolution=8),
     "plot_descent": plot_descent,
@@ -83,6 +86,7 @@ CASES = [
     for make in (mlp, sequential, fitted, ValueNeuron, TensorNeuron, WithPredict)
     if not (isinstance(make, type) and name in ("deltas", "draw_network"))  # they refuse these
     and not (name == "plot_descent" and make not in (ValueNeuron, TensorNeuron))  # it is slow
+    and not (name in ("derive", "playground") and make not in (mlp, sequential))  # and so are these
 ]
 
 

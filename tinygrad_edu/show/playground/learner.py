@@ -124,9 +124,9 @@ class Learner:
 
     def _use_own_loss(self) -> None:
         model = self.estimator
-        problem = model._problem(self.data.X, model._targets(self.data.y), model.reduction)
+        problem = model._problem(self.data.X, model._targets(self.data.y))
         self.targets, self.loss_name = problem.t, model.loss_formula
-        self.loss = lambda output, t: problem.loss(output, t, problem.reduction)
+        self.loss = lambda output, t: problem.loss(output, t, model.reduction)
         self.gives_logits = hasattr(model, "predict_proba") and not self.is_bounded
         if model.l2:
             problem.l2 = [float(model.l2)] * len(problem.layers)

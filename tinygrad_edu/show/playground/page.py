@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ... import compiler, nn
-from ...engine import Function
+from ...engine import Function, recording
 from ...files import FilePath
 from .. import output, web
 from ..networks import Data, Model
@@ -34,6 +34,7 @@ class Playground:
         return "<Playground: show it in a notebook, or .save('playground.html') and open that>"
 
 
+@recording(True)
 def playground(
     net: Model,
     X: Data,

@@ -13,6 +13,9 @@ MISTAKES = [
     (" * out.grad", "", "missing upstream"),
     ("reversed(topo)", "topo", "order"),
     ("if v not in visited", "if True", "visited twice"),
+    ("(self,), f'**", "(), f'**", "missing child"),
+    ("(self, other), '*'", "(self,), '*'", "missing child"),
+    ("topo = []", "topo = globals().setdefault('kept', [])", "old state"),
     ("(other-1)", "other", "rule"),
     ("other + (-self)", "self + (-other)", "forward value"),
 ]

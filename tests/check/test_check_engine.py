@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.check.student_engines import STYLES, WRONG, Closures, Recursive, Stored, engine
+from tests.check.student_engines import RIGHT, STYLES, WRONG, Closures, Recursive, Stored, engine
 from tinygrad_edu import Tensor, Value, check_engine, no_grad
 
 styles = pytest.mark.parametrize("style", STYLES)
@@ -44,7 +44,6 @@ def test_our_own_nodes_pass():
         ("upstream", "mul", "missing upstream", "mul", "out = (a * b) * c;"),
         ("upstream", "exp", "missing upstream", "exp", "out = a.exp() * c;"),
         ("seed", None, "seed", None, "out = a + b;"),
-        ("forwards", None, "order", None, "out = (a + b) * c;"),
         ("order", None, "order", None, "h = a * b; out = h "),
         ("twice", None, "visited twice", None, "h = a * b; out = h "),
     ],
@@ -61,6 +60,74 @@ def test_a_wrong_formula_is_found_in_its_op(style, mistake, op):
     report = check_engine(engine(style, mistake, op))
     assert (report.kind, report.op) == ({"forward": "forward value"}.get(mistake, mistake), op)
     assert failed(report) == [op]
+
+
+@styles
+def test_rules_that_run_too_early_are_told_from_rules_that_never_run(style):
+    report = check_engine(engine(style, "forwards"))
+    assert report.kind == ("stops early" if style is Stored else "order"), report
+    assert failed(report) == ["backward"] and "out = h + b;" in text(report)
+
+
+def forgetful(ops, positions):
+    """An engine whose rules are right, but whose `ops` leave some inputs out of the children."""
+
+    def link(self, inputs, slopes):
+        Closures.link(self, inputs, slopes)
+        if self.op in ops:
+            self.inputs = {node for i, node in enumerate(inputs) if i not in positions}
+
+    return engine(Closures, link=link)
+
+
+@pytest.mark.parametrize(
+    ("op", "positions"),
+    [(op, [0]) for op in RIGHT]
+    + [(op, positions) for op in ("add", "mul", "sub", "div") for positions in ([1], [0, 1])],
+)
+def test_a_missing_child_is_found_in_its_op(op, positions):
+    report = check_engine(forgetful([op], positions))
+    assert (report.kind, report.op, failed(report)) == ("missing child", op, [op]), report
+
+
+def test_children_that_are_missing_in_every_op():
+    report = check_engine(forgetful(RIGHT, [1]))
+    assert (report.kind, report.op) == ("missing child", "add") and not report.results["mul"]
+    report = check_engine(forgetful(RIGHT, [0, 1]))  # it acts like a backward() with no loop
+    assert (report.kind, report.op) == ("stops early", None) and "Either" in text(report)
+
+
+def test_a_missing_child_in_a_reflected_operator():
+    def rsub(self, number):
+        out = type(self)(number) - self
+        out.inputs = ()
+        return out
+
+    report = check_engine(engine(Closures, __rsub__=rsub))
+    assert (report.kind, report.op) == ("missing child", "sub") and "2 - h" in text(report)
+
+
+def test_a_list_that_is_kept_between_calls():
+    nodes = []
+
+    def backward(self, is_root=True):
+        for node in self.inputs:
+            node.backward(False)
+        if self not in nodes:
+            nodes.append(self)
+        if is_root:
+            self.grad = 1.0
+            for node in reversed(nodes):
+                node.rule()
+
+    report = check_engine(engine(Closures, backward=backward))
+    assert (report.kind, failed(report)) == ("old state", ["backward"]), report
+
+
+def test_nodes_that_are_compared_by_their_data():
+    methods = {"__eq__": lambda a, b: a.data == b.data, "__hash__": lambda a: hash(a.data)}
+    report = check_engine(engine(Closures, **methods))
+    assert (report.kind, failed(report)) == ("equal values", ["backward"]), report
 
 
 def test_the_numbers_are_shown():

@@ -8,6 +8,7 @@ import math
 import re
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,9 @@ BASIC = ("add", "mul")  # the other tests are built from these
 POINTS = [
     dict(zip("abc", p, strict=True)) for p in [(1.5, 4.0, 5.0), (-0.7, 2.5, 3.0), (0.4, -3.0, -2.0)]
 ]
+POINTS[0] |= {"x": 0.5, "y": 2.4}  # for the tests of the walk, which use only this point
+EQUAL = "h = a + b; k = c + x; out = h * k"  # h and k are both 5.5
+AGAIN = "(a * b).backward(); a.grad *= 0; b.grad *= 0; out = a * b"
 SHARED = ["h + h", "h * c + h", "h + h * c", "h * c * c + h", "h + c * (c * h)"]  # with h = a * b
 DEPTH = 2000  # twice Python's usual recursion limit
 
@@ -56,6 +60,27 @@ CAUSES = {
         "A node that is used twice gets a gradient from each use, and only one was kept. Write += "
         "in place of =. If you did, see whether a set of nodes drops the second use.",
     ),
+    "missing child": (
+        "backward() does not reach an input of {op!r}.",
+        "The rule of h never ran, though backward() does get past other inputs. The result of an "
+        "op must list each input among its children, as in Value(data, (self, other)), and "
+        "backward() must visit them all.",
+    ),
+    "stops early": (
+        "no gradient gets past the inputs of the last op.",
+        "Either the ops do not list their inputs as children, or backward() does not run the rules "
+        "of those children, or it runs them before their gradients arrive.",
+    ),
+    "equal values": (
+        "backward() skips a node whose value equals that of another.",
+        "h and k are two nodes with the same data. Keep the nodes themselves in the visited set, "
+        "and not their data. Do not define __eq__ or __hash__ by the data.",
+    ),
+    "old state": (
+        "backward() is right on a first graph, but wrong on a second with the same leaves.",
+        "Something is kept from one call to the next. Make the list and the visited set anew in "
+        "each call: a default such as topo=[] is made only once, and so is a global.",
+    ),
     "order": (
         "backward() does not go in reverse topological order.",
         "A node passed its gradient on before all of it had arrived, or never did. List every node "
@@ -67,12 +92,13 @@ CAUSES = {
         "nodes, list each once in topological order, and run the rules in reverse.",
     ),
 }
+OF_BACKWARD = ("seed", "order", "stops early")  # an op's test shows them, but it is not to blame
 
 
 @dataclass
 class Test:
     part: str  # an op, or "backward"
-    needs: str  # what is new in it: "rule", "upstream", "sum" or "order"
+    needs: str  # what is new in it: "rule", "child", "upstream", "sum", "order" or a cause
     code: str
     optional: bool = False  # an error is then only a note
 
@@ -101,14 +127,15 @@ def check_engine(cls: Engine) -> Report:
             continue
         report = _check(cls, test)
         if test.optional and report.kind == "error":
-            unsupported.append(test.code.removeprefix("out = "))
+            if test.needs != "child":  # its form is in the list already
+                unsupported.append(test.code.removeprefix("out = "))
             continue
         if not report.ok and not basics_work:
             report = Report("inconclusive", "it cannot be judged until the first fault is fixed.")
         elif not report.ok:
             failures.append(report)
             basics_work = test.optional or test.part not in (*BASIC, "backward")
-        results["backward" if report.kind in ("seed", "order") else test.part] = report
+        results["backward" if report.kind in OF_BACKWARD else test.part] = report
 
     missing = listed((op for op in OPS if op not in ops), len(OPS))
     notes = [missing and f"Missing: {missing}."]
@@ -140,16 +167,29 @@ def _tests(cls: Engine, ops: list[str]) -> Iterator[Test]:
     has_basics = all(op in ops for op in BASIC)
     if has_basics:
         yield from (Test(op, "rule", f"out = {forms[op][0]}") for op in BASIC)
+        yield from (Test(op, "child", code) for op in BASIC for code in _on_results(forms[op][0]))
         yield from (Test(op, "upstream", f"out = {term[op]} * c") for op in BASIC)
+        yield Test("backward", "equal values", EQUAL)
         yield from (Test("add", "sum", "out = a + a"), Test("mul", "sum", "out = a * a"))
         yield from (Test(op, "sum", f"out = {term[op]} + {term[op]}") for op in BASIC)
         yield from (Test("backward", "order", f"h = a * b; out = {code}") for code in SHARED)
+        yield Test("backward", "old state", AGAIN, optional=True)
     for op, (usual, *others) in forms.items():
         yield Test(op, "rule", f"out = {usual}")
         if has_basics:
             yield Test(op, "upstream", f"out = {term[op]} * c")
             yield Test(op, "sum", f"out = {term[op]} + {term[op]}")
         yield from (Test(op, "rule", f"out = {form}", optional=True) for form in others)
+        for form in forms[op] if has_basics else ():
+            yield from (Test(op, "child", code, form != usual) for code in _on_results(form))
+
+
+def _on_results(form: str) -> list[str]:
+    """The form with h for each input in turn. A leaf has no rule, so it hides a missing child."""
+    return [
+        f"h = x * y; out = {form[: name.start()]}h{form[name.end() :]}"
+        for name in re.finditer(r"\b[ab]\b", form)
+    ]
 
 
 def _run(cls: Engine, code: str, point: Point) -> dict[str, Any]:
@@ -176,7 +216,8 @@ def _check(cls: Engine, test: Test) -> Report:
     # The order of a set of nodes depends on their addresses, so a wrong walk can be right by luck.
     # It is tried again, and the earlier graphs are kept so that the addresses differ.
     graphs = []
-    for numbers in POINTS[:1] * 12 if test.needs == "order" else POINTS:
+    is_of_walk = test.needs in ("child", "equal values", "order")
+    for numbers in POINTS[:1] * 12 if is_of_walk else POINTS:
         point = {name: x for name, x in numbers.items() if re.search(rf"\b{name}\b", test.code)}
         expected = _expected(test.code, point)
         if math.isnan(expected["out.data"]):  # outside the op's domain
@@ -204,13 +245,18 @@ def _check(cls: Engine, test: Test) -> Report:
                 "fail", f"a test of {test.part!r} raises an error.", tuple(lines), op, "error"
             )
         if wrong := [name for name in expected if not _close(found[name], expected[name])]:
-            kind = _cause(test, found, expected, wrong[0], point, seed)
+            if test.needs == "child" and found["x.grad"] == 0:
+                kind = _why_not_reached(cls, test)
+            elif test.needs == "child" and test.part in BASIC:
+                continue  # the gradient arrives, and the later tests say why it is wrong
+            else:
+                kind = _cause(test, found, expected, wrong[0], point, seed)
             summary, remedy = CAUSES[kind]
             for name in wrong[:1] if kind == "forward value" else wrong:
                 lines.append(
                     f"      {name} is {found[name]:.6g}, but should be {expected[name]:.6g}"
                 )
-            op = None if kind in ("seed", "order") else op  # those are faults of backward()
+            op = None if kind in OF_BACKWARD else op
             return Report("fail", summary.format(op=op), (*lines, remedy), op, kind)
     return Report("pass", f"{test.part!r} agrees with finite differences.")
 
@@ -220,17 +266,34 @@ def _cause(test: Test, found: Point, expected: Point, name: str, point: Point, s
     mine, right = found[name], expected[name]
     if name == "out.data":
         return "forward value"
+    if test.needs in ("equal values", "old state"):
+        return test.needs
     if test.needs == "order":  # all its numbers are positive, so no term cancels another
         return "visited twice" if mine > right else "order"
     if test.needs == "sum" and _close(2 * mine, right):
         return "overwritten"
     if test.needs == "upstream" and _close(mine * point["c"], right):
         return "missing upstream"
-    if test.needs == "upstream" and test.part in BASIC and mine == 0:
-        return "order"
     if test.code == "out = a + b" and found["a.grad"] == found["b.grad"] == (seed or 0) != 1:
         return "seed"
     return "rule"
+
+
+def _why_not_reached(cls: Engine, test: Test) -> str:
+    """Why no gradient gets through h to its input x."""
+
+    def reaches(code: str, calls: int) -> bool:
+        nodes = _run(cls, code, POINTS[0])
+        with suppress(Exception):  # an engine may refuse a second call
+            for _ in range(calls):
+                nodes["out"].backward()
+        return bool(nodes["x"].grad)
+
+    # If the rule of h ran too early, then a second call passes on what h got in the first.
+    if all(reaches(test.code, 2) for _ in range(12)):
+        return "order"
+    others = (code for op in BASIC for code in _on_results(OPS[op][1]))
+    return "missing child" if any(reaches(code, 1) for code in others) else "stops early"
 
 
 def _close(a: float, b: float) -> bool:

@@ -139,7 +139,7 @@ export class NetworkView {
     }
     context.globalAlpha = 1;
     for (const line of this.lines) {
-      const isLabelled = this.selected ? this.selected === line.neuron : this.lines.length <= 12;
+      const isLabelled = this.selected ? this.selected === line.neuron : line.hasRoom;
       if (isLabelled) this.drawLabel(numbers[line.position], line, palette);
     }
   }
@@ -173,6 +173,7 @@ export class NetworkView {
       this.columns[i + 1].flatMap((neuron) =>
         this.columns[i].map((input, j) => ({
           neuron,
+          hasRoom: Math.min(this.columns[i].length, weights.length) === 1, // no lines cross here
           position: weights[neuron.index][j],
           ends: [middleOf(input, "right"), middleOf(neuron, "left")],
         })),

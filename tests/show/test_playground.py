@@ -93,6 +93,15 @@ def test_an_estimator_keeps_its_own_rule():
     assert second["batchSize"] == 4
 
 
+def test_an_estimator_takes_an_own_optimiser():
+    class Sign(optim.Optimizer):
+        def update(self, theta, grad, state):
+            return theta - self.lr * np.sign(grad), state
+
+    (setup,) = setups(LinearUnit(l2=0.1), X, XOR, optimizer=lambda params: Sign(params, 0.02))
+    assert (setup["optimizer"], setup["rate"], setup["isPlainDescent"]) == ("Sign", 0.02, False)
+
+
 class Own(nn.Module):
     def __init__(self, skip):
         self.last, self.first, self.skip = nn.Linear(2, 1), nn.Linear(2, 2), skip

@@ -130,7 +130,7 @@ class Learner:
         self.gives_logits = hasattr(model, "predict_proba") and not self.is_bounded
         if model.l2:
             problem.l2 = [float(model.l2)] * len(problem.layers)
-            self.penalty = lambda: problem.penalty([layer.weight for layer in problem.layers])
+            self.penalty = problem.penalty
 
     def optimizer(self, choice: OptimizerChoice) -> Optimizer:
         parameters = self.network.parameters()

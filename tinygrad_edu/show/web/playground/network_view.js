@@ -152,6 +152,7 @@ export class NetworkView {
     const [x, y] = [0, 1].map((axis) => from[axis] + share * (to[axis] - from[axis]));
     const text = formatNumber(number, 2);
     const { width } = context.measureText(text);
+    if (width / 2 > 0.3 * (to[0] - from[0])) return; // a tile would hide its sign
     context.fillStyle = palette.background;
     context.fillRect(x - width / 2 - 0.2 * em, y - 0.6 * em, width + 0.4 * em, 1.2 * em);
     Object.assign(context, {

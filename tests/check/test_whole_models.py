@@ -211,3 +211,10 @@ def test_the_same_check_gives_the_same_text_and_draws_no_global_number():
 def test_misuse_is_explained(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_the_padding_row_of_an_embedding_is_named():
+    table = nn.Embedding(5, 6, padding_idx=0, rng=0)
+    report = gradcheck(lambda: table([0, 2]).sin().sum(), parameters=table)
+    assert report.status == "fail" and "'padding_idx'" in text(report), report
+    assert gradcheck(lambda: table([1, 2]).sin().sum(), parameters=table).ok

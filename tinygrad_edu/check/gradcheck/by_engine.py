@@ -179,7 +179,8 @@ def find_lost_gradient(program: Program, graph: Graph, claim: Claim) -> str:
     names = f" No gradient reaches {listed(v.name for v in unreached)}." if unreached else ""
     return (
         f"Every rule is right, but {lost} changes with the inputs and passes no gradient back."
-        f"{names} Look for .detach(), .data, .item(), no_grad() or a rule that is None."
+        f"{names} Unless that is by design, look for .detach(), .data, .item(), no_grad() or a "
+        "rule that is None."
     )
 
 
@@ -203,7 +204,10 @@ def _lost_at(program: Program, claim: Claim, factor: float) -> str | None:
         change = np.where((first != 0) & (second != 0), first + second, 0.0)
         effect = np.array([_effect(node, position, t[node], change) / k for k, t in passes.items()])
         if change.any() and effect.any():
-            uses[change.tobytes()].append((f"input {position} of {describe(node)}", effect))
+            place, given = f"input {position} of {describe(node)}", node.call()[1][position]
+            if given is not None and given.label:
+                place = f"{describe(given)}, which is {place},"
+            uses[change.tobytes()].append((place, effect))
 
     # The maximum that is subtracted before a softmax changes too, but its effects add up to 0.
     harmful = [use for constant in uses.values() if not _cancel(constant) for use in constant]

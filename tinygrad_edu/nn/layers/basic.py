@@ -96,7 +96,8 @@ class Linear(Module):
 class Embedding(Module):
     """A table with a row of weights for each index, such as a word's. It returns weight[indices].
 
-    The row `padding_idx` starts as zeros, and gets no gradient.
+    The row `padding_idx` starts as zeros, and gets no gradient. The result does depend on that row,
+    so `gradcheck` fails on it, as PyTorch's does. Check with indices that leave it out.
     """
 
     def __init__(
@@ -133,7 +134,8 @@ class Embedding(Module):
         rows = self.weight[Tensor.constant(1.0 * i, indices.label)]  # never a mask
         if self.padding_idx is None:
             return rows
-        return where(indices[..., None] == self.padding_idx, rows.detach(), rows)
+        frozen = rows.detach().named("padding_idx")  # gradcheck reports this name
+        return where(indices[..., None] == self.padding_idx, frozen, rows)
 
     def __repr__(self) -> str:
         return f"Embedding({self.num_embeddings}, {self.embedding_dim})"

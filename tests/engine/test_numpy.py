@@ -156,6 +156,11 @@ def test_functions_of_indices_booleans_and_shapes_work_on_the_data():
         ("np.cbrt(Value(0.5))", "numpy.cbrt"),
         ("np.linalg.pinv(t)", "numpy.linalg.pinv"),
         ("np.pad(t, 1, 'mean')", "numpy.pad with mode='mean'"),
+        ("np.pad(t, 1, constant_values=Value(2.0))", "numpy.pad by its constant_values="),
+        ("np.pad(t, 1, constant_values=(0, t.sum()))", "numpy.pad by its constant_values="),
+        ("np.sort(t, axis=0, kind='stable')", r"numpy.sort with kind=\."),
+        ("np.sum(t, axis=0, initial=1, keepdims=True)", r"numpy.sum with initial=\."),
+        ("np.mean(t, axis=0, dtype=float)", r"numpy.mean with dtype=\."),
         ("np.einsum(t, [0, 0])", "subscripts as text"),
         ("np.add.accumulate(t)", "numpy.add.accumulate"),
         ("np.block([[t]])", "numpy.block"),
@@ -260,3 +265,13 @@ def test_the_gradient_of_a_singular_determinant(n):
 def test_take_refuses_a_fractional_index():
     with pytest.raises(IndexError, match="whole number"):
         np.take(Tensor([1, 2]), Tensor([0.5]))
+
+
+@pytest.mark.parametrize("offset", [0, 1, -1, 5])
+def test_the_trace_ignores_what_is_off_its_diagonal(offset):
+    diagonal = np.eye(2, 3, offset)
+    t = Tensor(np.where(diagonal, 2.0, [np.inf, np.nan, -np.inf]), requires_grad=True)
+    total = np.trace(t, offset)
+    total.backward()
+    assert total.item() == 2 * diagonal.sum()
+    assert_array_equal(t.grad, diagonal)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data import nested, read_only
-from ..numpy_api import DIFFERENTIABLE, OF_DATA, OF_SHAPE
+from ..numpy_api import DIFFERENTIABLE, OF_DATA, OF_SHAPE, unsupported
 from ..op import Numeric, Op, Params
 from . import pickling
 from .hints import cannot_differentiate
@@ -142,7 +142,9 @@ class Node(NumberMethods):
             is_harmless = function in OF_DATA or (function in OF_SHAPE and path[:2] == (0, 0))
             if arg.requires_grad and not is_harmless:
                 is_known = function in DIFFERENTIABLE or "out" in kwargs
-                raise cannot_differentiate(function, kwargs if is_known else None)
+                raise cannot_differentiate(
+                    function, unsupported(function, kwargs) if is_known else None
+                )
             data = arg.snapshot()
             return read_only(data) if isinstance(data, np.ndarray) else data
 

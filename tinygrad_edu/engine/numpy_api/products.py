@@ -39,6 +39,14 @@ def outer(a: Numeric, b: Numeric) -> Numeric:
     return reshape(a, shape=(-1, 1)) * reshape(b, shape=(1, -1))
 
 
+def trace(a: Numeric, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Numeric:
+    """With a mask, whose gradient is I. A product with I would turn an inf elsewhere into NaN."""
+    if (np.ndim(a), axis1, axis2) != (2, 0, 1):
+        return np.diagonal(a, offset, axis1, axis2).sum(-1)
+    rows, columns = a.shape
+    return ops.where(np.eye(rows, columns, offset, dtype=bool), a, False).sum()
+
+
 def _contract(a: Numeric, of_a: list[Any], b: Numeric, of_b: list[Any], kept: set[Any]) -> Numeric:
     """The product, summed over the labels that both have and that are not `kept`; its labels."""
     sizes = dict(zip(of_a + of_b, np.shape(a) + np.shape(b), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import arrays, ops
 from ..arrays import Axis, concatenate, getitem, reshape, transpose
-from ..data import Data, Operand, whole_numbers
+from ..data import Data, Operand, nested, whole_numbers
 from ..op import Function, Numeric
 
 
@@ -119,6 +119,11 @@ def pad(
         raise TypeError(
             f"Cannot differentiate numpy.pad with mode={mode!r}. Use 'constant', 'edge', "
             "'reflect', 'symmetric' or 'wrap'."
+        )
+    if any(getattr(value, "requires_grad", False) for _, value in nested.leaves(constant_values)):
+        raise TypeError(
+            "Cannot differentiate numpy.pad by its constant_values=. Give it .data if it needs no "
+            "gradient, or build the border with numpy.concatenate."
         )
     widths, values = (np.broadcast_to(x, (array.ndim, 2)) for x in (pad_width, constant_values))
     for axis in np.flatnonzero(widths.any(axis=1)):

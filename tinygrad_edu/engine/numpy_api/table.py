@@ -14,6 +14,8 @@ from . import arithmetic, products, rearranging
 from .arithmetic import bitwise, numpy_reducer
 from .rearranging import as_shape, picking, splitting
 
+_NEVER_TAKEN = {"out", "where", "dtype"}
+
 
 def dispatch(operand: Any, function: Any, args: Any, kwargs: Params) -> Numeric:
     """Answer `function(*args, **kwargs)`, which NumPy has passed on to one of the arguments."""
@@ -21,7 +23,7 @@ def dispatch(operand: Any, function: Any, args: Any, kwargs: Params) -> Numeric:
         function = np.nonzero
     options = {name: v for name, v in kwargs.items() if not _is_default(name, v)}
     ours = DIFFERENTIABLE.get(function)
-    if ours is None or options.keys() & {"out", "where", "dtype"}:
+    if ours is None or options.keys() & _NEVER_TAKEN:
         return operand.on_data(function, args, options)
     if options and isinstance(function, np.ufunc):
         return operand.on_data(function, args, options)
@@ -31,6 +33,19 @@ def dispatch(operand: Any, function: Any, args: Any, kwargs: Params) -> Numeric:
         if _accepts(ours, args, options):
             raise
     return operand.on_data(function, args, options)
+
+
+def unsupported(function: Any, options: Params) -> Params:
+    """Those of the options that our version of `function` does not take."""
+    if function not in DIFFERENTIABLE or isinstance(function, np.ufunc):
+        return options
+    signature = inspect.signature(DIFFERENTIABLE[function])
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    return {
+        name: value
+        for name, value in options.items()
+        if name in _NEVER_TAKEN or not (takes_any or name in signature.parameters)
+    }
 
 
 def _is_default(name: str, value: Any) -> bool:
@@ -82,7 +97,7 @@ DIFFERENTIABLE: dict[Any, Function] = {
     np.tensordot: products.tensordot,
     np.einsum: products.einsum,
     np.matmul: arrays.matmul,
-    np.trace: lambda a, offset=0, axis1=0, axis2=1: np.diagonal(a, offset, axis1, axis2).sum(-1),
+    np.trace: products.trace,
     np.linalg.norm: arithmetic.norm,
     np.linalg.inv: arrays.inv,
     np.linalg.det: arrays.det,

@@ -271,6 +271,22 @@ def test_a_mask_is_shown_as_a_constant():
     assert derive(x.relu().sum()).text(x) == "1{x > 0}"
 
 
+def test_the_trace_is_derived_with_the_identity_matrix():
+    a, b = Tensor([[1.0, 2.0], [3.0, 5.0]], True, "A"), Tensor([[2.0, 1.0], [7.0, 3.0]], label="B")
+    assert derive(np.trace(a)).text(a) == "I"
+    assert derive(np.trace(a @ a)).text(a) == "2Aᵀ"
+    assert derive(np.trace(a @ b)).text(a) == "Bᵀ"
+    x = Tensor(np.eye(2), label="X")  # data that only happens to be the identity
+    assert "Xᵀ" in derive(((x @ a) * b).sum()).text(a)
+    assert derive(where(x > 0, a, 0).sum()).text(a) == "mask"
+
+
+def test_the_order_of_a_sort_is_not_called_a_constant():
+    x, t = Tensor([3.0, 1.0, 2.0], True, "x"), Tensor([1.0, 2.0, 4.0], label="t")
+    text = str(derive((np.sort(x) * t).sum()))
+    assert "c holds positions" in text and "constant" not in text
+
+
 def test_values_are_those_that_the_graph_saw_and_stay_as_they_are():
     x = Value(3.0, "x")
     y = x * x

@@ -21,6 +21,7 @@ from ...symbolic import Formula, Identifiers, Text, named
 
 Shape = tuple[int, ...]
 MOST_TERMS = 60  # of an expression that is multiplied out
+IDENTITY_NOTE = "is the identity matrix"
 _SYMPY_NAMES = {"arctan": "atan", "abs": "Abs", "maximum": "Max", "minimum": "Min"} | {
     name: name for name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh")
 }
@@ -133,6 +134,9 @@ class Algebra:
         self.taken.add(name := next(name for name in names if name not in self.taken))
         self.constants.append(self.symbol(named(name, data), note))
         return self.constants[-1]
+
+    def is_identity(self, expr: Expr) -> bool:
+        return self.notes.get(expr) == IDENTITY_NOTE
 
     def shape(self, expr: Expr) -> Shape:
         """The shape that its parts broadcast to. An array of one number counts as a number."""
@@ -259,6 +263,8 @@ class Algebra:
         if 1 in own:
             return self.reshape(x, self.shape(x), own[::-1])
         outside, x = _split(x, lambda factor: bool(self.shape(factor)))
+        if self.is_identity(x):
+            return outside * x
         if is_call(x, "transpose"):
             return outside * x.args[0]
         if is_call(x, "matmul", "outer") and all(len(s) <= 2 for s in x.call.shapes):
@@ -281,9 +287,12 @@ class Algebra:
         for x, shape in zip((a, b), call.shapes, strict=True):
             number, x = _split(x, lambda factor: bool(self.shape(factor)))
             if self.shape(x) != shape:
-                x *= self.constant("ones", np.ones(shape), "all ones")
+                x *= self.constant("ones", np.ones(shape), "is all ones")
             outside *= number
             factors.append(x)
+        for x, other in (factors, factors[::-1]):
+            if self.is_identity(x):
+                return outside * other
         return outside * (self.as_it_is(call, *factors) if outside != 0 else 0)
 
     _outer = _matmul

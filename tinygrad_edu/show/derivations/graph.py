@@ -9,6 +9,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from ...engine import (
+    BUILTINS,
     Builtin,
     Node,
     Numeric,
@@ -19,7 +20,7 @@ from ...engine import (
 )
 from ...engine.arrays import index
 from ...symbolic import Formula, LectureLatex, Names, edges
-from .algebra import Algebra, run
+from .algebra import IDENTITY_NOTE, Algebra, run
 from .terms import MASK_NOTE, Term, applied, as_term, of_symbol, one_hot_symbol
 
 _LONGEST, _LONGEST_SUM = 40, 200  # symbols in a definition, before its node gets a name
@@ -100,6 +101,10 @@ class Graph:
             self.algebra.constants.append(symbol)
 
     def _operands_of(self, node: Node) -> list[Numeric]:
+        if _is_diagonal_of_trace(node) and not self.algebra.by_element:
+            identity = self.algebra.constant("I", node.operands[0], IDENTITY_NOTE)
+            matrix, zero = self.terms[node.sources[1]], as_term(self.algebra, 0.0)
+            return [of_symbol(self.algebra, identity), matrix, zero]
         operands: list[Numeric] = []
         for given, data in zip(node.call()[1], node.operands, strict=True):
             if given in self.terms:
@@ -174,6 +179,14 @@ class Graph:
 
 def _is_sum(node: Node) -> bool:
     return node.op is not None and node.op.name in ("add", "sub")
+
+
+def _is_diagonal_of_trace(node: Node) -> bool:
+    """where(I, A, False), as np.trace writes it. Any other mask equals I only by chance."""
+    if node.op is not BUILTINS["where"] or node.sources[1] is None:
+        return False
+    mask, _, other = node.operands
+    return other is np.False_ and mask.size > 1 and np.array_equal(mask, np.eye(len(mask)))
 
 
 def _is_one_hot(data: Numeric) -> bool:

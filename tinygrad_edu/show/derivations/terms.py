@@ -20,6 +20,8 @@ ARITHMETIC: dict[str, Function] = {
 }
 
 MASK_NOTE = "is a constant: a graph does not record the comparison that made it"
+_PLAIN_NOTE = "is a constant that has no label"
+_INDEX_NOTE = "holds positions. If a sort or an argmax chose them, they change with its input"
 
 # What some ops compute, in simpler ops. Their derivatives still come from their own rules.
 _MEANINGS: dict[str, Function] = {
@@ -67,6 +69,9 @@ class Term(Formula):
         if op.name in ("index", "scatter") and (term := _indexed(op, args, params)) is not None:
             return term
         terms = [as_term(algebra, arg) for arg in args]
+        for term in terms[1:] if op.name == "index" and not algebra.by_element else ():
+            if algebra.notes.get(term.expr) == _PLAIN_NOTE:
+                algebra.notes[term.expr] = _INDEX_NOTE
         if not isinstance(op, Builtin):
             return applied(op.name, op, terms, params)
         if op.name in _MEANINGS:
@@ -192,8 +197,7 @@ def as_term(algebra: Algebra, data: Numeric, is_tensor: bool = False) -> Term:
                     return form(of_symbol(algebra, symbol)).reshape(data.shape)
     if data.size and np.all(data == data.flat[0]):
         return Term(algebra, number(float(data.flat[0])), Formula("number", (), data))
-    note = "is a constant that has no label"
-    return of_symbol(algebra, algebra.constant("c", data, note))
+    return of_symbol(algebra, algebra.constant("c", data, _PLAIN_NOTE))
 
 
 def _column_and_row(a: Term, b: Term) -> list[Term]:

@@ -126,15 +126,11 @@ def tools():
         result = chain(nodes)
         return [lambda: str(show.derive(result))]
 
-    def on_table(tool, width):
-        net = nn.MLP(3, [width, 2], activation="sigmoid", output_activation="sigmoid", rng=0)
-        return [lambda: tool(show.deltas(net, [1, 0, 1], [1, 0], learning_rate=0.5))]
-
     def worksheets(variants):
-        return on_table(lambda table: show.worksheet(table, variants), 4)
+        net = nn.MLP(3, [4, 2], activation="sigmoid", output_activation="sigmoid", rng=0)
+        return [partial(show.worksheet, show.deltas(net, [1, 0, 1], [1, 0]), variants)]
 
     row("`derive`", "", (10, 80, 800), derive, rounds=1)
-    row("`deltas`, as LaTeX", "", (4, 10, 100), partial(on_table, lambda t: t.latex), rounds=2)
     row("`worksheet` of a 3-4-2 network", "", (1, 30, 300), worksheets, rounds=1)
 
 

@@ -38,24 +38,21 @@ def minimise(
     weight, *bias = problem.parameters
     X, t = Tensor.constant(problem.X), Tensor.constant(problem.t)
     size = weight.size if basis is None else len(weight) * len(basis)
-    l2, rounding = sum(problem.l2), float(np.finfo(X.dtype).eps)
+    rounding = float(np.finfo(X.dtype).eps)
 
-    def place(theta: np.ndarray) -> np.ndarray:
+    def place(theta: np.ndarray) -> None:
         v = theta[:size].reshape(len(weight), -1)
         w = v if basis is None else v @ basis
         for parameter, data in zip(problem.parameters, (w, theta[size:]), strict=False):
             parameter.assign(data.astype(X.dtype))
             parameter.zero_grad()
-        return w
 
     def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        w = place(theta)
-        loss = problem.loss(problem.network(X), t, "mean")
+        place(theta)
+        loss = problem.batch_loss(X, t)
         loss.backward()
-        grad = weight.grad + l2 * w  # the penalty, as an optimiser's weight_decay adds it
-        grad = grad if basis is None else grad @ basis.T
-        total = loss.item() + 0.5 * np.vdot(l2 * w, w)
-        return total, np.concatenate([grad.ravel(), *(b.grad for b in bias)])
+        grad = weight.grad if basis is None else weight.grad @ basis.T
+        return loss.item(), np.concatenate([grad.ravel(), *(b.grad for b in bias)])
 
     def callback(intermediate_result: optimize.OptimizeResult) -> None:
         if after_step(float(intermediate_result.fun)):

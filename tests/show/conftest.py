@@ -130,8 +130,9 @@ def run_in_jupyterlab(browser, tmp_path):
         notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, tmp_path / "test.ipynb")
+        deadline = time.monotonic() + 120
         while not list(tmp_path.glob("RUNTIME/jpserver-*-open.html")):  # it is written last
-            assert server.poll() is None, "JupyterLab did not start"
+            assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
             time.sleep(0.1)
         info = json.loads(next(tmp_path.glob("RUNTIME/jpserver-*.json")).read_text())
         tab.goto(f"{info['url']}lab/tree/test.ipynb?token={info['token']}")

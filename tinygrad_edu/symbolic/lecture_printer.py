@@ -11,10 +11,11 @@ from ..engine import BUILTINS
 from .formula import Formula, as_formula
 from .latex_printer import Latex
 from .printer import ATOM, LOWEST, POWER, PRODUCT, SUM, Operator, Printed, axis_of, notation_of
+from .text import GREEK, greek_in_latex
 from .text_printer import Text
 
 _SUBSCRIPTS = str.maketrans("0123456789ijk", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖ")
-_SYMBOL = re.compile(r"([A-Za-z]+|[αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩℓ])_?((?<=_)[A-Za-z0-9]+|\d*)")
+_SYMBOL = re.compile(rf"([A-Za-z]+|[{GREEK}ℓ])_?((?<=_)[A-Za-z0-9]+|\d*)")
 _ENDS_IN_PARTIAL = re.compile(r"∂[\w.]*$")
 _GREEK = ("alpha", "beta", "gamma", "delta", "eta", "theta", "lambda", "mu", "sigma", "phi")
 # Operands that need brackets in a product, as A ⊙ B C could be read in two ways.
@@ -157,8 +158,7 @@ class LectureLatex(Lecture, Latex):
         if base == "ℓ":
             base = r"\ell"
         elif not base.isascii():
-            letter = unicodedata.name(base).split()[-1].replace("LAMDA", "LAMBDA")
-            base = "\\" + (letter.lower() if base.islower() else letter.title())
+            base = greek_in_latex(base)
         elif len(base) > 1:
             base = "\\" + base if base in _GREEK else rf"\mathrm{{{base}}}"
         return self.subscript(base, index) if index else base

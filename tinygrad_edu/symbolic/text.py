@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from fractions import Fraction
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..nn import positive_count
 
+GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # the letters that LaTeX has a name for
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -87,6 +89,11 @@ def subscript(index: object) -> str:
 
 def superscript(index: object) -> str:
     return str(index).translate(str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾"))
+
+
+def greek_in_latex(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return "\\" + (name.lower() if letter.islower() else name.title())
 
 
 def natural_order(name: str) -> list[str]:

@@ -1,13 +1,11 @@
 """`Notation`: what a lecture calls each number of a network, and which sign its δ has."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 
 from ...symbolic import text
 
 _FIELD = re.compile(r"\{([^{}]*)\}")
-_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,9 +115,8 @@ def as_latex(symbols: str) -> str:
         part = found[0]
         if part.isascii() and part.isalpha():
             return part if len(part) == 1 else rf"\mathrm{{{part}}}"
-        if part in _GREEK:
-            name = unicodedata.name(part).split()[-1].replace("LAMDA", "LAMBDA")
-            return rf"{{\{name.lower() if part.islower() else name.title()}}}"
+        if part in text.GREEK:
+            return f"{{{text.greek_in_latex(part)}}}"
         return {"−": "-", "∂": r"\partial ", "′": "'"}.get(part, rf"\text{{{text.latex(part)}}}")
 
     return re.sub(r"[A-Za-z]+|[^0-9()\[\],=+/ ]", written, symbols)

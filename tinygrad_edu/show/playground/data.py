@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...engine import Node
+from ...symbolic import text
 from ..networks import Data, to_array
 
 MOST_SAMPLES, MOST_NUMBERS, MOST_CLASSES = 10_000, 1_000_000, 10
 _FEWEST_TO_HOLD_OUT = 50
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 class Dataset:
@@ -24,7 +24,7 @@ class Dataset:
         self.y = self.y[:, 0] if self.y.shape[1:] == (1,) else self.y
         self.is_numeric = self.y.dtype.kind in "biuf"
         self._check()
-        numbered = [f"x{i + 1}".translate(_SUBSCRIPTS) for i in range(self.X[0].size)]
+        numbered = ["x" + text.subscript(i + 1) for i in range(self.X[0].size)]
         self.features = [str(name) for name in getattr(X, "columns", numbered)]
         self.held_out = np.zeros(len(self.X), bool)
         if len(self.X) >= _FEWEST_TO_HOLD_OUT:

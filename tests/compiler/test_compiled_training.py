@@ -141,7 +141,7 @@ def test_an_optimiser_that_cannot_be_traced_is_refused(kind, optimiser, cause):
 
 
 def test_a_program_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(array_program, "MOST_INSTRUCTIONS", 50)
+    monkeypatch.setattr(array_program, "MAX_INSTRUCTIONS", 50)
     w = Tensor(1.0, requires_grad=True)
     with pytest.raises(CompileError, match="whole-array"):
         train(lambda x, t: sum(w * x.ravel()), optim.SGD([w], lr=0.1), X, LABELS, compile=True)

@@ -10,7 +10,7 @@ from ..engine import ACTIVATIONS, Node, Numeric, Op, backward_pass, contribution
 from ..symbolic import NUMPY_HELPERS, Identifiers, NumPy, Printed
 from .tracing import BOOL, FLOAT64, Symbol, explaining_refusals, symbol
 
-MOST_NODES = 250_000
+MAX_NODES = 250_000
 _LONGEST_INLINE = 64  # characters; a longer expression gets a line and a name of its own
 _RESERVED = {"np", "backprop", "__debug__", *ACTIVATIONS, *NUMPY_HELPERS}
 
@@ -57,9 +57,9 @@ def to_source(loss: Any) -> Source:
     if math.prod(loss.shape) != 1:
         raise ValueError(f"A loss is one number, but the shape is {loss.shape}. Take its .sum().")
     nodes = order(loss)
-    if len(nodes) > MOST_NODES:
+    if len(nodes) > MAX_NODES:
         raise ValueError(
-            f"The graph has {len(nodes):,} nodes, and to_source prints up to {MOST_NODES:,}. "
+            f"The graph has {len(nodes):,} nodes, and to_source prints up to {MAX_NODES:,}. "
             "Use one sample, or Tensors in place of Values."
         )
     with explaining_refusals():

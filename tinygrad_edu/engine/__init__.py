@@ -26,7 +26,7 @@ from .mixing import along_mixed_edge
 from .numpy_api import OF_SHAPE
 from .op import ACTIVATIONS, BUILTINS, Builtin, Function, Numeric, Op, Params
 from .recording import mode, no_grad, recording
-from .replay import leaf_values, replay
+from .replay import leaf_values, quietly, replay
 from .tensor import Tensor, as_tensor
 from .value import Value
 from .zeros import require, times, zero_wins

@@ -1,12 +1,24 @@
 """Build a graph again, on other numbers."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
 
 from .interop import Node
 from .op import Numeric
 from .recording import recording
 from .tensor import Tensor
 from .value import Value
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For numbers that the user did not choose: an overflow or a NaN is no cause for a warning."""
+    ignoring = warnings.catch_warnings(action="ignore", category=RuntimeWarning)
+    with np.errstate(all="ignore"), ignoring:
+        yield
 
 
 def leaf_values(nodes: Sequence[Node]) -> dict[Node, Numeric]:

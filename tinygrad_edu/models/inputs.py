@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import validate_data
 
-_MOST_SPARSE_CELLS = 500_000_000
+_MAX_SPARSE_CELLS = 500_000_000
 _FLOATS = [np.float64, np.float32]
 
 
@@ -35,10 +35,10 @@ def training_data(
     )
     options = {"accept_sparse": "csr", "dtype": dtypes, "multi_output": is_regressor(model)}
     data, labels = validate_data(model, X, y, dtype is None, skip_check_array=ready, **options)
-    if issparse(data) and math.prod(data.shape) > _MOST_SPARSE_CELLS:
+    if issparse(data) and math.prod(data.shape) > _MAX_SPARSE_CELLS:
         raise ValueError(
             f"Training makes sparse data dense, and {data.shape[0]:,} x {data.shape[1]:,} is "
-            f"over the limit of {_MOST_SPARSE_CELLS:,} numbers. Keep fewer features, or give "
+            f"over the limit of {_MAX_SPARSE_CELLS:,} numbers. Keep fewer features, or give "
             "partial_fit a part of the rows at a time."
         )
     return np.ascontiguousarray(data.toarray() if issparse(data) else data), labels

@@ -37,6 +37,7 @@ from .neurons import MLP, Layer, Neuron
 from .saving import load, save
 from .side_effects import Buffer, restoring_buffers_on_error, without_side_effects
 from .structure import is_standard, layers_of
+from .targets import is_one_hot
 
 __all__ = [
     "GELU",

@@ -96,6 +96,10 @@ def probability_rows(logits: Tensor, target: Tensor) -> Tensor:
     return target
 
 
+def is_one_hot(data: Any) -> bool:
+    return bool(np.ndim(data) and np.isin(data, (0, 1)).all() and np.all(np.sum(data, -1) == 1))
+
+
 def one_hot_rows(logits: Tensor, target: Tensor) -> Tensor:
     """e_y for each label y."""
     h, labels = logits.snapshot(), target.snapshot()

@@ -26,7 +26,7 @@ _COMPARISONS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "
 _SHORT_NAMES = {"broadcast_to": "broadcast", "|": "or", "logical_not": "not"}
 _SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _HAS_OPERATOR = re.compile(r"[\w) ][-−+*/·×=]|^[-−]")
-_MOST_ARGUMENTS = 6
+_MAX_ARGUMENTS = 6
 
 
 class Text(Printer):
@@ -89,7 +89,7 @@ class Text(Printer):
         if op == "linear":
             product = Formula("matmul", (args[0], Formula("T", args[1:2], 0)), 0)
             return self.printed(Formula("add", (product, args[2]), 0) if args[2:] else product)
-        if len(args) > _MOST_ARGUMENTS and op != "index":
+        if len(args) > _MAX_ARGUMENTS and op != "index":
             first, second, last = map(self.printed, (args[0], args[1], args[-1]))
             parts = [first, second, Printed(self.ellipsis), last]
         else:

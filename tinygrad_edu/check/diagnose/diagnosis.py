@@ -1,12 +1,11 @@
 """`diagnose`: why a loss is NaN, or why it does not fall."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...engine import Node, along_mixed_edge, gradients
+from ...engine import Node, along_mixed_edge, gradients, quietly
 from ...optim import Optimizer
 from ..parameters import Parameters, find_parameters
 from ..report import Readable, counted, listed
@@ -94,8 +93,7 @@ def diagnose(
     if parameters is None and optimizer is not None:
         parameters = [weight for weight in optimizer.params if weight.requires_grad]
     graph = Graph(loss, find_parameters(parameters))
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
+    with quietly():
         findings = [*filter(None, _examine(graph)), *left_out(graph, optimizer)]
         if optimizer and can_try(optimizer) and not any(f.kind in KINDS[:3] for f in findings):
             step = TrialStep(graph, optimizer)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...engine import Builtin, Node, Numeric, arrays, ops, order
+from ...nn import is_one_hot
 from ...symbolic import describe
 from ..report import counted
 from .activations import LINEAR, Activation
@@ -214,7 +215,8 @@ def no_activation(graph: Graph) -> Finding | None:
             continue
         # Python's max(0, x) on Values leaves no trace in the graph, but passes nothing negative.
         telling = [node for node in inputs if node.shape or node.result < 0]
-        if telling and not any(map(_is_one_hot, linear[between := telling[0]].operands)):
+        # A product with one-hot rows is an embedding, which needs no activation.
+        if telling and not any(map(is_one_hot, linear[between := telling[0]].operands)):
             first, second = products[linear[between]], products[inputs[between]]
             return Finding(
                 "no activation",
@@ -233,11 +235,6 @@ def _is_dropout(node: Node) -> bool:
         return False
     x, factor = np.broadcast_arrays(*node.operands[:: -1 if node.sources[0] is None else 1])
     return len(np.unique(factor[x > 0])) > 1
-
-
-def _is_one_hot(x: Numeric) -> bool:
-    """A product with one-hot rows is an embedding, which needs no activation."""
-    return bool(np.ndim(x) and np.all((x == 0) | (x == 1)) and np.all(np.sum(x, -1) == 1))
 
 
 def broadcast(graph: Graph) -> Finding | None:

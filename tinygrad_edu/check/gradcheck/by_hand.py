@@ -19,7 +19,7 @@ from .finite_differences import finite
 from .mistakes import locate_mistake, name_mistake, name_shape_mistake
 
 # The work inside a NumPy function cannot be counted, so the size of its inputs stands for it.
-MOST_ELEMENTS = 2000  # of one input are all tested
+MAX_ELEMENTS = 2000  # of one input are all tested
 WORK = 2e8  # but no more than this, divided by the size of all inputs
 UPSTREAM_NAMES = ("upstream", "dout", "grad_output")
 AGREEMENT = "your gradient agrees with finite differences."
@@ -86,7 +86,7 @@ class Derivation:
         def name(element: int) -> str:
             return variable.name + index_text(element, variable.x.shape)
 
-        budget = int(min(WORK / sum(v.x.size for v in self.call.variables), MOST_ELEMENTS))
+        budget = int(min(WORK / sum(v.x.size for v in self.call.variables), MAX_ELEMENTS))
         return Claim(f, gradient, variable.x, rng, name, elementwise=elementwise, budget=budget)
 
 

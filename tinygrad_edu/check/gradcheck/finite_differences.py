@@ -15,7 +15,7 @@ EPS = float(np.finfo(float).eps)
 TOLERANCE = 1e-6  # relative. It is no smaller because constants get typed with 7 digits
 PRECISE = 1e-3  # a slope counts as known once its relative error is below this
 RATIO = 3.7  # between step sizes. Powers of 2 would coincide with periods and with rounding
-MOST_SEARCHES = 5000  # for how many slopes all step sizes are tried
+MAX_SEARCHES = 5000  # for how many slopes all step sizes are tried
 
 # (which slopes, a signed step for each) -> the change of the function for each
 Change = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -86,8 +86,8 @@ def measure(
 
     # 3. All step sizes. If too many slopes are left, only the most suspicious can fail.
     which = which[np.argsort(-np.nan_to_num(miss / found.rounding, nan=np.inf)[which])]
-    found.ambiguous[which[MOST_SEARCHES:]] = True
-    if len(which := which[:MOST_SEARCHES]):
+    found.ambiguous[which[MAX_SEARCHES:]] = True
+    if len(which := which[:MAX_SEARCHES]):
         Table(change, which, _all_steps(size[which]), noise).copy_best(claimed[which], found)
     return found
 

@@ -1,10 +1,8 @@
 """`gradcheck` and `assert_gradcheck`."""
 
-import warnings
-
 import numpy as np
 
-from ...engine import Function, recording
+from ...engine import Function, quietly, recording
 from ...nn import without_side_effects
 from ..parameters import Parameters
 from ..report import Report
@@ -57,9 +55,7 @@ def gradcheck(
             "parameters: gradcheck(f, w, b, gradient=g)."
         )
     call, rng = Call(f, inputs), np.random.default_rng(rng)
-    # Steps may leave the domain of f. That is the check's doing, and no cause for a warning.
-    with np.errstate(all="ignore"), warnings.catch_warnings(), recording(True):
-        warnings.simplefilter("ignore", RuntimeWarning)
+    with quietly(), recording(True):  # steps may leave the domain of f
         if gradient is not None:
             with without_side_effects():  # once: a backward method may read what forward stored
                 report = check_by_hand(call, gradient, require_all, rng)

@@ -11,7 +11,7 @@ from .arguments import Variable
 from .claim import Claim
 from .compare import DIRECTIONS, Outcome, Verdict, judge
 
-MOST_OUTPUTS = 64  # up to here, the report looks for the worst entry of the Jacobian
+MAX_OUTPUTS = 64  # up to here, the report looks for the worst entry of the Jacobian
 ONE_PART = (
     "If it is (loss, grad), write gradcheck(lambda x: f(x)[0], x, gradient=lambda x: f(x)[1]). "
     "If it is (out, cache), use gradient=lambda x, upstream: backward(upstream, f(x)[1])."
@@ -153,7 +153,7 @@ def worst_element(outcome: Outcome, out_name: str, who: str) -> list[str]:
 
 def _wrong_jacobian_entries(claim: Claim, element: int) -> dict[int, Outcome]:
     """By output. An upstream that is 1 for one output picks that row of the Jacobian."""
-    rows = np.eye(claim.out.size if claim.out.size <= MOST_OUTPUTS else 0)
+    rows = np.eye(claim.out.size if claim.out.size <= MAX_OUTPUTS else 0)
     claims = [replace(claim, weights=row.reshape(claim.out.shape)) for row in rows]
     entries = [judge(row, np.array([element])) for row in claims]
     return {output: entry for output, entry in enumerate(entries) if entry.wrong}

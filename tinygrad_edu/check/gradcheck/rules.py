@@ -21,7 +21,7 @@ from .messages import worst_element
 from .mistakes import name_mistake, name_shape_mistake
 from .program import Graph
 
-MOST_ELEMENTS = 20_000  # of one use of a built-in elementwise op
+MAX_ELEMENTS = 20_000  # of one use of a built-in elementwise op
 RULE_ERRORS = (*OUT_OF_DOMAIN, TypeError, AttributeError)
 
 
@@ -84,9 +84,9 @@ class Edge:
         return claim
 
     def sampled(self, rng: Generator) -> "Edge":
-        if not self.vectorised or np.size(self.node.result) <= MOST_ELEMENTS:
+        if not self.vectorised or np.size(self.node.result) <= MAX_ELEMENTS:
             return self
-        drawn = rng.integers(0, self.node.result.size, MOST_ELEMENTS)
+        drawn = rng.integers(0, self.node.result.size, MAX_ELEMENTS)
         operands = [np.broadcast_to(data, self.node.shape).flat[drawn] for data in self.operands]
         return replace(self, operands=operands, source_of=lambda element: self)
 

@@ -19,7 +19,7 @@ from .machine import Processor
 from .memory import Place
 from .vector_math import OPS
 
-MOST_ENTRIES = 20_000_000
+MAX_ENTRIES = 20_000_000
 _CODES = {op: code for code, op in enumerate(OPS)}
 _COMBINED_BY = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 _NEUTRAL = {"sum": 0.0, "prod": 1.0}
@@ -53,9 +53,9 @@ class _Bytecode:
     def elementwise(self, op: str, *args: Cells) -> np.ndarray:
         a, b, c = np.broadcast_arrays(*args, *[0] * (3 - len(args)))
         self.array_cells += a.size
-        if max(self.array_cells, len(self.cells)) > MOST_ENTRIES:
+        if max(self.array_cells, len(self.cells)) > MAX_ENTRIES:
             raise CompileError(
-                f"One step is over {MOST_ENTRIES:,} operations on Values. Use smaller batches, "
+                f"One step is over {MAX_ENTRIES:,} operations on Values. Use smaller batches, "
                 "or Tensors."
             )
         # The gradient of one row of a table is mostly zeros, and adding those takes no entry.

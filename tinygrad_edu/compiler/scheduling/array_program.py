@@ -8,7 +8,7 @@ from ..codegen import ALIGNMENT, Executable, Memory, Module, Processor, Step, li
 from ..tracing import CompileError, Program
 from .schedule import Schedule
 
-MOST_INSTRUCTIONS = 20_000
+MAX_INSTRUCTIONS = 20_000
 _KERNELS_PER_FUNCTION = 40  # LLVM's time grows faster than the length of a function
 
 Variables = tuple[tuple[tuple[int, ...], np.dtype], ...]  # the shape and type of each
@@ -16,9 +16,9 @@ Variables = tuple[tuple[tuple[int, ...], np.dtype], ...]  # the shape and type o
 
 @lru_cache(maxsize=64)
 def build(programs: tuple[Program, ...], variables: Variables, processor: Processor) -> Executable:
-    if (length := len(programs[0].instructions)) > MOST_INSTRUCTIONS:
+    if (length := len(programs[0].instructions)) > MAX_INSTRUCTIONS:
         raise CompileError(
-            f"One step is {length:,} array operations, and the limit is {MOST_INSTRUCTIONS:,}. "
+            f"One step is {length:,} array operations, and the limit is {MAX_INSTRUCTIONS:,}. "
             "Replace Python loops over samples or elements with whole-array ops."
         )
     main_type = max(variables, key=lambda variable: np.prod(variable[0]))[1]

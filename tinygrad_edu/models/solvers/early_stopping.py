@@ -9,7 +9,7 @@ from ...optim import Adam
 from .problem import Descent, Problem, outputs
 
 _STEPS_PER_ROUND = 25  # at least; a round is a whole number of epochs
-_MOST_ROUNDS = 400
+_MAX_ROUNDS = 400
 _FEWEST_SAMPLES_TO_VALIDATE = 40
 _NEGLIGIBLE = 1e-3  # of the untrained loss
 _FEW_SAMPLES = range(17, 400)
@@ -25,7 +25,7 @@ def fit_network(problem: Problem, adam: Adam, epochs: int | None) -> str | None:
     """
     descent, lr, every_row = Descent(problem, adam), adam.lr, np.arange(len(problem.X))
     per_round = math.ceil(_STEPS_PER_ROUND / problem.steps_per_epoch)
-    limit = _MOST_ROUNDS * per_round if epochs is None else epochs
+    limit = _MAX_ROUNDS * per_round if epochs is None else epochs
     search_limit = limit - limit // 4
     useful = _epochs_before_overfitting(problem, descent, search_limit)
     if useful is None:

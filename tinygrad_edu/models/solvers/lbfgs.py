@@ -10,8 +10,8 @@ from threadpoolctl import ThreadpoolController
 from ...engine import Tensor
 from .problem import Problem, chunks
 
-_MOST_ITERATIONS = 1000
-_MOST_FEATURES_TO_DECORRELATE = 2000
+_MAX_ITERATIONS = 1000
+_MAX_FEATURES_TO_DECORRELATE = 2000
 
 
 @cache
@@ -78,7 +78,7 @@ def fit_convex(
 
     Returns a warning for the user, if there is one.
     """
-    iterations = (_MOST_ITERATIONS if epochs is None else epochs) - len(problem.curve)
+    iterations = (_MAX_ITERATIONS if epochs is None else epochs) - len(problem.curve)
     if iterations <= 0:
         return problem.unfinished() if problem.curve else None
     basis = _whitening(problem, curvature)
@@ -103,7 +103,7 @@ def _whitening(problem: Problem, curvature: float) -> np.ndarray | None:
         real = spread > noise + np.finfo(X.dtype).eps * np.sqrt(features) * spread[0] * 10
         basis = directions[real] / spread[real, None] if real.any() else np.zeros((1, features))
         basis[:, ~X.any(axis=0)] = 0  # a constant column gets no weight, not even by rounding
-    elif features <= min(samples, _MOST_FEATURES_TO_DECORRELATE):
+    elif features <= min(samples, _MAX_FEATURES_TO_DECORRELATE):
         parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
         hessian = sum(part.T @ part for part in parts) / samples
         hessian[np.diag_indices(features)] += np.maximum(problem.l2[0] / curvature, 1e-10)

@@ -10,9 +10,9 @@ from ...optim import SGD
 from .lbfgs import minimise
 from .problem import Descent, Problem, outputs
 
-_MOST_EPOCHS = 1000
+_MAX_EPOCHS = 1000
 _STEPS_PER_ROUND = 500
-_MOST_ROUNDS_PER_EPOCH = 30
+_MAX_ROUNDS_PER_EPOCH = 30
 _PATIENCE_IN_SAMPLES = 500  # a tiny set gets many rounds, which cost little
 _TRUTH_TABLE = 16  # samples; on so few, each step is a round
 _HINGE_ITERATIONS = 100
@@ -23,7 +23,7 @@ def fit_pocket(problem: Problem, epochs: int | None) -> None:
     patience = int(np.clip(_PATIENCE_IN_SAMPLES // len(problem.X), 5, 100))
     pocket, fewest, last_gain = problem.weights, len(problem.X) + 1, 0
     mean = problem.weights  # on noisy data the rule never converges, and the mean does better
-    for rounds in _rounds(problem, _MOST_EPOCHS if epochs is None else epochs):
+    for rounds in _rounds(problem, _MAX_EPOCHS if epochs is None else epochs):
         now, before = problem.weights, fewest
         mean = [m + (w - m) / rounds for m, w in zip(mean, now, strict=True)]
         for weights in (now, mean):
@@ -44,7 +44,7 @@ def _rounds(problem: Problem, epochs: int) -> Iterator[int]:
     # From a zero start, η only scales the weights.
     descent = Descent(problem, SGD(problem.parameters, lr=1.0))
     samples, steps = len(problem.X), problem.steps_per_epoch
-    parts = int(np.clip(steps // _STEPS_PER_ROUND, 1, _MOST_ROUNDS_PER_EPOCH))
+    parts = int(np.clip(steps // _STEPS_PER_ROUND, 1, _MAX_ROUNDS_PER_EPOCH))
     parts = steps if samples <= _TRUTH_TABLE else parts
     for epoch in range(epochs):
         plan, losses = descent.plan(1, np.arange(samples)), np.empty(steps)

@@ -20,7 +20,7 @@ from ...engine import BUILTINS, Function, Numeric, Op, Params
 from ...symbolic import Formula, Identifiers, Text, named
 
 Shape = tuple[int, ...]
-MOST_TERMS = 60  # of an expression that is multiplied out
+MAX_TERMS = 60  # of an expression that is multiplied out
 IDENTITY_NOTE = "is the identity matrix"
 _SYMPY_NAMES = {"arctan": "atan", "abs": "Abs", "maximum": "Max", "minimum": "Min"} | {
     name: name for name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -195,7 +195,7 @@ class Algebra:
         if not axes:
             return x
         whole = self._one_sum(x, shape, axes)
-        if count_terms(x) > MOST_TERMS:
+        if count_terms(x) > MAX_TERMS:
             return whole
         terms = Add.make_args(sympy.expand_mul(x, deep=False))
         return min(whole, Add(*(self._one_sum(term, shape, axes) for term in terms)), key=size)

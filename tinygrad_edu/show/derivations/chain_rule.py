@@ -16,8 +16,8 @@ from .graph import Graph
 from .simplify import factored, simplify
 from .terms import as_term, of_symbol
 
-_MOST_SIMPLIFIED = 400  # nodes
-_MOST_PATHS = 100  # that meet at one node
+_MAX_SIMPLIFIED = 400  # nodes
+_MAX_PATHS = 100  # that meet at one node
 _SHORT, _LONG = 14, 40  # symbols. A longer formula refers to the gradients before it.
 
 
@@ -35,7 +35,7 @@ class ChainRule:
     """`results` has the gradient of each named node between the root and `wrt`."""
 
     def __init__(self, root: Node, nodes: Sequence[Node], wrt: Sequence[Node]) -> None:
-        self.root, self.wrt, self.simplifies = root, set(wrt), len(nodes) <= _MOST_SIMPLIFIED
+        self.root, self.wrt, self.simplifies = root, set(wrt), len(nodes) <= _MAX_SIMPLIFIED
         self.graph = graph = _graph(root, nodes, self.wrt)
         self.algebra = graph.algebra
         self.wanted, reached, depth = set(wrt), order(root), Counter[Node]()
@@ -112,9 +112,9 @@ class ChainRule:
     def _add_up(self, v: Node) -> None:
         """Put the gradients of its users into the paths that meet at `v`, and add them."""
         paths = self.paths[v]
-        if len(paths) > _MOST_PATHS:
+        if len(paths) > _MAX_PATHS:
             raise ValueError(
-                f"derive adds up at most {_MOST_PATHS} paths at a node, but {len(paths)} meet at "
+                f"derive adds up at most {_MAX_PATHS} paths at a node, but {len(paths)} meet at "
                 f"{self.graph.symbols[v]}. Use fewer samples, or put them in one Tensor."
             )
         closed = [self.results[path.user] for path in paths]

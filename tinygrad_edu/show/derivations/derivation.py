@@ -1,19 +1,17 @@
 """`derive`: gradients as formulas, with the working, in text, Markdown or LaTeX."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from ...engine import Node, Numeric, nested, order
+from ...engine import Node, Numeric, nested, order, quietly
 from ...symbolic import Formula, Lecture, LectureLatex, describe, edges
 from .. import output
 from ..explanations import latex_document
 
-MOST_NODES, MOST_NUMBERS = 1000, 2_000_000
+MAX_NODES, MAX_NUMBERS = 1000, 2_000_000
 _WIDTH = 80  # characters. A longer equation gets a line for each side.
 
 
@@ -79,21 +77,14 @@ def _nodes(root: Node, using: Sequence[Node]) -> list[Node]:
         if node is start:
             return [root, *using]
         seen.append(np.size(node.snapshot()))
-        if len(seen) > MOST_NODES or sum(seen) > MOST_NUMBERS:
+        if len(seen) > MAX_NODES or sum(seen) > MAX_NUMBERS:
             raise ValueError(
-                f"derive takes graphs of up to {MOST_NODES:,} nodes and {MOST_NUMBERS:,} numbers. "
+                f"derive takes graphs of up to {MAX_NODES:,} nodes and {MAX_NUMBERS:,} numbers. "
                 "Use a smaller network or fewer samples: the formulas have the same form."
             )
         return node.call()[1]
 
     return order(start, inputs_of)[:-1]
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Formulas are tried at points that the user never chose, where a log may well be NaN."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        yield
 
 
 def _in_shape(formula: Formula, shape: tuple[int, ...]) -> Formula:
@@ -103,7 +94,7 @@ def _in_shape(formula: Formula, shape: tuple[int, ...]) -> Formula:
 class Derivation:
     """Derived gradients. `print` it, ask for a `formula`, `save` it, or show it in a notebook."""
 
-    @_quietly()
+    @quietly()
     def __init__(self, root: Node, nodes: Sequence[Node], wrt: Sequence[Node]) -> None:
         from . import working  # sympy is slow to import, so only a derivation does it
         from .chain_rule import ChainRule
@@ -130,7 +121,7 @@ class Derivation:
         data = self._result(x).data
         return data.astype(float) if x.shape else float(data)
 
-    @_quietly()
+    @quietly()
     def _result(self, x: Node) -> Formula:
         chain = self._chain_to(x)
         return _in_shape(chain.write(chain.results[x]), x.shape)

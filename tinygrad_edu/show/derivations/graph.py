@@ -19,6 +19,7 @@ from ...engine import (
     order,
 )
 from ...engine.arrays import index
+from ...nn import is_one_hot
 from ...symbolic import Formula, LectureLatex, Names, edges
 from .algebra import IDENTITY_NOTE, Algebra, run
 from .terms import MASK_NOTE, Term, applied, as_term, of_symbol, one_hot_symbol
@@ -44,7 +45,7 @@ class Graph:
         named, suggested = self._nodes_to_name(wanted)
         self._names = Names([*(n for n in nodes if n in named and n is not root), root], suggested)
         for leaf, data in leaf_values(nodes).items():
-            if leaf.label == "e_y" and not leaf.requires_grad and _is_one_hot(data):
+            if leaf.label == "e_y" and not leaf.requires_grad and is_one_hot(data):
                 one_hot_symbol(self.algebra, data, "y")  # cross_entropy made it from the labels
             elif leaf in named:
                 self._name(leaf, data)
@@ -187,7 +188,3 @@ def _is_diagonal_of_trace(node: Node) -> bool:
         return False
     mask, _, other = node.operands
     return other is np.False_ and mask.size > 1 and np.array_equal(mask, np.eye(len(mask)))
-
-
-def _is_one_hot(data: Numeric) -> bool:
-    return bool(np.ndim(data) and np.isin(data, (0, 1)).all() and np.all(data.sum(-1) == 1))

@@ -10,7 +10,7 @@ from functools import lru_cache
 import sympy
 from sympy import Add, Dummy, Expr, Mul, Symbol
 
-from .algebra import MOST_TERMS, Algebra, count_terms, divisors, is_call, size
+from .algebra import MAX_TERMS, Algebra, count_terms, divisors, is_call, size
 
 _LONGEST = 80  # symbols in an expression that is worth trying to simplify
 
@@ -62,7 +62,7 @@ def _factor(expr: Expr) -> Expr:
     dummies: dict[Expr, Expr] = {}
     rational = _hidden(expr, dummies)
     symbols = len(rational.free_symbols)
-    if max(map(count_terms, Mul.make_args(rational))) > 10 * MOST_TERMS or symbols > 12:
+    if max(map(count_terms, Mul.make_args(rational))) > 10 * MAX_TERMS or symbols > 12:
         return expr
     # Factoring a polynomial in many symbols is slow, and mostly finds only common factors.
     factor = sympy.factor if symbols <= 4 or divisors(rational) else sympy.factor_terms
@@ -131,7 +131,7 @@ def _by_solving(algebra: Algebra, expr: Expr, definitions: Definitions) -> Itera
         shared = _replaceable(algebra, expr) & _replaceable(algebra, definition)
         dummies: dict[Expr, Expr] = {part: part for part in shared if part.is_Symbol}
         rational = _hidden(definition, dummies)
-        if not shared or len(dummies) > 1 or count_terms(rational) > MOST_TERMS:
+        if not shared or len(dummies) > 1 or count_terms(rational) > MAX_TERMS:
             continue
         parts = {dummy: part for part, dummy in dummies.items()}
         equation = sympy.numer(sympy.together(rational - label))

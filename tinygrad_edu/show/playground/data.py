@@ -3,10 +3,11 @@
 import numpy as np
 
 from ...engine import Node
+from ...nn import is_one_hot
 from ...symbolic import text
 from ..networks import Data, to_array
 
-MOST_SAMPLES, MOST_NUMBERS, MOST_CLASSES = 10_000, 1_000_000, 10
+MAX_SAMPLES, MAX_NUMBERS, MAX_CLASSES = 10_000, 1_000_000, 10
 _FEWEST_TO_HOLD_OUT = 50
 
 
@@ -36,9 +37,9 @@ class Dataset:
             raise ValueError(
                 f"X and y need one row for each sample, but have shapes {X.shape} and {y.shape}."
             )
-        if len(X) > MOST_SAMPLES or X.size + y.size > MOST_NUMBERS:
+        if len(X) > MAX_SAMPLES or X.size + y.size > MAX_NUMBERS:
             raise ValueError(
-                f"A playground holds at most {MOST_SAMPLES:,} samples and {MOST_NUMBERS:,} "
+                f"A playground holds at most {MAX_SAMPLES:,} samples and {MAX_NUMBERS:,} "
                 f"numbers, but X has shape {X.shape}. Pass a random subset of the rows."
             )
         is_missing = ~np.isfinite(y) if self.is_numeric else y.dtype == object or y == "nan"
@@ -49,8 +50,7 @@ class Dataset:
         """The classes and each sample's position among them, or None if this is a regression."""
         y = self.y
         if y.ndim == 2:
-            is_one_hot = np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()
-            if not is_one_hot:
+            if not is_one_hot(y):
                 return None
             classes, labels = np.arange(y.shape[1]), y.argmax(axis=1)
         else:
@@ -62,9 +62,9 @@ class Dataset:
                 f"The model has {outputs} output(s), but y has {len(classes)} classes. Give it "
                 "one output for each class, or a single output for two classes."
             )
-        if len(classes) > MOST_CLASSES:
+        if len(classes) > MAX_CLASSES:
             raise ValueError(
-                f"y has {len(classes)} classes, and a playground can tell at most {MOST_CLASSES} "
+                f"y has {len(classes)} classes, and a playground can tell at most {MAX_CLASSES} "
                 "apart. Keep the samples of fewer classes."
             )
         return classes, labels

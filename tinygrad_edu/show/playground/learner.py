@@ -14,8 +14,8 @@ from .data import Dataset
 
 OptimizerChoice: TypeAlias = Optimizer | Callable[[list[Node]], Optimizer] | None
 
-MOST_WEIGHTS = 20_000
-MOST_VALUE_PRODUCTS = 50_000  # weights × batch size, in a network of Values
+MAX_WEIGHTS = 20_000
+MAX_VALUE_PRODUCTS = 50_000  # weights × batch size, in a network of Values
 _LOSSES_OF_ZERO_AND_ONE = (
     nn.binary_cross_entropy,
     nn.binary_cross_entropy_with_logits,
@@ -80,14 +80,14 @@ class Learner:
     def _check_size(self) -> None:
         parameters = self.network.parameters()
         weights = sum(math.prod(p.shape) for p in parameters)
-        if weights > MOST_WEIGHTS:
+        if weights > MAX_WEIGHTS:
             raise ValueError(
                 f"The model has {weights:,} weights, and a playground trains at most "
-                f"{MOST_WEIGHTS:,}. Use smaller layers."
+                f"{MAX_WEIGHTS:,}. Use smaller layers."
             )
-        if sum(isinstance(p, Value) for p in parameters) * self.batch_size > MOST_VALUE_PRODUCTS:
+        if sum(isinstance(p, Value) for p in parameters) * self.batch_size > MAX_VALUE_PRODUCTS:
             raise ValueError(
-                f"In a network of Values, weights x batch size may be {MOST_VALUE_PRODUCTS:,}, "
+                f"In a network of Values, weights x batch size may be {MAX_VALUE_PRODUCTS:,}, "
                 f"but is {weights:,} x {self.batch_size:,}. Use smaller batches, or nn.Linear."
             )
 

@@ -13,7 +13,7 @@ from .data import Dataset
 from .learner import Learner, OptimizerChoice
 from .setup import Blobs, setup
 
-MOST_SETUPS = 100
+MAX_SETUPS = 100
 _TITLE = "Playground"
 
 
@@ -62,9 +62,9 @@ def playground(
         raise TypeError('A dict of data sets holds pairs, as in {"moons": (X, y)}, and takes no y.')
     models, pairs = _menu(net), _menu(X if isinstance(X, Mapping) else (X, y))
     optimizers = _menu(optimizer)
-    if not 0 < (count := len(models) * len(pairs) * len(optimizers)) <= MOST_SETUPS:
+    if not 0 < (count := len(models) * len(pairs) * len(optimizers)) <= MAX_SETUPS:
         raise ValueError(
-            f"Models x data sets x optimisers must be from 1 to {MOST_SETUPS}, but is {count}."
+            f"Models x data sets x optimisers must be from 1 to {MAX_SETUPS}, but is {count}."
         )
     seed, blobs, setups = int(np.random.default_rng(rng).integers(2**31)), Blobs(), []
     for data_name, (features, targets) in pairs.items():

@@ -4,14 +4,13 @@ A variant is found by local search: start from random small numbers, change one 
 keep each change that leaves no more faults than before.
 """
 
-import warnings
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...engine import Numeric
+from ...engine import Numeric, quietly
 
 EXACT_DECIMALS, ROUNDED_DECIMALS = 3, 4
 _LARGEST_RESULT = 100
@@ -117,8 +116,7 @@ class Search:
     # --- Judging them ---
 
     def _results(self, numbers: Numbers) -> list[np.ndarray]:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
+        with quietly():
             results = self.problem.results(numbers)
         return [np.concatenate([[], *arrays], axis=None, dtype=float) for arrays in results]
 

@@ -62,7 +62,7 @@ def values():
 
     def network(nn, sizes=(2, 16, 16, 1)):
         random.seed(0)
-        return nn.MLP(sizes[0], sizes[1:])
+        return nn.MLP(sizes[0], list(sizes[1:]))
 
     def loss_of(net, X, y):
         return sum((net(x) - t) ** 2 for x, t in zip(X, y, strict=True)) / len(X)

@@ -1,8 +1,7 @@
 """`diagnose` stays quiet on networks that learn, early and late in training."""
 
-import time
-import timeit
-from functools import partial
+import cProfile
+import pstats
 
 import numpy as np
 import pytest
@@ -201,16 +200,14 @@ def test_every_kind_of_layer(design, activation):
     assert all(reports) and diagnose(loss(), net, optim.RMSprop(net.parameters(), 1e-3)), reports
 
 
-def seconds(f):
-    return min(timeit.repeat(f, timer=time.process_time, number=1, repeat=2))
-
-
 @pytest.mark.parametrize(
-    ("style", "samples", "sizes", "most"),
-    [(Modules, 128, [784, 128, 10], 8), (Neurons, 4, [2, 16, 16, 10], 40)],
+    ("style", "samples", "sizes"), [(Modules, 128, [784, 128, 10]), (Neurons, 2, [2, 16, 16, 10])]
 )
-def test_the_cost_is_a_multiple_of_a_backward_pass(style, samples, sizes, most):
-    net = style(random_weights(sizes, 0), "tanh")
+def test_ten_times_the_samples_take_at_most_ten_times_the_calls(style, samples, sizes):
+    net, calls = style(random_weights(sizes, 0), "tanh"), []
     for n in (samples, 10 * samples):
         loss = net.cross_entropy(net(RNG.normal(size=(n, sizes[0]))), np.arange(n) % 10)
-        assert seconds(partial(diagnose, loss)) < most * seconds(loss.backward)
+        with cProfile.Profile() as profile:
+            diagnose(loss)
+        calls.append(pstats.Stats(profile).total_calls)
+    assert calls[1] < 10 * calls[0]

@@ -8,9 +8,11 @@ import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ..engine import Node, Numeric
 from ..optim import Optimizer, State
@@ -39,6 +41,13 @@ def _garbage_collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """NumPy's BLAS is not the one that machine code calls. If a trial woke its threads, they would
+    compete for the cores for the next tenth of a second."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 class CompiledStep:
@@ -123,7 +132,8 @@ class CompiledStep:
                 return True
             # A trial on real numbers. If it changes any state it is kept, so that no draw is lost.
             undo = self._checkpoint()
-            self.eager.run(plan, step, step + 1, losses)
+            with _blas().limit(limits=1):
+                self.eager.run(plan, step, step + 1, losses)
             if name := self.fingerprint.changed():
                 if rows in self.changed_state:  # a single change may only have filled a cache
                     self._fall_back(f"each step changes {name!r}")

@@ -20,6 +20,7 @@ import numpy as np
 import torch
 
 import tinygrad_edu as tg
+from tinygrad_edu.engine import backward_pass, order
 
 F = torch.nn.functional
 AWKWARD = [0.0, 0.0, 1.0, 1.0, -1.0, 0.5, 2.0, -3.0, 800.0, -800.0]
@@ -180,19 +181,24 @@ class OurStep(torch.autograd.Function):
 def explain(steps, inputs, found):
     """The conventions behind a program's difference. None among them marks a fault."""
     out, nodes = run(steps, [tg.Tensor(x, requires_grad=True) for x in inputs], ours)
-    out.backward()
+    totals = backward_pass(order(out), np.float64(1))  # here an upstream of 0 always wins
+    plain = [out.data, *(np.asarray(totals.get(x, np.zeros(x.shape))) for x in nodes[:3])]
     reasons, close = {}, set()
+    if not agree(found, plain):
+        only_nans = agree(map(np.where, map(np.isnan, found), plain, found), plain)
+        reasons["edge"] = "a 0 by chance at the edge of a domain gives NaN" if only_nans else None
     for position, ((name, used), node) in enumerate(zip(steps, nodes[3:], strict=True)):
-        if node.grad is not None:
+        if (upstream := totals.get(node)) is not None:
+            upstream = np.asarray(upstream)
             operands = [nodes[i].data for i in used]
-            here = our_gradients(partial(ours, position, name), operands, node.grad)
-            there = their_gradients(partial(theirs, position, name), operands, node.grad)
+            here = our_gradients(partial(ours, position, name), operands, upstream)
+            there = their_gradients(partial(theirs, position, name), operands, upstream)
             # A gradient's rounding error is relative to the upstream gradient.
-            scale = [1, *[largest(node.grad)] * len(operands)]
+            scale = [1, *[largest(upstream)] * len(operands)]
             if agree(map(np.divide, here, scale), map(np.divide, there, scale), tolerance=1e-14):
                 close.add(position)
             elif not agree(here, there):
-                reasons[position] = convention(name, operands, node.grad, here, there)
+                reasons[position] = convention(name, operands, upstream, here, there)
 
     def vanishes_with_ours_at(positions):
         def call(position, name, operands):
@@ -200,7 +206,7 @@ def explain(steps, inputs, found):
                 return OurStep.apply(name, *operands)
             return theirs(position, name, operands)
 
-        return agree(found, their_gradients(lambda xs: run(steps, xs, call)[0], inputs))
+        return agree(plain, their_gradients(lambda xs: run(steps, xs, call)[0], inputs))
 
     if vanishes_with_ours_at(reasons):
         return set(reasons.values())

@@ -24,7 +24,7 @@ assert Path("network.png").read_bytes().startswith(b"\x89PNG")
 
 w, x = Value(2.0, "w"), Value(3.0, "x")
 out = (w * x).sigmoid().named("y")
-assert "∂y/∂w = y(1 − y)x" in str(show.derive(out)), show.derive(out)
+assert show.derive(out).text(w) == "y(1 − y)x"
 
 pages = {"stepper": show.explain(out), "worksheet": show.worksheet(out, variants=3)}
 if fast:

@@ -1,6 +1,6 @@
-"""Regenerate the pictures of docs/pictures.md: `python docs/gallery.py [folder]`.
+"""Regenerate the pictures of the manual: `python docs/gallery.py [folder]`.
 
-The screenshot of the stepper needs Playwright (the `test` extra) and `chromium` on the PATH.
+The screenshots need Playwright (the `test` extra) and `chromium` on the PATH.
 """
 
 import runpy
@@ -13,10 +13,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
-from sklearn.datasets import load_digits, load_iris, make_moons
+from sklearn.datasets import make_moons
 
 from tinygrad_edu import Tensor, Value, grad, nn, optim, show, train
-from tinygrad_edu.models import MLPClassifier, SoftmaxRegression
 
 WIDTH = 1400  # pixels
 
@@ -39,9 +38,6 @@ def mazur() -> nn.MLP:
 def graphs() -> Iterator[tuple[str, Value | Tensor]]:
     yield "neuron", neuron()
 
-    outputs = mazur()([Value(0.05), Value(0.10)])
-    yield "modules", nn.squared_error(outputs, [0.01, 0.99]).named("E")
-
     X = Tensor([[1.0, 2.0], [0.5, -1.0], [-2.0, 0.0]], label="X")
     theta = Tensor([[0.1, -0.2], [0.3, 0.4]], requires_grad=True, label="θ")
     yield "tensors", nn.cross_entropy((X @ theta).named("h"), [0, 1, 1]).named("ℓ")
@@ -50,25 +46,19 @@ def graphs() -> Iterator[tuple[str, Value | Tensor]]:
     points, labels = make_moons(100, noise=0.1, random_state=0)
     yield "folded", sum((net(x) - t) ** 2 for x, t in zip(points, labels, strict=True)) / 100
 
-    x = Value(0.5, "x")
-    for _ in range(50_000):
-        x = (x + 0.001).sin()
-    yield "cut", x
-
 
 def pictures() -> Iterator[tuple[str, show.Picture]]:
     for name, result in graphs():
         result.backward()
         yield name, show.draw(result)
+    y = nn.MLP(1, [1, 1], activation="tanh", rng=2)([Value(2.0)])
+    y.backward()
+    yield "modules", show.draw(y, digits=2)
     yield "network", show.draw_network(mazur(), [0.05, 0.10], [0.01, 0.99])
-    wider = nn.MLP(3, [4, 2], activation="sigmoid", output_activation="sigmoid")
-    symbols = show.draw_network(wider, [1, 0, 1], [1, 0], notation="neurons", numbers=False)
-    yield "network-symbols", symbols
-    chain = nn.MLP(1, [1] * 8, activation="sigmoid", output_activation="sigmoid", rng=0)
-    yield "network-deep", show.draw_network(chain, [1], [1], notation="layers")
-    X, y = load_digits(return_X_y=True)
-    model = MLPClassifier((32,), learning_rate=0.1, epochs=3, random_state=0).fit(X / 16, y)
-    yield "network-wide", show.draw_network(model, X[5] / 16, y[5], max_neurons=4)
+    chain = nn.MLP(1, [1, 1, 1], activation="sigmoid", output_activation="sigmoid")
+    for parameter, number in zip(chain.parameters(), [1.0, 0.0] * 3, strict=True):
+        parameter.data = number
+    yield "network-deep", show.draw_network(chain, [1], [0], notation="layers", digits=2)
 
 
 def plots() -> Iterator[tuple[str, plt.Axes]]:
@@ -83,14 +73,7 @@ def plots() -> Iterator[tuple[str, plt.Axes]]:
 
         histories[f"η = {lr}"] = train(loss, sgd, X, y, epochs=400)
     yield "loss", show.plot_loss(histories)
-
-    _, (left, right) = plt.subplots(1, 2, figsize=(12, 4.2), layout="constrained")
-    show.plot_boundary(net, X, y, ax=left)
-    iris = load_iris()
-    petals, species = iris.data[:, 2:], iris.target_names[iris.target]
-    show.plot_boundary(SoftmaxRegression().fit(petals, species), petals, species, ax=right)
-    right.set(xlabel=iris.feature_names[2], ylabel=iris.feature_names[3])
-    yield "boundary", right
+    yield "boundary", show.plot_boundary(net, X, y)
 
     def valley(w: Tensor) -> Tensor:
         return (w[0] ** 2 + 10 * w[1] ** 2) / 2

@@ -1,10 +1,8 @@
 """Optimisers: each is one formula from a parameter and its gradient to the next parameter."""
 
-import math
 from collections.abc import Callable, Iterable
 from copy import copy
 from functools import wraps
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from .engine import Node, Numeric
 from .engine.ops import div, sqrt
 from .other_spellings import module_getattr
+from .validation import checked_number
 
 State = dict[str, Numeric]
 
@@ -43,7 +42,7 @@ class Optimizer:
         if not any(p.requires_grad for p in params):
             raise ValueError("There is nothing to train: no parameter has requires_grad=True.")
         self.params: list[Any] = list(dict.fromkeys(params))
-        self.lr = _in_range("lr", lr)
+        self.lr = checked_number("lr", lr, at_least=0)
         self.state: list[State] = [{} for _ in self.params]
 
     def initial_state(self, theta: Numeric) -> State:
@@ -105,8 +104,8 @@ class SGD(Optimizer):
                 "dampening. Write SGD(params, lr, momentum, weight_decay=...)."
             )
         super().__init__(params, lr)
-        self.momentum = _in_range("momentum", momentum)
-        self.weight_decay = _in_range("weight_decay", weight_decay)
+        self.momentum = checked_number("momentum", momentum, at_least=0)
+        self.weight_decay = checked_number("weight_decay", weight_decay, at_least=0)
 
     def initial_state(self, theta: Numeric) -> State:
         return {"velocity": _zeros_like(theta)} if self.momentum else {}
@@ -136,9 +135,9 @@ class Adam(Optimizer):
         super().__init__(params, lr)
         if np.shape(betas) != (2,):
             raise ValueError(f"betas is a pair, such as (0.9, 0.999), not {betas!r}.")
-        self.betas = tuple(_in_range("each of betas", beta, below=1) for beta in betas)
-        self.eps = _in_range("eps", eps)
-        self.weight_decay = _in_range("weight_decay", weight_decay)
+        self.betas = tuple(checked_number("each of betas", b, at_least=0, below=1) for b in betas)
+        self.eps = checked_number("eps", eps, at_least=0)
+        self.weight_decay = checked_number("weight_decay", weight_decay, at_least=0)
 
     def initial_state(self, theta: Numeric) -> State:
         return {"t": 0.0, "m": _zeros_like(theta), "v": _zeros_like(theta)}
@@ -189,9 +188,10 @@ class RMSprop(Optimizer):
         momentum: float = 0,
     ) -> None:
         super().__init__(params, lr)
-        self.alpha, self.eps = _in_range("alpha", alpha, below=1), _in_range("eps", eps)
-        self.weight_decay = _in_range("weight_decay", weight_decay)
-        self.momentum = _in_range("momentum", momentum)
+        self.alpha = checked_number("alpha", alpha, at_least=0, below=1)
+        self.eps = checked_number("eps", eps, at_least=0)
+        self.weight_decay = checked_number("weight_decay", weight_decay, at_least=0)
+        self.momentum = checked_number("momentum", momentum, at_least=0)
 
     def initial_state(self, theta: Numeric) -> State:
         return {
@@ -248,13 +248,6 @@ def _returning_a_dict(initial_state: Callable[..., Any]) -> Callable[..., Any]:
 
 def _zeros_like(theta: Numeric) -> Any:
     return 0.0 if type(theta) is float else np.zeros_like(theta)
-
-
-def _in_range(name: str, number: Any, below: float = math.inf) -> float:
-    if not isinstance(number, Real) or not 0 <= float(number) < below:
-        limit = "" if below == math.inf else f" and below {below}"
-        raise ValueError(f"{name} must be a finite number of at least 0{limit}, not {number!r}.")
-    return float(number)
 
 
 __getattr__ = module_getattr(__name__)

@@ -38,6 +38,13 @@ def test_no_string_in_the_source_but_a_docstring_leaves_ascii():
                 assert str(node.value).isascii(), f"{path.name}, line {node.lineno}"
 
 
+def test_no_error_or_warning_of_the_library_leaves_ascii():
+    for path in Path(check.__file__).parents[1].rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("Error", "warn")):
+                assert ast.unparse(node).isascii(), f"{path.name}, line {node.lineno}"
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_many_reports():
     wrong = Op("wrong", np.sin, lambda grad, out, x: grad * np.sqrt(x))

@@ -240,7 +240,7 @@ def test_bad_options_are_named():
     tied = nn.Linear(2, 2)
     for message, call in {
         "'neurons', 'layers'": lambda: deltas(mazur_mlp(), X, T, notation="neuron"),
-        "positive number": lambda: deltas(mazur_mlp(), X, T, learning_rate=-1),
+        "above 0": lambda: deltas(mazur_mlp(), X, T, learning_rate=-1),
         "its target": lambda: deltas(mazur_mlp(), X, None),
         "two places": lambda: deltas(nn.Sequential(tied, tied), X, T, learning_rate=1),
         "{l} {j} {n}": lambda: Notation(net="z_{i}"),

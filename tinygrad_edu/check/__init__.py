@@ -8,7 +8,7 @@ from .diagnose import Diagnosis, Finding, diagnose
 from .gradcheck import assert_gradcheck, gradcheck
 from .parameters import Parameters
 from .parameters import find_parameters as named_parameters
-from .report import Report, counted
+from .report import Report
 from .student_engine import check_engine
 
 __all__ = [

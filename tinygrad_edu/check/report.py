@@ -4,12 +4,12 @@ All text is ASCII, apart from the user's labels, so that it prints in any encodi
 """
 
 import textwrap
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..engine import Node, Numeric
+from ..phrases import listed
 from ..symbolic import describe
 
 _COLOURS = {"pass": "#2e7d32", "healthy": "#2e7d32", "fail": "#c62828", "broken": "#c62828"}
@@ -109,13 +109,3 @@ def number(value: Numeric) -> str:
 def index_text(element: int, shape: tuple[int, ...]) -> str:
     """`[1, 2]` for a flat index, and nothing for a single number."""
     return str([int(i) for i in np.unravel_index(element, shape)]) if shape else ""
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(names: Iterable[str], most: int = 5) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

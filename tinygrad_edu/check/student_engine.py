@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, recording
-from .report import Report, listed, overview
+from ..phrases import listed
+from .report import Report, overview
 
 Engine = Callable[[float], Any]
 Point = dict[str, float]

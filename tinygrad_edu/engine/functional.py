@@ -18,7 +18,7 @@ from .interop import Node
 from .mixing import moved_into
 from .op import Function, Numeric
 from .ops import identity
-from .recording import mode, switched
+from .recording import DIFFERENTIATING, RECORDING, UPDATING, switched
 from .tensor import Tensor
 from .value import Value
 
@@ -105,7 +105,7 @@ class _Call:
         positions = [argnums] if isinstance(argnums, int) else list(argnums)
         if not all(-len(args) <= position < len(args) for position in positions):
             raise TypeError(f"argnums is {argnums}, but the call has {len(args)} argument(s).")
-        with switched(recording=True, updating=False, differentiating=True):
+        with switched({RECORDING: True, UPDATING: False, DIFFERENTIATING: True}):
             for position in {position % len(args) for position in positions}:
                 args[position] = nested.map_leaves(self._variable, args[position], _parts)
             self.out = _as_result(f(*args, **kwargs))
@@ -119,9 +119,9 @@ class _Call:
             if node not in self.wanted and any(s in self.wanted for s in node.sources):
                 self.wanted.add(node)
                 self.nodes.append(node)
-            elif node.op is None and node.requires_grad and mode.recording:
+            elif node.op is None and node.requires_grad and RECORDING.get():
                 captured.append(node)  # a parameter, which plain numbers would cut off
-        self.returns_nodes = mode.differentiating or bool(given or captured)
+        self.returns_nodes = DIFFERENTIATING.get() or bool(given or captured)
         self.returns_values = {isinstance(node, Value) for node in given or captured} == {True}
 
     def _variable(self, path: nested.Path, arg: Numeric) -> Tensor:

@@ -12,7 +12,7 @@ from .domain_edges import gradients
 from .graph import Totals, along_edge, order
 from .op import Numeric, Op, Params
 from .ops import add, mul
-from .recording import mode
+from .recording import RECORDING
 from .scalar_node import NotScalar, ScalarNode, as_constant
 from .tensor import Tensor
 
@@ -26,7 +26,7 @@ def general_record(
         # The result is ∞ or NaN, or the compiler has put symbols in place of the numbers.
         value = value_class.constant(op(*numbers))
         value.result = value.number
-        if mode.recording:
+        if RECORDING.get():
             value.op = op
             value.left, value.right = (*map(_as_source, args), None)[:2]
             value.x, value.y = (*numbers, None)[:2]

@@ -1,34 +1,30 @@
 """Whether ops are recorded in a graph. Each thread has its own switches."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-
-class _Mode(threading.local):
-    def __init__(self) -> None:
-        self.recording = True
-        self.updating = False  # `p -= step` moves a parameter
-        self.differentiating = False  # inside a function that `grad` or `train` runs
-
-
-mode = _Mode()
+RECORDING = ContextVar("recording", default=True)
+UPDATING = ContextVar("updating", default=False)  # `p -= step` moves a parameter
+DIFFERENTIATING = ContextVar("differentiating", default=False)  # inside `grad` or `train`
 
 
 @contextmanager
-def switched(**switches: bool) -> Iterator[None]:
-    before = {name: getattr(mode, name) for name in switches}
-    vars(mode).update(switches)
+def switched(switches: dict[ContextVar[bool], bool]) -> Iterator[None]:
+    before = {switch: switch.get() for switch in switches}
+    for switch, on in switches.items():
+        switch.set(on)
     try:
         yield
     finally:
-        vars(mode).update(before)
+        for switch, on in before.items():
+            switch.set(on)
 
 
 def recording(on: bool) -> Any:
     """Switch recording on or off in a `with` block. Either way, no parameter moves in place."""
-    return switched(recording=on, updating=False)
+    return switched({RECORDING: on, UPDATING: False})
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
@@ -44,5 +40,5 @@ def no_grad(function: Callable[..., Any] | None = None) -> Any:
     >>> w.data
     1.5
     """
-    switch = switched(recording=False, updating=True)
+    switch = switched({RECORDING: False, UPDATING: True})
     return switch if function is None else switch(function)

@@ -11,7 +11,7 @@ from . import ops
 from .data import NUMBERS, Data, Operand, as_array, as_float
 from .interop import Node
 from .op import Function, Numeric, Op, Params
-from .recording import mode
+from .recording import UPDATING
 from .tensor import Tensor
 
 NO_INPUT = object()  # in place of the second input of an op that has only one
@@ -76,7 +76,7 @@ def _in_place(op: Op, name: str) -> Function:
     """`v += other` makes a new Value, as for a float. Under `no_grad`, it moves a leaf."""
 
     def method(self: "ScalarNode", other: Numeric) -> Any:
-        if self.op is not None or not mode.updating or self.is_computed:
+        if self.op is not None or not UPDATING.get() or self.is_computed:
             return getattr(self, name)(other)
         if isinstance(other, Node) and (other.requires_grad or other.is_computed):
             sign = op.notation

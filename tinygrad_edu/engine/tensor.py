@@ -10,7 +10,7 @@ from .domain_edges import gradients
 from .graph import order
 from .interop import ArrayNode, Node, checked_seed, new_leaf_data
 from .op import Numeric, Op, Params
-from .recording import mode
+from .recording import RECORDING
 
 
 class Tensor(ArrayNode):
@@ -51,7 +51,7 @@ class Tensor(ArrayNode):
         sources: list[Node | None] = []
         for position, source in enumerate(inputs):
             if source is not None and source.requires_grad and op.rule(position):
-                node.requires_grad = mode.recording
+                node.requires_grad = RECORDING.get()
                 sources.append(source)
             else:  # a plain number, a constant, or an input with no rule, such as an index
                 sources.append(None)

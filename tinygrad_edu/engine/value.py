@@ -11,8 +11,10 @@ from math import isfinite
 from . import ops
 from .mixing import general_pass_in_rare_cases, general_record, require_no_nan
 from .op import Numeric, Op, Params
-from .recording import mode
+from .recording import RECORDING
 from .scalar_node import NO_INPUT, ScalarNode, as_constant, as_number
+
+empty = object.__new__  # makes an object without running its __init__
 
 
 class Value(ScalarNode):
@@ -68,14 +70,14 @@ class Value(ScalarNode):
     @general_pass_in_rare_cases
     def backward(self) -> None:
         """Add this value's gradient to the `.grad` of every leaf that it was made from."""
-        nodes = topological_order(self)
-        total = dict.fromkeys(nodes, 0.0)  # ∂self/∂node, summed over the paths found so far
+        # ∂self/∂node for each node, summed over the paths found so far
+        total = dict.fromkeys(topological_order(self), 0.0)
         total[self] = 1.0
         # In reverse order, a node comes after all its uses, so its total is complete.
-        for node in reversed(nodes):
+        for node, upstream in reversed(total.items()):
             if node.op is None:
                 continue
-            upstream, rules = total[node], node.op.rules
+            rules = node.op.rules
             # A node that is used twice affects the result along two paths, so we add: +=
             if node.y is None:  # an op of one input
                 total[node.left] += rules[0](upstream, node.result, node.x)
@@ -108,10 +110,10 @@ def record(op: Op, a: Numeric, b: Numeric = NO_INPUT) -> Value:
         result = None
     if type(result) is not float or not isfinite(result):  # an array, or ∞ or NaN, as from 1 / 0
         return general_record(Value, op, (a,) if b is NO_INPUT else (a, b), {})
-    node = object.__new__(Value)  # an empty Value, to be filled in here
+    node = empty(Value)
     node.number = node.result = result
     node.grad, node.label = 0.0, ""
-    if mode.recording:
+    if RECORDING.get():
         node.op, node.left, node.right = op, left, right
         node.x, node.y = x, y  # the rules read these, so a later change of `.data` does no harm
     else:  # under `no_grad`
@@ -124,16 +126,18 @@ def topological_order(root: Value) -> list[Value]:
 
     It is a depth-first search with its own stack, because recursion would fail on a deep graph.
     """
-    nodes, stack = [], [root]
-    seen = {root, None}  # None stands for a missing input, which is never visited
-    while stack:
-        node = stack[-1]
+    nodes, waiting = [], []
+    node, seen = root, {None}  # None stands for a missing input, which is never visited
+    while True:
         if node.left not in seen:
-            seen.add(node.left)
-            stack.append(node.left)
+            waiting.append(node)
+            node = node.left
         elif node.right not in seen:
-            seen.add(node.right)
-            stack.append(node.right)
+            waiting.append(node)
+            node = node.right
         else:  # both inputs are in the list, so this node may follow
-            nodes.append(stack.pop())
-    return nodes
+            nodes.append(node)
+            seen.add(node)
+            if node is root:
+                return nodes
+            node = waiting.pop()

@@ -32,7 +32,7 @@ from .losses import (
     softmax,
     squared_error,
 )
-from .module import Module, ParameterName, number_in, positive_count
+from .module import Module, ParameterName
 from .neurons import MLP, Layer, Neuron
 from .saving import load, save
 from .side_effects import Buffer, restoring_buffers_on_error, without_side_effects

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import DataValue, Node, Tensor, as_array, data_of, nested
+from ..phrases import listed
 from .side_effects import SET_BY_FORWARD
 
 _ABSENT = object()
@@ -148,8 +149,10 @@ def load_state(module: Container, state: Mapping[str, Any]) -> None:
     # Files from PyTorch, and from version 0.1.0, hold no NumPy attributes: those may be missing.
     required = {name: item for name, item in own.items() if not _is_buffer(module, name, item)}
     missing = [name for name, item in required.items() if item not in loaded and name not in state]
-    problems = [f"the module has no {_some(extra)}"] * bool(extra) + problems
-    problems = [f"they lack {_some(missing)}"] * bool(missing) + problems
+    if extra:
+        problems.insert(0, f"the module has no {listed(map(repr, extra), 3)}")
+    if missing:
+        problems.insert(0, f"they lack {listed(map(repr, missing), 3)}")
     if problems:
         raise ValueError(
             f"These weights are for another architecture: {'; '.join(problems[:4])}. "
@@ -183,7 +186,3 @@ def _put(holder: Any, path: nested.Path, value: Any) -> Any:
     row += [None] * (int(key) + 1 - len(row))
     row[int(key)] = _put(row[int(key)], rest, value)
     return getattr(holder, "_make", tuple)(row) if isinstance(holder, tuple) else row
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3} more" if names[3:] else "")

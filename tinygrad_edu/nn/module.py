@@ -1,8 +1,6 @@
 """`Module`: a function with parameters."""
 
 from collections.abc import Mapping
-from math import inf, isfinite
-from numbers import Integral, Real
 from types import FunctionType
 from typing import Any, Self
 
@@ -100,15 +98,3 @@ class Module(Container):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the data from a `state_dict`. If any of it does not fit, nothing changes."""
         load_state(self, state)
-
-
-def positive_count(name: str, number: Any, least: int = 1) -> int:
-    if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, but is {number!r}.")
-    return int(number)
-
-
-def number_in(name: str, number: Any, low: float, high: float = inf) -> float:
-    if not (isinstance(number, Real) and isfinite(number) and low <= float(number) <= high):
-        raise ValueError(f"{name} must be a finite number from {low} to {high}, not {number!r}.")
-    return float(number)

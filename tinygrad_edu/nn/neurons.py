@@ -1,5 +1,6 @@
 """Networks of single neurons, on Values. The names and defaults are micrograd's."""
 
+import operator
 import random
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import ACTIVATIONS, Numeric, Value
-from .module import Module, positive_count
+from ..validation import checked_count
+from .module import Module
 
 
 def _generator(rng: Any) -> Any:
@@ -49,7 +51,7 @@ class Neuron(Module):
             activation = "relu" if nonlin else "identity"
         _check_activation(activation)
         uniform = (_generator(rng) or random).uniform
-        self.w = [Value(uniform(-1, 1)) for _ in range(positive_count("nin", nin))]
+        self.w = [Value(uniform(-1, 1)) for _ in range(checked_count("nin", nin))]
         self.b = Value(0.0)
         self.activation = activation
 
@@ -67,10 +69,7 @@ class Neuron(Module):
         x = _features(x)
         if len(x) != len(self.w):
             raise ValueError(f"This Neuron takes {len(self.w)} features, but got {len(x)}.")
-        net = self.b
-        for w_i, x_i in zip(self.w, x, strict=False):
-            net = net + w_i * x_i
-        return net
+        return sum(map(operator.mul, self.w, x), self.b)
 
     def forward(self, x: Any) -> Any:
         return self.activate(self.net(x))
@@ -88,7 +87,7 @@ class Layer(Module):
 
     def __init__(self, nin: int, nout: int, rng: Any = None, **kwargs: Any) -> None:
         rng = _generator(rng)
-        self.neurons = [Neuron(nin, rng=rng, **kwargs) for _ in range(positive_count("nout", nout))]
+        self.neurons = [Neuron(nin, rng=rng, **kwargs) for _ in range(checked_count("nout", nout))]
 
     def forward(self, x: Any) -> Any:
         x = _features(x)

@@ -115,7 +115,7 @@ def one_hot_rows(logits: Tensor, target: Tensor) -> Tensor:
 
     def refuse() -> None:
         wrong = float(labels[~one_hot.any(axis=-1)].flat[0])
-        hint = f" Labels start at 0: subtract 1 from labels 1…{classes}." * (wrong == classes)
+        hint = " Labels start at 0, so subtract 1 from each." if wrong == classes else ""
         raise ValueError(
             f"With {classes} classes, a label must be a whole number from 0 to {classes - 1}, "
             f"but got {wrong:g}.{hint}"

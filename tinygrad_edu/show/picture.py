@@ -11,6 +11,7 @@ from functools import lru_cache
 import graphviz
 import pygraphviz
 
+from ..validation import checked_number
 from . import output
 
 _MAX_PNG_SIDE = 8000  # pixels
@@ -40,8 +41,7 @@ class Picture:
 
     def save(self, path: output.FilePath, dpi: float = 192) -> None:
         """Write a `.svg`, `.png`, `.pdf` or `.dot` file. `dpi` is the resolution of a PNG."""
-        if not dpi >= 1:
-            raise ValueError(f"dpi must be at least 1, but is {dpi!r}.")
+        checked_number("dpi", dpi, at_least=1)
         formats = {
             ".svg": lambda: self.svg,
             ".png": lambda: self._png(dpi),

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..nn import positive_count
+from ..validation import checked_count
 
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # the letters that LaTeX has a name for
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 def checked_digits(digits: Any) -> int:
-    return min(positive_count("digits", digits), 17)  # a float64 has no more
+    return min(checked_count("digits", digits), 17)  # a float64 has no more
 
 
 def number(x: Any, digits: int = 4) -> str:

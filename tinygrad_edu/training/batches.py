@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import as_array
-from ..nn import positive_count
+from ..validation import checked_count
 
 Seed = int | np.random.Generator | None
 
@@ -30,7 +30,7 @@ class Batches:
             raise ValueError(
                 f"X has {self.samples} samples, but y has {len(self.y)}. Give one target for each."
             )
-        size = self.samples if batch_size is None else positive_count("batch_size", batch_size)
+        size = self.samples if batch_size is None else checked_count("batch_size", batch_size)
         self.size = min(size, self.samples)
         self.per_epoch = -(-self.samples // self.size)
         self.shuffle = shuffle and self.per_epoch > 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import DataValue, Node, Numeric, Tensor, Value, mode, order
+from ..engine import DIFFERENTIATING, DataValue, Node, Numeric, Tensor, Value, order
 from ..nn import ParameterName, restoring_buffers_on_error
 from ..optim import Optimizer
 from .batches import Batches
@@ -42,11 +42,11 @@ class EagerStep:
 
     def loss(self, x: Numeric, y: Numeric) -> Node:
         # The loss will be differentiated, so a `grad` inside it must give a node, not numbers.
-        before, mode.differentiating = mode.differentiating, True
+        before = DIFFERENTIATING.set(True)
         try:
             loss = self.loss_fn(x, y)
         finally:
-            mode.differentiating = before
+            DIFFERENTIATING.reset(before)
         if not isinstance(loss, Node):
             raise TypeError(
                 f"loss_fn returned a {type(loss).__name__}. Return the loss as a Value or a "

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..nn import positive_count
 from ..optim import Optimizer
+from ..validation import checked_count
 from .batches import Batches, Seed
 from .eager_step import EagerStep, LossFunction
 from .progress import Progress
@@ -51,7 +51,7 @@ def train(
     """
     if not isinstance(optimizer, Optimizer):
         raise TypeError("The second argument must be an optimiser: SGD(net.parameters(), lr=0.1).")
-    epochs = 0 if epochs == 0 else positive_count("epochs", epochs)
+    epochs = checked_count("epochs", epochs, at_least=0)
     batches = Batches(X, y, batch_size, shuffle, rng)
     for name, flag in (("shuffle", shuffle), ("compile", compile)):
         if flag not in (True, False):

@@ -7,8 +7,9 @@ import numpy as np
 
 from ...engine import Node, along_mixed_edge, gradients, quietly
 from ...optim import Optimizer
+from ...phrases import counted, listed
 from ..parameters import Parameters, find_parameters
-from ..report import Readable, counted, listed
+from ..report import Readable
 from .activations import find_activations
 from .finding import Finding
 from .gradient_flow import blocking_step, faulty_layers

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from ...engine import Builtin, Node, Numeric
+from ...phrases import counted
 from ...symbolic import describe
-from ..report import counted
 from .activations import NETS, Activation, input_of
 from .finding import Finding
 from .graph import Graph, sum_by_unit

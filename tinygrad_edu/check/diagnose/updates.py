@@ -8,7 +8,7 @@ import numpy as np
 
 from ...engine import Numeric
 from ...optim import Optimizer
-from ..report import counted, listed
+from ...phrases import counted, listed
 from .finding import Finding
 from .graph import Graph
 

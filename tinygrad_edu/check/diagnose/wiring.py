@@ -8,8 +8,8 @@ import numpy as np
 
 from ...engine import Builtin, Node, Numeric, arrays, ops, order
 from ...nn import is_one_hot
+from ...phrases import counted
 from ...symbolic import describe
-from ..report import counted
 from .activations import LINEAR, Activation
 from .finding import Finding
 from .gradient_flow import by_depth

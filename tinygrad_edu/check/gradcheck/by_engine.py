@@ -13,10 +13,11 @@ import numpy as np
 from numpy.random import Generator
 
 from ...engine import Builtin, Node, Tensor
+from ...phrases import counted, listed
 from ...symbolic import describe
 from ..diagnose import first_in_backward, first_in_forward
 from ..parameters import Parameters
-from ..report import Report, counted, listed
+from ..report import Report
 from . import messages
 from .arguments import Call, Variable
 from .claim import FLOAT32_TOLERANCE, OUT_OF_DOMAIN, Claim, same

@@ -10,7 +10,8 @@ from numpy.random import Generator
 
 from ...engine import Function, Node, Numeric, as_array, data_of, nested
 from ...engine.arrays import gathered, unbroadcast
-from ..report import Report, counted, index_text, listed, overview
+from ...phrases import counted, listed
+from ..report import Report, index_text, overview
 from . import messages
 from .arguments import Call, Point, Variable, argument_names, without_labels
 from .claim import FLOAT32_TOLERANCE, Claim, WrongShape, is_elementwise, random_factors

@@ -6,7 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from ..report import Report, counted, index_text, listed, number, overview
+from ...phrases import counted, listed
+from ..report import Report, index_text, number, overview
 from .arguments import Variable
 from .claim import Claim
 from .compare import DIRECTIONS, Outcome, Verdict, judge

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...engine import broadcasts
-from ..report import Report, listed
+from ...phrases import listed
+from ..report import Report
 from .claim import ArrayFunction, Claim, Gradient, WrongShape, same
 from .compare import Outcome, Verdict, compare_at_point, compare_near, judge
 from .finite_differences import finite

@@ -27,7 +27,7 @@ from ..data import (
     snapshot,
 )
 from ..op import Function, Numeric, Op, Params
-from ..recording import mode
+from ..recording import UPDATING
 from .methods import ArrayMethods
 from .node import Node
 from .numbers import Size, whole_or_float
@@ -41,20 +41,20 @@ def _in_place(op: Op) -> Function:
     """`t += other` writes into a leaf. It makes a new node if either side was computed."""
 
     def method(self: "ArrayNode", other: Numeric) -> Any:
-        if self.origin is Origin.PARAMETER_ROW and mode.updating:
+        if self.origin is Origin.PARAMETER_ROW and UPDATING.get():
             raise RuntimeError(
                 "The rows of a parameter are copies, so this would not move it. Loop over W.data, "
                 f"or write W[i] {op.notation}= .... For a new Tensor, write row = row + ...."
             )
         if self.is_computed:
             return op(self, other)
-        if self.requires_grad and not mode.updating:
+        if self.requires_grad and not UPDATING.get():
             raise RuntimeError(
                 "An in-place operator would replace this leaf with a new node, and the parameter "
                 "would not move. Update it under `with no_grad():`, or change its .data."
             )
         new = op(self, other)
-        if new.is_computed and not mode.updating:
+        if new.is_computed and not UPDATING.get():
             return new
         if new.shape != self.shape:
             raise ValueError(
@@ -203,7 +203,7 @@ class ArrayNode(Node, ArrayMethods):
                 "change the parameter itself, index it once: W[i, j], not W[i][j]."
             )
         nodes = [self, *(leaf for _, leaf in nested.leaves(value) if isinstance(leaf, Node))]
-        if not mode.updating and any(node.requires_grad or node.is_computed for node in nodes):
+        if not UPDATING.get() and any(node.requires_grad or node.is_computed for node in nodes):
             raise TypeError(
                 "t[i] = ... cannot be differentiated. To change a parameter, write t.data[i] = ... "
                 "or use no_grad. Inside a computation, use where(mask, new, t) or stack([...])."
@@ -273,7 +273,7 @@ class ArrayNode(Node, ArrayMethods):
 
     def copy(self) -> Any:
         """A copy that passes gradients on. Under `no_grad` it is a new leaf, which may change."""
-        return self.detach().named("") if mode.updating else ops.identity(self)
+        return self.detach().named("") if UPDATING.get() else ops.identity(self)
 
     def flatten(self, *others: Numeric) -> Any:
         flat = super().flatten(*others)

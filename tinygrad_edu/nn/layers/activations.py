@@ -7,7 +7,8 @@ import numpy as np
 
 from ...engine import Builtin, Numeric, Tensor, as_tensor
 from ...engine.ops import exp, relu, sigmoid, tanh, where
-from ..module import Module, number_in
+from ...validation import checked_number
+from ..module import Module
 
 
 class Activation(Module):
@@ -49,7 +50,7 @@ class LeakyReLU(Activation):
     op = leaky_relu
 
     def __init__(self, negative_slope: float = 0.01) -> None:
-        self.negative_slope = number_in("negative_slope", negative_slope, -math.inf)
+        self.negative_slope = checked_number("negative_slope", negative_slope)
 
     def forward(self, x: Any) -> Tensor:
         return leaky_relu(as_tensor(x), slope=self.negative_slope)

@@ -10,7 +10,8 @@ from numpy import ndarray
 from ...engine import Builtin, Tensor, as_tensor, require
 from ...engine.arrays import fast_numpy, unbroadcast, upstream_matmul
 from ...engine.ops import where
-from ..module import Module, positive_count
+from ...validation import checked_count
+from ..module import Module
 
 
 def uniform_parameter(
@@ -71,8 +72,8 @@ class Linear(Module):
         dtype: Any = None,
         rng: Any = None,
     ) -> None:
-        self.in_features = positive_count("in_features", in_features)
-        self.out_features = positive_count("out_features", out_features)
+        self.in_features = checked_count("in_features", in_features)
+        self.out_features = checked_count("out_features", out_features)
         rng = np.random.default_rng(rng)
         self.weight = uniform_parameter((out_features, in_features), in_features, dtype, rng)
         self.bias = uniform_parameter((out_features,), in_features, dtype, rng) if bias else None
@@ -109,8 +110,8 @@ class Embedding(Module):
         dtype: Any = None,
         rng: Any = None,
     ) -> None:
-        self.num_embeddings = rows = positive_count("num_embeddings", num_embeddings)
-        self.embedding_dim = positive_count("embedding_dim", embedding_dim)
+        self.num_embeddings = rows = checked_count("num_embeddings", num_embeddings)
+        self.embedding_dim = checked_count("embedding_dim", embedding_dim)
         table = np.random.default_rng(rng).normal(size=(rows, embedding_dim))
         if padding_idx is not None and padding_idx not in range(-rows, rows):
             raise ValueError(f"padding_idx={padding_idx!r} is none of the {rows} rows.")

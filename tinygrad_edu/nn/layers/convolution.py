@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Builtin, Numeric, Tensor, as_tensor, mode, times
+from ...engine import RECORDING, Builtin, Numeric, Tensor, as_tensor, times
 from ...engine.arrays import concatenate, scatter, windows
-from ..module import Module, positive_count
+from ...validation import checked_count
+from ..module import Module
 from .basic import present, uniform_parameter, wrong_shape
 from .composite import Composite
 
@@ -79,7 +80,7 @@ def avg_pool2d(x: Numeric, **window: Any) -> Numeric:
 
 def _pair(name: str, given: Any, least: int = 1) -> Pair:
     first, second = given if np.shape(given) == (2,) else (given, given)
-    return positive_count(name, first, least), positive_count(name, second, least)
+    return checked_count(name, first, least), checked_count(name, second, least)
 
 
 class _Sliding(Module):
@@ -103,7 +104,7 @@ class _Sliding(Module):
         x = x.astype(float) if x.dtype == bool else x
         if x.ndim == 3:  # one image
             return op(x[None], *inputs, **params)[0]
-        if not mode.recording and len(x) > _AT_ONCE:  # the copied windows need much memory
+        if not RECORDING.get() and len(x) > _AT_ONCE:  # the copied windows need much memory
             parts = (x[first : first + _AT_ONCE] for first in range(0, len(x), _AT_ONCE))
             return concatenate([op(part, *inputs, **params) for part in parts])
         return op(x, *inputs, **params)
@@ -130,10 +131,10 @@ class Conv2d(_Sliding):
         dtype: Any = None,
         rng: Any = None,
     ) -> None:
-        self.in_channels = positive_count("in_channels", in_channels)
-        self.out_channels = positive_count("out_channels", out_channels)
+        self.in_channels = checked_count("in_channels", in_channels)
+        self.out_channels = checked_count("out_channels", out_channels)
         self.kernel_size, self.stride = _pair("kernel_size", kernel_size), _pair("stride", stride)
-        self.dilation, self.groups = _pair("dilation", dilation), positive_count("groups", groups)
+        self.dilation, self.groups = _pair("dilation", dilation), checked_count("groups", groups)
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups={groups} must divide both in_channels and out_channels.")
         if isinstance(padding, str) and padding not in ("valid", "same"):

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import Numeric, Tensor, as_tensor
-from ..module import Module, number_in
+from ...validation import checked_number
+from ..module import Module
 from ..side_effects import Buffer, RandomState, watched
 
 _PRIME = 2**31 - 1
@@ -19,7 +20,7 @@ class Dropout(Module):
     """
 
     def __init__(self, p: float = 0.5, *, rng: Any = None) -> None:
-        self.p = number_in("p", p, 0, 1)
+        self.p = checked_number("p", p, at_least=0, at_most=1)
         self.random = _Generator(rng)
 
     @watched

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...engine import Numeric, Tensor, as_tensor
 from ...engine.ops import sqrt
-from ..module import Module, number_in, positive_count
+from ...validation import checked_count, checked_number
+from ..module import Module
 from ..side_effects import Buffer, watched
 from .basic import present, wrong_shape
 from .composite import Composite
@@ -78,9 +79,9 @@ class BatchNorm1d(Module):
         *,
         dtype: Any = None,
     ) -> None:
-        self.num_features = n = positive_count("num_features", num_features)
-        self.eps = number_in("eps", eps, 0)
-        self.momentum = None if momentum is None else number_in("momentum", momentum, 0, 1)
+        self.num_features = n = checked_count("num_features", num_features)
+        self.eps = checked_number("eps", eps, at_least=0)
+        self.momentum = momentum and checked_number("momentum", momentum, at_least=0, at_most=1)
         self.weight = Tensor(np.ones(n), requires_grad=True, dtype=dtype) if affine else None
         self.bias = Tensor(np.zeros(n), requires_grad=True, dtype=dtype) if affine else None
         self.track_running_stats = track_running_stats
@@ -137,8 +138,8 @@ class LayerNorm(Module):
         dtype: Any = None,
     ) -> None:
         sizes = np.ravel(normalized_shape).tolist() or [0]
-        self.normalized_shape = shape = tuple(positive_count("normalized_shape", n) for n in sizes)
-        self.eps = number_in("eps", eps, 0)
+        self.normalized_shape = shape = tuple(checked_count("normalized_shape", n) for n in sizes)
+        self.eps = checked_number("eps", eps, at_least=0)
         self.weight = self.bias = None
         if elementwise_affine:
             self.weight = Tensor(np.ones(shape), requires_grad=True, dtype=dtype)

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...engine import Node, Numeric, nested, order, quietly
 from ...symbolic import Formula, Lecture, LectureLatex, describe, edges
-from .. import output
-from ..explanations import latex_document
+from .. import documents
+from ..documents import Document, Equation, Section
 
 MAX_NODES, MAX_NUMBERS = 1000, 2_000_000
-_WIDTH = 80  # characters. A longer equation gets a line for each side.
+_WIDTH = 77  # characters. A longer equation gets a line for each side.
 
 
 def derive(node: Node, wrt: Any = None, *, using: Any = ()) -> "Derivation":
@@ -91,7 +91,7 @@ def _in_shape(formula: Formula, shape: tuple[int, ...]) -> Formula:
     return Formula("identity", [formula], np.broadcast_to(formula.data, shape))
 
 
-class Derivation:
+class Derivation(Document):
     """Derived gradients. `print` it, ask for a `formula`, `save` it, or show it in a notebook."""
 
     @quietly()
@@ -133,66 +133,37 @@ class Derivation:
         edges.require_node(x, "This method")
         return derive(chain.root, x, using=[v for v in chain.graph.nodes if v.label])._chain
 
-    def _equations(self, write: Lecture) -> Iterator[tuple[str, list[list[list[str]]]]]:
-        """Each section's title, and for each of its equations, the sides on each line."""
-
-        def lines(sides: Sequence[Formula]) -> list[list[str]]:
+    def _written(self, write: Lecture) -> list[Section]:
+        def equation(sides: Sequence[Formula]) -> Equation:
             sides = [_in_shape(side, sides[0].shape) for side in sides]
-            # A side is left out if the next one only puts its symbols in another order.
-            plain = [Lecture()(side) for side in sides]
-            keys = [sorted(re.sub("[ ·()]", "", side)) for side in plain]
-            kept = [i for i, key in enumerate(keys) if not i or key not in keys[i + 1 :]]
-            first, second, *others = (write(sides[i]) for i in kept)
-            if sum(len(plain[i]) + 3 for i in kept) <= _WIDTH:
-                return [[first, second, *others]]
-            return [[first, second], *(["", side] for side in others)]
+            # A side is left out if a later one only puts its symbols in another order.
+            keys = [sorted(re.sub("[ ·()]", "", Lecture()(side))) for side in sides]
+            kept = (i for i, key in enumerate(keys) if not i or key not in keys[i + 1 :])
+            return Equation("value", [write(sides[i]) for i in kept])
 
-        for title, equations in self._sections.items():
-            yield title, [lines(sides) for sides in equations]
+        return [Section.of(title, map(equation, rows)) for title, rows in self._sections.items()]
 
-    def __str__(self) -> str:
-        parts = []
-        for title, equations in self._equations(Lecture()):
-            rows = [
-                " = ".join([left.rjust(len(lines[0][0])), *sides])
-                for lines in equations
-                for left, *sides in lines
-            ]
-            parts.append("\n  ".join([title, *rows]))
-        notes = [f"{Lecture()(name)} {note}." for name, note in self._notes]
-        return "\n\n".join([*parts, "\n".join(notes)]).strip()
+    def __repr__(self) -> str:
+        notes = "\n".join(f"{Lecture()(name)} {note}." for name, note in self._notes)
+        return f"{documents.as_text(self._written(Lecture()), _WIDTH)}\n\n{notes}".strip()
 
-    __repr__ = __str__
-
-    def _typeset(self, heading: str, begin: str, end: str) -> str:
-        parts = []
-        for title, equations in self._equations(LectureLatex()):
-            rows = [
-                " \\\\\n".join(f"{left} &= {' = '.join(sides)}" for left, *sides in lines)
-                for lines in equations
-            ]
-            parts += [heading % title, "\n".join([begin, " \\\\[1ex]\n".join(rows), end])]
-        parts += [f"${LectureLatex()(name)}$ {note}." for name, note in self._notes]
-        return "\n\n".join(parts) + "\n"
+    def _latex_notes(self) -> str:
+        return "".join(f"\n${LectureLatex()(name)}$ {note}.\n" for name, note in self._notes)
 
     @property
     def markdown(self) -> str:
         """Markdown, with the equations in LaTeX between dollar signs."""
-        return self._typeset("**%s**", "$$\n\\begin{aligned}", "\\end{aligned}\n$$")
+        parts = []
+        for section in self._written(LectureLatex()):
+            rows = " \\\\[1ex]\n".join(documents.aligned(row.sides) for (row,) in section.items)
+            block = f"$$\n\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n$$"
+            parts.append(f"**{section.title}**\n\n{block}\n")
+        return "\n".join(parts) + self._latex_notes()
 
     @property
     def latex(self) -> str:
         """LaTeX to paste into a document that uses amsmath. `save` writes a whole document."""
-        return self._typeset(r"\subsection*{%s}", r"\begin{align*}", r"\end{align*}")
-
-    def save(self, path: output.FilePath) -> None:
-        """Write it as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
-        formats = {
-            ".md": lambda: self.markdown,
-            ".tex": lambda: latex_document(self.latex),
-            ".txt": lambda: f"{self}\n",
-        }
-        output.save(path, formats)
+        return documents.as_latex(self._written(LectureLatex())) + self._latex_notes()
 
     def _repr_markdown_(self) -> str:
         return self.markdown

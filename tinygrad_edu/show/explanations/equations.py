@@ -1,28 +1,13 @@
 """Say the forward pass and each backward step as equations, in a given notation."""
 
 from copy import copy
-from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
 from ...engine import Node, Numeric, leaf_values, order
 from ...symbolic import Formula, Names, Text, edges, is_small
+from ..documents import Equation
 from .backward_trace import Step
-
-
-@dataclass
-class Equation:
-    """`sides` are all equal. `role` says what they are: "value", "local", "chain", and so on."""
-
-    role: str
-    sides: list[str]
-
-    def __post_init__(self) -> None:
-        self.sides = [side for side, _ in groupby(self.sides)]  # never "= 2 = 2"
-
-    def __str__(self) -> str:
-        return " = ".join(self.sides)
 
 
 class Wording:

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...engine import Node, Numeric, Tensor, as_array
 from ...symbolic import Latex, Text, checked_digits, edges
-from .. import output, web
-from . import documents, frames, stepper
+from .. import documents, web
+from ..documents import Document, Section
+from . import frames, stepper
 from .backward_trace import Step, backward_steps
-from .documents import Section
 from .equations import Wording
 
 _BACKWARD = "Backward pass: upstream × local = contribution"
@@ -48,7 +48,7 @@ def explain(
     return Explanation(node, seed.astype(dtype)[()], math, checked_digits(digits))
 
 
-class Explanation:
+class Explanation(Document):
     """A backward pass. `print` it, read its `steps`, `save` it, or show it in a notebook."""
 
     def __init__(self, root: Node, seed: Numeric, math: bool, digits: int) -> None:
@@ -80,15 +80,8 @@ class Explanation:
         """The stepper, to paste into a page. `save` writes a whole page."""
         return stepper.fragment(self._root, self._seed, self._digits)
 
-    def save(self, path: output.FilePath) -> None:
-        """Write the stepper as `.html`, or the steps as `.md`, `.tex` (for XeLaTeX) or `.txt`."""
-        formats = {
-            ".html": lambda: web.document(frames.TITLE, self.html),
-            ".md": lambda: self.markdown,
-            ".tex": lambda: documents.latex_document(self.latex),
-            ".txt": lambda: f"{self}\n",
-        }
-        output.save(path, formats)
+    def _stepper_page(self) -> str:
+        return web.document(frames.TITLE, self.html)
 
     def _repr_html_(self) -> str | None:
         if not stepper.fits(self._root):
@@ -107,8 +100,8 @@ class Explanation:
         gradients = [[wording.result(leaf, totals[leaf])] for leaf in leaves[:limit]]
         start = wording.result(self._root, self._seed)
         sections = [
-            Section("Forward pass", forward, len(nodes)),
-            Section(_BACKWARD, backward, len(self.steps), start),
-            Section("Gradients", gradients, len(leaves)),
+            Section("Forward pass", forward, has_more=len(forward) < len(nodes)),
+            Section(_BACKWARD, backward, start, has_more=len(backward) < len(self.steps)),
+            Section("Gradients", gradients, has_more=len(gradients) < len(leaves)),
         ]
         return [section for section in sections if section.items or section.start]

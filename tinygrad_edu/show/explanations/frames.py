@@ -5,7 +5,7 @@ scripts in `web/stepper` only show them.
 from dataclasses import asdict, dataclass, field
 
 from .. import style, web
-from .equations import Equation
+from ..documents import Equation
 from .quiz import Question
 
 TITLE = "Backpropagation, step by step"

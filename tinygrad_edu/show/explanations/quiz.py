@@ -6,8 +6,9 @@ import numpy as np
 
 from ...engine import Builtin, Numeric, along_edge, contribution, ops
 from ...symbolic import is_small, text
+from ..documents import Equation
 from .backward_trace import Step
-from .equations import Equation, Wording
+from .equations import Wording
 
 SIGN = "The sign is wrong."
 NO_UPSTREAM = "You forgot to multiply by the upstream gradient."

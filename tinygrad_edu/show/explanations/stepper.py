@@ -9,10 +9,11 @@ from ...engine import Node, Numeric, ops, order
 from ...nn import ParameterName
 from ...symbolic import Text, edges, text
 from .. import style
+from ..documents import Equation
 from ..graphs import FoldedGraph, Layout, find_parameters
 from . import frames, quiz
 from .backward_trace import Step, backward_steps
-from .equations import Equation, Wording
+from .equations import Wording
 from .frames import Change, Frame
 
 MAX_NODES, MAX_EDGES = 150, 400

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...check import Parameters, counted, named_parameters
+from ...check import Parameters, named_parameters
 from ...engine import Node, Numeric, along_edge, gradients, leaf_values, nested, order
-from ...nn import positive_count
+from ...phrases import counted
 from ...symbolic import edges, text
+from ...validation import checked_count
 from .. import legend, style
 from ..picture import Picture
 from ..style import cell, span
@@ -48,7 +49,7 @@ def draw(
     roots = [root for _, root in nested.leaves(node)] or [node]
     for root in roots:
         edges.require_node(root, "draw")
-    graph = FoldedGraph(roots, positive_count("max_nodes", max_nodes))
+    graph = FoldedGraph(roots, checked_count("max_nodes", max_nodes))
     return _Drawing(graph, parameters, text.checked_digits(digits)).picture(legend)
 
 

@@ -4,5 +4,5 @@ from . import evaluation
 from .delta_table import DeltaTable, deltas
 from .diagram import draw_network
 from .evaluation import Data, Model, to_array
-from .notation import Notation, as_latex
+from .notation import Notation, symbols_in_latex
 from .working import DeltaStep, Quantity, WorkingLatex, WorkingText, slope

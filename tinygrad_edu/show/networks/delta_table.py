@@ -1,29 +1,28 @@
 """`deltas`: the table that students compute by hand, and its working, checked by the engine."""
 
 import html
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Real
+from itertools import chain
 
 import numpy as np
 
 from ... import textbook
 from ...engine import ACTIVATIONS, Function
-from ...nn import positive_count
 from ...symbolic import named, text
-from .. import output
-from ..explanations import latex_document
+from ...validation import checked_count, checked_number
+from .. import documents
+from ..documents import Document, Equation, Section
 from ..picture import Picture
 from . import stepper
 from .diagram import Diagram
 from .evaluation import Data, Model, to_array
-from .notation import Notation, as_latex, checked_notation
+from .notation import Notation, checked_notation, symbols_in_latex
 from .sample_pass import SamplePass
 from .working import MAX_WIDTH, DeltaStep, Working, WorkingText, slope
 
-_LINE = 88  # characters. A longer step has a line for each side
+_LINE = 96  # characters. A longer step has a line for each side
 
 
 def deltas(
@@ -54,17 +53,16 @@ def deltas(
     With `learning_rate`, the working goes on to each update and the new loss; `net` stays as it
     is. The printed table shows at most `max_neurons` of a layer. The arrays always hold them all.
     """
-    max_neurons, digits = positive_count("max_neurons", max_neurons), text.checked_digits(digits)
-    rate = learning_rate
-    if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
-        raise ValueError(f"learning_rate must be a positive number, but is {rate!r}.")
+    max_neurons, digits = checked_count("max_neurons", max_neurons), text.checked_digits(digits)
+    if learning_rate is not None:
+        checked_number("learning_rate", learning_rate, above=0)
     if x is None or (target is None and loss is None):
         raise ValueError("deltas needs a sample x and its target.")
     working = Working(SamplePass(net, x, target, loss), checked_notation(notation), digits)
-    return DeltaTable(working, rate, update_biases, max_neurons)
+    return DeltaTable(working, learning_rate, update_biases, max_neurons)
 
 
-class DeltaTable:
+class DeltaTable(Document):
     """`net`, `output`, `delta` and `recursion` each list one array for each layer.
 
     `delta` is the engine's, and `recursion` is the δ recursion's. `difference` is the largest
@@ -81,7 +79,7 @@ class DeltaTable:
         self.weights = [layer.weights for layer in run.layers]
         self.biases = [layer.biases for layer in run.layers]
         self.activations = [layer.activation for layer in run.layers]
-        self.x, self.target, self.loss_function = run.x, run.target, run.loss
+        self.x, self.target = run.x, run.target
         self.net, self.output, self.loss = run.nets, run.outputs, run.error
         self.delta = [0.0 - self.notation.sign * delta for delta in run.deltas]
         self.recursion = [0.0 - self.notation.sign * delta for delta in _recursion(run)]
@@ -151,8 +149,11 @@ class DeltaTable:
     def _fits(self) -> bool:
         return max(self.working.sizes) <= min(self._max_neurons, MAX_WIDTH)
 
-    def _shown(self) -> dict[str, list[DeltaStep]]:
-        return self.sections if self._fits() else {}
+    def _shown(self, latex: bool = False) -> list[Section]:
+        return [
+            Section.of(title, (Equation("step", step.sides(latex)) for step in steps))
+            for title, steps in (self.sections if self._fits() else {}).items()
+        ]
 
     def _title(self) -> str:
         loss = self.notation.translate(f"E = {self.working.run.loss_name}")
@@ -160,7 +161,9 @@ class DeltaTable:
 
     def _notes(self) -> list[str]:
         run, minus, translate = self.working.run, self.notation.sign < 0, self.notation.translate
-        error = ("t − y" if minus else "y − t") if run.loss is None else "−" * minus + "∂E/∂y"
+        error = "t − y" if minus else "y − t"
+        if run.loss is not None:
+            error = "−∂E/∂y" if minus else "∂E/∂y"
         notes = [translate(f"Output layer: δ = f′(net) ({error})")]
         if run.layers[1:]:
             recursion = translate(f"δ = f′(net) Σₖ {self.notation.letter('delta')}ₖ")
@@ -195,34 +198,29 @@ class DeltaTable:
         return rows
 
     def __repr__(self) -> str:
-        lines, rows = [self._title(), ""], self._rows()
-        for heading, steps in self._shown().items():
-            lines.append(heading)
-            for name, *sides in (step.sides() for step in steps):
-                gap = f"\n  {' ' * len(name)} = " if len(" = ".join(sides)) > _LINE else " = "
-                lines.append(f"  {name} = {gap.join(sides)}")
-            lines.append("")
+        rows = self._rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        return "\n".join([*lines, "", *self._notes()])
+        table = "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+        working = documents.as_text(self._shown(), _LINE)
+        return "\n\n".join(filter(None, [self._title(), working, table, "\n".join(self._notes())]))
 
     @property
     def markdown(self) -> str:
-        lines, (headings, *rows) = [text.markdown(self._title()), ""], self._rows()
-        for heading, steps in self._shown().items():
-            lines += [f"### {heading}", "", *(f"- {text.markdown(repr(s))}" for s in steps), ""]
+        headings, *rows = self._rows()
         rows = [[*map(text.markdown, headings)], ["--:"] * len(headings), *rows]
-        lines += [f"| {' | '.join(row)} |" for row in rows]
-        return "\n".join([*lines, "", *(f"- {text.markdown(note)}" for note in self._notes()), ""])
+        table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        notes = "".join(f"- {text.markdown(note)}\n" for note in self._notes())
+        working = documents.as_markdown(self._shown())
+        return "\n".join([text.markdown(self._title()) + "\n", working, table, notes])
 
     def _repr_html_(self) -> str:
-        def tagged(tag: str, texts: Sequence[str]) -> str:
-            return "".join(f"<{tag}>{html.escape(content)}</{tag}>" for content in texts)
+        def tagged(tag: str, items: Iterable[object]) -> str:
+            return "".join(f"<{tag}>{html.escape(str(item))}</{tag}>" for item in items)
 
         headings, *rows = self._rows()
         working = (
-            f"<h4>{heading}</h4>{tagged('div', [*map(repr, steps)])}"
-            for heading, steps in self._shown().items()
+            f"<h4>{section.title}</h4>{tagged('div', chain(*section.items))}"
+            for section in self._shown()
         )
         body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
         return (  # the classes keep a notebook from typesetting a label such as $x$
@@ -234,29 +232,18 @@ class DeltaTable:
     @property
     def latex(self) -> str:
         """The working, or the table if a layer is too wide, for a document that uses amsmath."""
-        lines = [rf"\noindent Here ${as_latex(self.notation.definition)}$."]
-        for heading, steps in self._shown().items():
-            lines.append(rf"\subsection*{{{heading}}}")
-            for first in range(0, len(steps), 100):  # TeX holds a whole block in its memory
-                rows = " \\\\\n".join(map(_latex_row, steps[first : first + 100]))
-                lines += [r"\begin{align*}", rows, r"\end{align*}"]
-        if not self._fits():
-            headings, *body = self._rows()
-            cells = [[f"${as_latex(h)}$".replace(" ", "~") for h in headings], *body]
-            rows = " \\\\\n".join(map(" & ".join, cells)).replace("⋮", r"$\vdots$")
-            lines += ["", r"\begin{tabular}{rrrrrr}", rows, r"\end{tabular}", ""]
-            lines += [text.latex(remark) + "." for remark in self._remarks()[1:]]
+        lines = [rf"\noindent Here ${symbols_in_latex(self.notation.definition)}$."]
+        if self._fits():
+            return "\n".join([*lines, documents.as_latex(self._shown(latex=True))])
+        headings, *body = self._rows()
+        cells = [[f"${symbols_in_latex(h)}$".replace(" ", "~") for h in headings], *body]
+        rows = " \\\\\n".join(map(" & ".join, cells)).replace("⋮", r"$\vdots$")
+        lines += ["", r"\begin{tabular}{rrrrrr}", rows, r"\end{tabular}", ""]
+        lines += [text.latex(remark) + "." for remark in self._remarks()[1:]]
         return "\n".join(lines) + "\n"
 
-    def save(self, path: output.FilePath) -> None:
-        """Write a `.txt`, `.md` or `.tex` file, or an `.html` page to step through."""
-        formats = {
-            ".html": lambda: stepper.page(self.working, lambda: self.sections),
-            ".txt": lambda: f"{self}\n",
-            ".md": lambda: self.markdown,
-            ".tex": lambda: latex_document(self.latex),
-        }
-        output.save(path, formats)
+    def _stepper_page(self) -> str:
+        return stepper.page(self.working, lambda: self.sections)
 
 
 def _shaped_like(old: list, given: Sequence[Data] | None, name: str) -> list:
@@ -265,20 +252,6 @@ def _shaped_like(old: list, given: Sequence[Data] | None, name: str) -> list:
     if new_shapes != shapes:
         raise ValueError(f"{name} must list an array for each layer, of the shapes {shapes}.")
     return new
-
-
-def _latex_row(step: DeltaStep) -> str:
-    name, *sides = step.sides(latex=True)
-    if len(repr(step)) <= _LINE:
-        return f"{name} &= {' = '.join(sides)}"
-    # In a paragraph, TeX breaks a long sum into lines.
-    sides[:-1] = [
-        rf"\parbox[t]{{0.8\linewidth}}{{\raggedright${side}$\strut}}"
-        if len(plain) > _LINE
-        else side
-        for side, plain in zip(sides[:-1], step.sides()[1:], strict=False)
-    ]
-    return f"{name} &= " + " \\\\*\n&= ".join(sides)
 
 
 def _slope_in_words(activation: str) -> str:

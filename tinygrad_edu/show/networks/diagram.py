@@ -8,10 +8,10 @@ from itertools import pairwise, product
 import graphviz
 import numpy as np
 
-from ... import nn
-from ...check import counted
 from ...engine import Function
+from ...phrases import counted
 from ...symbolic import text
+from ...validation import checked_count
 from .. import legend, style
 from ..picture import Picture
 from ..style import span
@@ -56,11 +56,11 @@ def draw_network(
     >>> "96 more" in draw_network(net, [1, 0], [1]).svg
     True
     """
-    max_neurons, digits = nn.positive_count("max_neurons", max_neurons), text.checked_digits(digits)
+    max_neurons, digits = checked_count("max_neurons", max_neurons), text.checked_digits(digits)
     working = Working(SamplePass(net, x, target, loss), checked_notation(notation), digits)
     if max_layers is None:
         max_layers = _NARROW_LAYERS if max(working.sizes[1:]) <= 2 else _LAYERS_IN_A_ROW
-    max_layers = nn.positive_count("max_layers", max_layers)
+    max_layers = checked_count("max_layers", max_layers)
     hidden = () if numbers and x is not None else _KINDS
     diagram = Diagram(working, max_neurons, max_layers, hidden, (), backward, notation is None)
     return diagram.picture(legend)

@@ -61,11 +61,11 @@ class Notation:
         if any(numbers[field] > 9 for field in _FIELD.findall(template)):
             template = template.replace("}{", "},{")  # w₁₁,₂ is not w₁,₁₂
         base, *scripts = re.split("([_^])", _FIELD.sub(lambda f: str(numbers[f[1]]), template))
-        name, tex = base, as_latex(base)
+        name, tex = base, symbols_in_latex(base)
         for mark, script in zip(scripts[::2], scripts[1::2], strict=True):
             name += text.subscript(script) if mark == "_" else text.superscript(script)
             tex = f"{{{tex}}}" if f"{mark}{{" in tex else tex  # TeX forbids a double subscript
-            tex += f"{mark}{{{as_latex(script)}}}"
+            tex += f"{mark}{{{symbols_in_latex(script)}}}"
         return name, tex
 
     def letter(self, kind: str) -> str:
@@ -108,7 +108,7 @@ def checked_notation(notation: Notation | str | None) -> Notation:
     return _NAMED[notation]
 
 
-def as_latex(symbols: str) -> str:
+def symbols_in_latex(symbols: str) -> str:
     """Letters and signs for maths mode. Whatever LaTeX would act on stays text."""
 
     def written(found: re.Match[str]) -> str:

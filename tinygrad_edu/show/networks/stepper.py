@@ -7,7 +7,8 @@ import numpy as np
 from ...engine import BUILTINS, Numeric
 from ...symbolic import Formula, Text, named, text
 from .. import style, web
-from ..explanations import Change, Equation, Frame, frames, quiz
+from ..documents import Equation
+from ..explanations import Change, Frame, frames, quiz
 from .diagram import Diagram
 from .working import DeltaStep, Quantity, Working
 

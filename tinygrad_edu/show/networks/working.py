@@ -10,7 +10,7 @@ import numpy as np
 from ...engine import ACTIVATIONS, Value, ops, recording
 from ...nn import binary_cross_entropy_with_logits
 from ...symbolic import PRODUCT, Formula, Latex, Printed, Text, edges, text
-from .notation import Notation, as_latex
+from .notation import Notation, symbols_in_latex
 from .sample_pass import SQUARED_ERROR, SamplePass
 
 MAX_WIDTH = 100  # of a layer whose working is written out
@@ -110,7 +110,7 @@ class WorkingLatex(WorkingText, Latex):
         return super().brackets(inside) if r"\frac" in inside else f"({inside})"
 
     def function(self, name: str) -> str:
-        return rf"\mathop{{{{}}{as_latex(name)}}}\nolimits"
+        return rf"\mathop{{{{}}{symbols_in_latex(name)}}}\nolimits"
 
 
 class Working:

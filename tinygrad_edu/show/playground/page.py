@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ... import compiler, nn
+from ... import compiler
 from ...engine import Function, recording
 from ...files import FilePath
+from ...validation import checked_count
 from .. import output, web
 from ..networks import Data, Model
 from .data import Dataset
@@ -69,7 +70,7 @@ def playground(
     seed, blobs, setups = int(np.random.default_rng(rng).integers(2**31)), Blobs(), []
     for data_name, (features, targets) in pairs.items():
         data = Dataset(features, targets, np.random.default_rng(seed))
-        size = len(data.X) if batch_size is None else nn.positive_count("batch_size", batch_size)
+        size = len(data.X) if batch_size is None else checked_count("batch_size", batch_size)
         for model_name, model in models.items():
             try:
                 learner = Learner(model, data, loss, size, seed)

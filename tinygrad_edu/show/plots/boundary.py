@@ -6,6 +6,7 @@ import numpy as np
 
 from ... import nn
 from ...engine import Tensor
+from ...validation import checked_count
 from .. import style
 from ..networks import Data, Model, evaluation, to_array
 from . import axes
@@ -44,7 +45,7 @@ def plot_boundary(
     if not np.isfinite(points).all():
         raise ValueError("X holds NaN or infinity. Leave those rows out.")
     labels = None if y is None else _labels(y, len(points))
-    resolution = max(2, nn.positive_count("resolution", resolution))
+    resolution = max(2, checked_count("resolution", resolution))
     if window is None:
         xs, ys = axes.grid_around(points, 0.12, resolution)
     else:

@@ -1,13 +1,12 @@
 """What one variant says, whatever kind of problem it comes from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...engine import Numeric
 from ...symbolic import Text
-from ..explanations import Equation, Section
+from ..documents import Equation, Section
 from .search import ROUNDED_DECIMALS
 
 VALUES, LOCAL, GRADIENTS, UPDATE = QUESTIONS = "values", "local derivatives", "gradients", "update"
@@ -36,10 +35,6 @@ def rounding(printer: type[Text]) -> Text:
             return super().numbers(as_printed(data))
 
     return Rounding(digits=10)
-
-
-def section(title: str, equations: Sequence[Equation]) -> Section:
-    return Section(title, [[equation] for equation in equations], len(equations))
 
 
 def answer(equation: Equation) -> Equation:

@@ -8,7 +8,8 @@ import numpy as np
 from ...engine import Node, Numeric, gradients, leaf_values, ops, order, replay
 from ...symbolic import Latex, Text, edges, text
 from .. import style
-from ..explanations import Equation, Section, Wording, backward_steps
+from ..documents import Equation, Section
+from ..explanations import Wording, backward_steps
 from ..graphs import FoldedGraph, Layout, find_parameters
 from ..picture import Picture
 from .exercise import (
@@ -20,7 +21,6 @@ from .exercise import (
     answer,
     as_printed,
     rounding,
-    section,
 )
 from .search import Numbers
 
@@ -100,9 +100,9 @@ class GraphProblem:
         }
         start = wording.result(root, np.ones(root.shape)[()])
         working = [
-            section("Forward pass", forward),
-            Section("Backward pass", backward, len(backward), start),
-            section("Update", updates),
+            Section.of("Forward pass", forward),
+            Section("Backward pass", backward, start),
+            Section.of("Update", updates),
         ]
         formulas = [Equation("value", equation.sides[:2]) for equation in forward]
         return Exercise(

@@ -8,8 +8,8 @@ import numpy as np
 from ... import nn
 from ...engine import ACTIVATIONS, Numeric
 from ...symbolic import Formula
-from ..explanations import Equation
-from ..networks import DeltaStep, DeltaTable, WorkingLatex, WorkingText, as_latex, slope
+from ..documents import Equation, Section
+from ..networks import DeltaStep, DeltaTable, WorkingLatex, WorkingText, slope, symbols_in_latex
 from ..picture import Picture
 from .exercise import (
     GRADIENTS,
@@ -20,7 +20,6 @@ from .exercise import (
     answer,
     as_printed,
     rounding,
-    section,
 )
 from .search import Numbers
 
@@ -34,7 +33,7 @@ class NetworkProblem:
 
     def __init__(self, table: DeltaTable, keep: Collection[str]) -> None:
         if any(not isinstance(part, str) or part not in _PARTS for part in keep):
-            raise ValueError(f"For a δ table, keep lists some of {', '.join(map(repr, _PARTS))}.")
+            raise ValueError(f"For a delta table, keep lists some of {_PARTS}.")
         if sum(weights.size for weights in table.weights) > MAX_WEIGHTS:
             raise ValueError(f"A worksheet takes at most {MAX_WEIGHTS} weights. Use fewer neurons.")
         self.table, self.learning_rate = table, table.learning_rate
@@ -114,10 +113,10 @@ class NetworkProblem:
             formulas[-1].sides[1] = write.words(run.loss_name)
         definition = table.notation.definition
         formulas.append(
-            Equation("value", (as_latex(definition) if latex else definition).split("="))
+            Equation("value", (symbols_in_latex(definition) if latex else definition).split("="))
         )
         titles = ("Forward pass", "Local derivatives", "Backward pass", "Update")
-        working = [*map(section, titles, found.values())]
+        working = [*map(Section.of, titles, found.values())]
         return Exercise(given, formulas, {k: [*map(answer, v)] for k, v in found.items()}, working)
 
     def picture(self, numbers: Numbers, shown: Collection[str], blank: Collection[str]) -> Picture:

@@ -6,8 +6,8 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import explanations
-from ..explanations import Equation, Section
+from .. import documents
+from ..documents import Equation, Section
 from ..picture import Picture
 from .exercise import Exercise
 
@@ -94,7 +94,7 @@ def latex_document(pages: Iterable[Page], folder: Path) -> str:
         page.picture.graph.attr(margin="0")
         page.picture.save(folder / name)
         bodies.append(_latex(page, name))
-    return explanations.latex_document("\\pagestyle{empty}\n" + "\\newpage\n".join(bodies))
+    return documents.latex_document("\\pagestyle{empty}\n" + "\\newpage\n".join(bodies))
 
 
 def _latex(page: Page, picture: str) -> str:
@@ -120,5 +120,5 @@ def _latex(page: Page, picture: str) -> str:
         *(listed(kind.capitalize(), map(question, v)) for kind, v in exercise.answers.items()),
     ]
     if page.is_key:
-        return "\n".join([*parts, explanations.as_latex(page.working)])
+        return "\n".join([*parts, documents.as_latex(page.working)])
     return "\n".join([*parts, r"\par\bigskip\noindent\textbf{Working}", ""])

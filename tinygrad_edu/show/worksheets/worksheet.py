@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...engine import Node
-from ...nn import number_in, positive_count
+from ...validation import checked_count, checked_number
 from .. import output
 from ..networks import DeltaTable
 from . import pages
@@ -43,7 +43,7 @@ def worksheet(
     derivatives", "gradients" and "update". The update needs a `learning_rate`, which a δ table
     brings along.
     """
-    if positive_count("variants", variants) > MAX_VARIANTS:
+    if checked_count("variants", variants) > MAX_VARIANTS:
         raise ValueError(f"A worksheet has at most {MAX_VARIANTS} variants. Ask for fewer.")
     kept: set = {keep} if isinstance(keep, Node | str) else set(keep)
     source: Problem
@@ -51,15 +51,15 @@ def worksheet(
         source = GraphProblem(problem, kept, learning_rate)
     elif not isinstance(problem, DeltaTable):
         raise TypeError(
-            f"worksheet takes a Value, a Tensor or a δ table, not a {type(problem).__name__}. "
+            f"worksheet takes a Value, a Tensor or a delta table, not a {type(problem).__name__}. "
             "For a network, pass show.deltas(net, x, target)."
         )
     elif learning_rate is not None:
-        raise ValueError("A δ table has its own learning rate: give it to show.deltas(...).")
+        raise ValueError("A delta table has its own learning rate: give it to show.deltas(...).")
     else:
         source = NetworkProblem(problem, kept)
     rate = source.learning_rate
-    if rate is not None and number_in("learning_rate", rate, 1e-4) != as_printed(rate):
+    if rate is not None and checked_number("learning_rate", rate, above=0) != as_printed(rate):
         raise ValueError(
             f"A sheet has {ROUNDED_DECIMALS} decimals, so learning_rate={rate} would be printed "
             "wrongly. Take a rounder one."

@@ -24,7 +24,7 @@ class Optimizer:
         if "initial_state" in vars(cls) and cls.__module__ != __name__:
             cls.initial_state = _returning_a_dict(cls.initial_state)  # type: ignore[method-assign]
 
-    def __init__(self, params: Iterable[Any], lr: float) -> None:
+    def __init__(self, params: Iterable[Node], lr: float) -> None:
         if isinstance(params, Node) or not isinstance(params, Iterable):
             raise TypeError("Pass the parameters as a list: [w, b], or net.parameters().")
         params = list(params)
@@ -92,7 +92,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Iterable[Node],
         lr: float,
         momentum: float = 0,
         *others: object,
@@ -126,7 +126,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Iterable[Node],
         lr: float = 0.001,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -163,7 +163,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Iterable[Node],
         lr: float = 0.001,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -180,7 +180,7 @@ class RMSprop(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Iterable[Node],
         lr: float = 0.01,
         alpha: float = 0.99,
         eps: float = 1e-8,

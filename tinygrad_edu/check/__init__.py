@@ -6,8 +6,7 @@ one, write `from tinygrad_edu.check.gradcheck.compare import compare`.
 
 from .diagnose import Diagnosis, Finding, diagnose
 from .gradcheck import assert_gradcheck, gradcheck
-from .parameters import Parameters
-from .parameters import find_parameters as named_parameters
+from .parameters import Parameters, named_parameters
 from .report import Report
 from .student_engine import check_engine
 

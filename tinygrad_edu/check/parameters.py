@@ -11,7 +11,7 @@ from .report import name_of
 Parameters = Module | Node | Mapping[str, Node] | Iterable[Node | tuple[str, Node]]
 
 
-def find_parameters(parameters: Parameters | None) -> dict[Node, str]:
+def named_parameters(parameters: Parameters | None) -> dict[Node, str]:
     """Each leaf that needs a gradient, with a name, from a module, a node or a collection."""
     if parameters is None:
         return {}

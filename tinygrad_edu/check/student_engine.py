@@ -181,8 +181,9 @@ def _tests(cls: Engine, ops: list[str]) -> Iterator[Test]:
             yield Test(op, "upstream", f"out = {term[op]} * c")
             yield Test(op, "sum", f"out = {term[op]} + {term[op]}")
         yield from (Test(op, "rule", f"out = {form}", optional=True) for form in others)
-        for form in forms[op] if has_basics else ():
-            yield from (Test(op, "child", code, form != usual) for code in _on_results(form))
+        if has_basics:
+            for form in forms[op]:
+                yield from (Test(op, "child", code, form != usual) for code in _on_results(form))
 
 
 def _on_results(form: str) -> list[str]:
@@ -238,10 +239,9 @@ def _check(cls: Engine, test: Test) -> Report:
             seed = nodes["out"].grad
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            where = f" (in {frame.name}, line {frame.lineno})" * (
-                frame.name not in ("<module>", "_check")
-            )
-            lines.append(f"{type(error).__name__}: {error}{where}")
+            lines.append(f"{type(error).__name__}: {error}")
+            if frame.name not in ("<module>", "_check"):
+                lines[-1] += f" (in {frame.name}, line {frame.lineno})"
             return Report(
                 "fail", f"a test of {test.part!r} raises an error.", tuple(lines), op, "error"
             )

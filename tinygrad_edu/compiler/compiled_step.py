@@ -212,13 +212,15 @@ class CompiledStep:
         trace, losses = self.traces[self.batches.rows(step)], np.empty(step + 1)
         before = self.native.flatten(self._variables())
         reached, after = self.native.run(before, plan, range(step, step + 1), losses, strict=True)
+        if reached == step:  # an unusual step, which machine code leaves to the engine
+            return
         pairs = [(losses[step], loss)]
         if trace.has_user_rules:
             pairs += zip(after, self.native.flatten(expected), strict=True)
         has_float32 = np.dtype(np.float32) in {i.dtype for i in trace.program.instructions}
         tolerance = 1e-2 if has_float32 else 1e-6  # far above rounding
         with np.errstate(all="ignore"):
-            for a, b in pairs if reached > step else ():
+            for a, b in pairs:
                 if np.linalg.norm(a - b) > tolerance * (1 + np.linalg.norm(b)):
                     raise HiddenState("the step gives other numbers when it is traced")
 

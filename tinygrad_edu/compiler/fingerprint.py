@@ -93,11 +93,13 @@ class Fingerprint:
 
     def require_complete(self) -> None:
         """Raise if there is state whose changes the fingerprint could miss."""
+        if not self.has_user_code:
+            return
         by_size: dict[int, list[Node]] = {}
         for p in self.parameters:
             if isinstance(data := p.snapshot(), np.ndarray):
                 by_size.setdefault(data.size, []).append(p)
-        for name, item, _ in self._found if self.has_user_code else ():
+        for name, item, _ in self._found:
             if hasattr(type(item), "__next__"):  # it does not show its position
                 raise HiddenState(f"the step can reach the iterator {name!r}")
             if isinstance(item, np.ndarray):  # a parameter's .data may only move at a later step

@@ -24,7 +24,7 @@ class Source(str):
         return f"```python\n{self}```"
 
 
-def to_source(loss: Any) -> Source:
+def to_source(loss: Node) -> Source:
     """A NumPy function `backprop` that returns `loss` and a dict of its gradients.
 
     Its arguments are the graph's leaves and constant arrays, named by their labels. Shapes, plain
@@ -84,7 +84,7 @@ def _needs_guards(source: Source) -> bool:
 class _Passes:
     """Both passes through a graph, on symbols."""
 
-    def __init__(self, nodes: list[Any]) -> None:
+    def __init__(self, nodes: list[Node]) -> None:
         self.nodes, self.names = nodes, Identifiers(_RESERVED)
         self.arguments: dict[str, Any] = {}
         self.given: dict[Symbol, str] = {}
@@ -105,7 +105,7 @@ class _Passes:
 
         self.grads = backward_pass(nodes, self.seed, on_symbols)
 
-    def _operand(self, node: Any, source: Any, data: Any) -> Any:
+    def _operand(self, node: Node, source: Node | None, data: Numeric) -> Any:
         if node.op is not None and source is not None:
             return self.symbols[node]
         if source is None and not (node.label or shape_of(data) or np.result_type(data) is BOOL):
@@ -113,7 +113,7 @@ class _Passes:
         by_node = source is not None or (node.label and node.op is None)
         return self._argument(node if by_node else id(data), node, data)
 
-    def _argument(self, key: Any, node: Any, data: Any) -> Symbol:
+    def _argument(self, key: Any, node: Node, data: Numeric) -> Symbol:
         if key not in self.symbols:
             name = self.names.new(node.label or ("mask" if np.result_type(data) is BOOL else "x"))
             self.arguments[name] = np.array(data)[()]
@@ -190,7 +190,7 @@ class _Writer:
             [] if s in self.known else [self.bare(a) for a in ([s.call[1]] if s.call else s.args)]
         )
 
-    def assign(self, title: Any, result: Symbol) -> str:
+    def assign(self, title: str, result: Symbol) -> str:
         """Write a line that gives `result` a name, after the lines that it needs."""
         result = self.bare(result)
         texts: dict[Symbol, Printed] = {}
@@ -208,7 +208,7 @@ class _Writer:
                 texts[s] = Printed(self._line("temp", s, texts[s]))
         return self._line(title, result, texts[result])
 
-    def _line(self, title: Any, s: Symbol, text: Printed) -> str:
+    def _line(self, title: str, s: Symbol, text: Printed) -> str:
         name = self.names.new(title)
         self.known.setdefault(s, name)
         self.lines.append(f"{name} = {text.text}")

@@ -28,9 +28,7 @@ class Op(OpFacts):
 
     def __init__(self, name: str, forward: Function, *rules: Function | None) -> None:
         self.name = name
-        self.forward, self.rules = guarded(
-            name, forward, rules
-        )  # checks them, and gives them copies
+        self.forward, self.rules = guarded(name, forward, rules)  # they will run on copies
 
     def __call__(self, *args: Numeric, **params: Any) -> Numeric:
         """On numbers and arrays, only compute. On nodes, also record the call in a new node."""

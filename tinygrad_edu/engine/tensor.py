@@ -1,11 +1,10 @@
 """`Tensor`: an array, and how it was made. It is the idea of value.py, on whole arrays."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from . import ops
 from .arrays import gathered
-from .data import Data, Operand, run, snapshot
+from .data import Data, DType, Operand, run, snapshot
 from .domain_edges import gradients
 from .graph import order
 from .interop import ArrayNode, Node, checked_seed, new_leaf_data
@@ -30,7 +29,11 @@ class Tensor(ArrayNode):
     __slots__ = ()
 
     def __init__(
-        self, data: Data, requires_grad: bool = False, label: str = "", dtype: Any = None
+        self,
+        data: Data,
+        requires_grad: bool = False,
+        label: str = "",
+        dtype: DType = None,
     ) -> None:
         self.become_leaf(new_leaf_data(data, requires_grad, dtype), label)
         self.requires_grad = bool(requires_grad)

@@ -127,7 +127,8 @@ def topological_order(root: Value) -> list[Value]:
     It is a depth-first search with its own stack, because recursion would fail on a deep graph.
     """
     nodes, waiting = [], []
-    node, seen = root, {None}  # None stands for a missing input, which is never visited
+    seen: set[Value | None] = {None}  # None stands for a missing input, which is never visited
+    node = root
     while True:
         if node.left not in seen:
             waiting.append(node)

@@ -5,11 +5,10 @@ the number of inputs of one neuron, and `fan_out` the number of neurons that one
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
+from ..engine import Seed, Tensor
 
 __all__ = [
     "calculate_gain",
@@ -29,12 +28,12 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return gains[nonlinearity]
 
 
-def xavier_uniform_(tensor: Tensor, gain: float = 1.0, rng: Any = None) -> Tensor:
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, rng: Seed = None) -> Tensor:
     """Variance gain² × 2 / (fan_in + fan_out), for tanh and sigmoid (Glorot and Bengio)."""
     return _uniform(tensor, gain * math.sqrt(2 / sum(_fans(tensor).values())), rng)
 
 
-def xavier_normal_(tensor: Tensor, gain: float = 1.0, rng: Any = None) -> Tensor:
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, rng: Seed = None) -> Tensor:
     """The same variance, from a normal distribution."""
     return _normal(tensor, gain * math.sqrt(2 / sum(_fans(tensor).values())), rng)
 
@@ -44,7 +43,7 @@ def kaiming_uniform_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    rng: Any = None,
+    rng: Seed = None,
 ) -> Tensor:
     """Variance 2 / fan_in, for ReLU, which drops half of the signal (He et al.)."""
     return _uniform(tensor, _kaiming_std(tensor, a, mode, nonlinearity), rng)
@@ -55,7 +54,7 @@ def kaiming_normal_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    rng: Any = None,
+    rng: Seed = None,
 ) -> Tensor:
     """The same variance, from a normal distribution."""
     return _normal(tensor, _kaiming_std(tensor, a, mode, nonlinearity), rng)
@@ -76,11 +75,11 @@ def _fans(tensor: Tensor) -> dict[str, int]:
     return {"fan_in": tensor.size // tensor.shape[0], "fan_out": tensor.size // tensor.shape[1]}
 
 
-def _uniform(tensor: Tensor, std: float, rng: Any) -> Tensor:
+def _uniform(tensor: Tensor, std: float, rng: Seed) -> Tensor:
     tensor.data = math.sqrt(3) * std * np.random.default_rng(rng).uniform(-1, 1, tensor.shape)
     return tensor
 
 
-def _normal(tensor: Tensor, std: float, rng: Any) -> Tensor:
+def _normal(tensor: Tensor, std: float, rng: Seed) -> Tensor:
     tensor.data = np.random.default_rng(rng).normal(0, std, tensor.shape)
     return tensor

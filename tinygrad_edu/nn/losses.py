@@ -10,7 +10,9 @@ import numpy as np
 
 from ..engine import (
     Builtin,
+    Data,
     Function,
+    Numeric,
     Tensor,
     Value,
     arrays,
@@ -35,7 +37,7 @@ from .targets import (
 )
 
 
-def _as_values(tensor: Tensor) -> Any:
+def _as_values(tensor: Tensor) -> Numeric:
     return [_as_values(row) for row in tensor] if tensor.shape else as_value(tensor)
 
 
@@ -51,7 +53,9 @@ def _values_in_values_out(function: Function) -> Function:
     return call
 
 
-def _elementwise(formula: Function, output: Any, target: Any, check: Function | None = None) -> Any:
+def _elementwise(
+    formula: Function, output: Data, target: Data, check: Function | None = None
+) -> Numeric:
     """`formula(y, t)` for each output: a Tensor, or an array of Values if the outputs are Values.
 
     Values keep a graph of single numbers, which is faster and is drawn as in a lecture.
@@ -72,7 +76,7 @@ def _elementwise(formula: Function, output: Any, target: Any, check: Function | 
     return np.fromiter(map(formula, outputs, targets), object).reshape(y.shape)
 
 
-def _reduce(losses: Any, reduction: str, *, over_samples: bool = False) -> Any:
+def _reduce(losses: Numeric, reduction: str, *, over_samples: bool = False) -> Numeric:
     """With `over_samples`, the losses of one sample's outputs are added, not averaged."""
     _check_reduction(reduction)
     if over_samples and losses.ndim > 1:
@@ -91,7 +95,7 @@ def _check_reduction(reduction: str) -> None:
 
 @takes_axis
 @_values_in_values_out
-def softmax(h: Any, axis: int = -1) -> Any:
+def softmax(h: Numeric, axis: int = -1) -> Numeric:
     """zᵢ = exp(hᵢ) / Σⱼ exp(hⱼ), with no overflow. Plain numbers give a plain array.
 
     >>> softmax([-3, 2, -1, 0]).round(4)
@@ -102,26 +106,26 @@ def softmax(h: Any, axis: int = -1) -> Any:
 
 
 @_values_in_values_out
-def squared_error(output: Any, target: Any, reduction: str = "sum") -> Any:
+def squared_error(output: Data, target: Data, reduction: str = "sum") -> Numeric:
     """E = ½ Σ (t − y)². "mean" divides by the number of samples."""
     losses = _elementwise(lambda y, t: 0.5 * (t - y) ** 2, output, target)
     return _reduce(losses, reduction, over_samples=True)
 
 
 @_values_in_values_out
-def mse_loss(output: Any, target: Any, reduction: str = "mean") -> Any:
+def mse_loss(output: Data, target: Data, reduction: str = "mean") -> Numeric:
     """The mean of (y − t)² over all elements, with no ½."""
     return _reduce(_elementwise(lambda y, t: (y - t) ** 2, output, target), reduction)
 
 
 @_values_in_values_out
-def perceptron_loss(net: Any, target: Any, reduction: str = "sum") -> Any:
+def perceptron_loss(net: Numeric, target: Data, reduction: str = "sum") -> Numeric:
     """(y − t)·net, with y = step(net) and t 0 or 1. Descent on it is the perceptron rule."""
     losses = _elementwise(lambda net, t: (step(net) - t) * net, net, target, require_zero_or_one)
     return _reduce(losses, reduction, over_samples=True)
 
 
-def _log_loss(y: Any, t: Any) -> Any:
+def _log_loss(y: Numeric, t: Numeric) -> Numeric:
     with np.errstate(divide="ignore", invalid="ignore"):
         loss = -times(t, np.log(y)) - times(1 - t, np.log1p(-y))
     message = (
@@ -133,7 +137,7 @@ def _log_loss(y: Any, t: Any) -> Any:
     return loss
 
 
-def _logistic_loss(net: Any, t: Any) -> Any:
+def _logistic_loss(net: Numeric, t: Numeric) -> Numeric:
     with np.errstate(invalid="ignore"):  # 0 × ∞ counts as 0
         error = np.subtract(step(net), t)  # NumPy's numbers warn of an overflow
         return times(error, net) + np.log1p(np.exp(-abs(net)))
@@ -156,18 +160,20 @@ logistic_loss = Builtin(
 
 
 @_values_in_values_out
-def binary_cross_entropy(output: Any, target: Any, reduction: str = "mean") -> Any:
+def binary_cross_entropy(output: Data, target: Data, reduction: str = "mean") -> Numeric:
     """−[t log y + (1 − t) log(1 − y)] for probabilities y. Nothing is clamped."""
     return _reduce(_elementwise(log_loss, output, target, require_binary_output), reduction)
 
 
 @_values_in_values_out
-def binary_cross_entropy_with_logits(output: Any, target: Any, reduction: str = "mean") -> Any:
+def binary_cross_entropy_with_logits(
+    output: Data, target: Data, reduction: str = "mean"
+) -> Numeric:
     """`binary_cross_entropy(sigmoid(output), target)`, but exact for logits of any size."""
     return _reduce(_elementwise(logistic_loss, output, target, require_binary_target), reduction)
 
 
-def _nll(log_z: Any, t: Any, axis: int | None, scale: float) -> Any:
+def _nll(log_z: Numeric, t: Numeric, axis: int | None, scale: float) -> Numeric:
     if axis is None and type(log_z) is type(t) is np.ndarray:
         loss = 0.0 - scale * np.vdot(t, log_z)  # quicker, but wrong where a logit is −∞
         if loss == loss:
@@ -176,11 +182,11 @@ def _nll(log_z: Any, t: Any, axis: int | None, scale: float) -> Any:
         return 0.0 - scale * np.add.reduce(times(t, log_z), axis=axis)
 
 
-def _scaled(grad: Any, local: Any, axis: int | None, scale: float) -> Any:
+def _scaled(grad: Numeric, local: Numeric, axis: int | None, scale: float) -> Numeric:
     return times(scale * (grad if axis is None else grad[..., None]), local)
 
 
-def _softmax(h: Any) -> Any:
+def _softmax(h: Numeric) -> Numeric:
     return arrays.softmax.forward(h, -1) if type(h) is np.ndarray else arrays.softmax(h, axis=-1)
 
 
@@ -205,8 +211,8 @@ softmax_loss = Builtin(
 
 @_values_in_values_out
 def cross_entropy(
-    output: Any, target: Any, reduction: str = "mean", *, axis: int | None = None
-) -> Any:
+    output: Data, target: Data, reduction: str = "mean", *, axis: int | None = None
+) -> Numeric:
     """ℓ = −h_y + log Σⱼ exp(hⱼ), for logits h and labels 0…k−1, or for one-hot rows.
 
     The classes are on the last axis, as in (samples, positions, classes), unless `axis` says

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import ACTIVATIONS, Numeric, Value
+from ..engine import ACTIVATIONS, Data, Numeric, Seed, Value
 from ..validation import checked_count
 from .module import Module
 
 
-def _generator(rng: Any) -> Any:
+def _generator(rng: Seed) -> Any:
     """Without a seed, draw from Python's `random`, so that `random.seed` decides the weights."""
     return None if rng is None else np.random.default_rng(rng)
 
@@ -23,7 +23,7 @@ def _check_activation(name: str) -> None:
         raise ValueError(f"activation must be one of {names}, not {name!r}.")
 
 
-def _features(x: Any) -> list[Any]:
+def _features(x: Data) -> list[Numeric]:
     """One sample, as a list."""
     is_table = False
     if type(x) is not list:
@@ -43,7 +43,7 @@ class Neuron(Module):
     """
 
     def __init__(
-        self, nin: int, nonlin: bool = True, activation: str | None = None, rng: Any = None
+        self, nin: int, nonlin: bool = True, activation: str | None = None, rng: Seed = None
     ) -> None:
         if isinstance(nonlin, str):
             raise TypeError(f"Name the activation by keyword: activation={nonlin!r}.")
@@ -64,14 +64,14 @@ class Neuron(Module):
         if bool(nonlin) != self.nonlin:
             self.activation = "relu" if nonlin else "identity"
 
-    def net(self, x: Any) -> Any:
+    def net(self, x: Data) -> Numeric:
         """The weighted sum w·x + b, for one sample."""
         x = _features(x)
         if len(x) != len(self.w):
             raise ValueError(f"This Neuron takes {len(self.w)} features, but got {len(x)}.")
         return sum(map(operator.mul, self.w, x), self.b)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Data) -> Numeric:
         return self.activate(self.net(x))
 
     def activate(self, net: Numeric) -> Numeric:
@@ -85,11 +85,11 @@ class Neuron(Module):
 class Layer(Module):
     """`nout` neurons on the same input. Returns a list of Values, or one Value if `nout` is 1."""
 
-    def __init__(self, nin: int, nout: int, rng: Any = None, **kwargs: Any) -> None:
+    def __init__(self, nin: int, nout: int, rng: Seed = None, **kwargs: Any) -> None:
         rng = _generator(rng)
         self.neurons = [Neuron(nin, rng=rng, **kwargs) for _ in range(checked_count("nout", nout))]
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Data) -> Numeric:
         x = _features(x)
         outputs = [neuron(x) for neuron in self.neurons]
         return outputs[0] if len(outputs) == 1 else outputs
@@ -113,7 +113,7 @@ class MLP(Module):
         nouts: Sequence[int],
         activation: str = "relu",
         output_activation: str = "identity",
-        rng: Any = None,
+        rng: Seed = None,
     ) -> None:
         if not np.iterable(nouts) or not len(nouts):
             raise ValueError(f"nouts lists the layers' sizes, as in [16, 1], but is {nouts!r}.")
@@ -125,7 +125,7 @@ class MLP(Module):
             for sizes, name in zip(pairwise([nin, *nouts]), activations, strict=True)
         ]
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Data) -> Numeric:
         for layer in self.layers:
             x = layer(x)
         return x

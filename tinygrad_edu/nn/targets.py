@@ -1,14 +1,12 @@
 """Check a loss's target against its output, so that a mistake is an error and not a number."""
 
-from typing import Any
-
 import numpy as np
 
-from ..engine import Tensor, as_tensor, require
+from ..engine import Data, Numeric, Tensor, as_tensor, require
 from ..engine.arrays import fast_numpy
 
 
-def matched(output: Any, target: Any) -> tuple[Tensor, Tensor]:
+def matched(output: Data, target: Data) -> tuple[Tensor, Tensor]:
     """Both as Tensors of the output's shape. A column matches a vector; nothing broadcasts."""
     y, t = as_tensor(output), as_tensor(target)
     if y.shape != t.shape:
@@ -35,7 +33,7 @@ def _in_precision_of(output: Tensor, target: Tensor) -> Tensor:
     return Tensor.constant(target.snapshot().astype(dtype), target.label)
 
 
-def _require(valid: Any, data: Any, rule: str, remedy: str) -> None:
+def _require(valid: Numeric, data: Numeric, rule: str, remedy: str) -> None:
     def refuse() -> None:
         raise ValueError(f"{rule}, but got {np.asarray(data)[~valid].flat[0]:g}. {remedy}")
 
@@ -65,7 +63,7 @@ def require_zero_or_one(_: Tensor, target: Tensor) -> None:
     _require((data == 0) | (data == 1), data, "The target must be 0 or 1", remedy)
 
 
-def with_classes_last(logits: Any, target: Any, axis: int | None) -> tuple[Tensor, Tensor]:
+def with_classes_last(logits: Numeric, target: Data, axis: int | None) -> tuple[Tensor, Tensor]:
     shape = logits.shape
     if axis is not None:
         target = np.moveaxis(target, axis, -1) if target.shape == shape else target
@@ -96,7 +94,7 @@ def probability_rows(logits: Tensor, target: Tensor) -> Tensor:
     return target
 
 
-def is_one_hot(data: Any) -> bool:
+def is_one_hot(data: Numeric) -> bool:
     return bool(np.ndim(data) and np.isin(data, (0, 1)).all() and np.all(np.sum(data, -1) == 1))
 
 

@@ -17,7 +17,9 @@ def box(kind: str) -> str:
     """A sample of one kind of box."""
     box = style.BOXES[kind]
     frame = f'border="{int(float(box.get("penwidth", 1)))}" color="{box["color"]}"'
-    frame += f' bgcolor="{box["fillcolor"]}"' + ' style="rounded"' * ("rounded" in box["style"])
+    frame += f' bgcolor="{box["fillcolor"]}"'
+    if "rounded" in box["style"]:
+        frame += ' style="rounded"'
     return cell(table([cell(span(f" {kind} ", _SIZE))], padding=2, frame=frame))
 
 

@@ -33,7 +33,9 @@ def colour(data: Numeric) -> str:
         return NEUTRAL
     if np.isnan(data).any():
         return NOT_A_NUMBER
-    return POSITIVE if np.min(data) >= 0 else NEGATIVE if np.max(data) <= 0 else MIXED
+    if np.min(data) >= 0:
+        return POSITIVE
+    return NEGATIVE if np.max(data) <= 0 else MIXED
 
 
 def text_colour(color: str) -> str:

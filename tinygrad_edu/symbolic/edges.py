@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Builtin, Node, Numeric, Value
+from ..engine import Builtin, Node, Numeric, Value, ones
 from ..engine.arrays import Join
 from ..nn import Composite
 from .formula import Formula, as_formula, call
@@ -48,7 +48,7 @@ def local_derivative(node: Node, position: int) -> Numeric:
     def rule(upstream: Numeric) -> Numeric:
         return op.backward(position, upstream, node.result, node.operands, node.params)
 
-    local = rule(np.ones(shape)[()])
+    local = rule(ones(shape))
     if np.shape(local) not in (shape, ()) or len(given) > len(shape):
         return None
     if not isinstance(op, Builtin):  # a user's op may mix its elements, or ignore upstream
@@ -76,7 +76,7 @@ def rule_formula(node: Node, position: int, name: Namer, upstream: Formula | Non
     op = node.op
     # A join's rule reads no operand, and it may have thousands.
     operands = [] if isinstance(op, Join) else _operands(node, name)
-    grad = Formula("number", (), np.ones(node.shape)[()]) if upstream is None else upstream
+    grad = Formula("number", (), ones(node.shape)) if upstream is None else upstream
     try:
         formula = op.backward(position, grad, name(node, node.result), operands, node.params)
         if as_formula(formula).length <= _LONGEST_FORMULA and not isinstance(op, Composite):

@@ -36,7 +36,9 @@ def split_path(path: str) -> tuple[Group, str]:
 def find_groups(inputs: Inputs) -> dict[Node, Group]:
     """A module gets its parameters, the products and sums made of them, and their activation."""
     groups, outputs = _groups_of_parameters(inputs), set()
-    for node, given in inputs.items() if groups else ():
+    if not groups:
+        return {}
+    for node, given in inputs.items():
         members = [source for source in given if source in groups and source not in outputs]
         if node.op is None or not members:
             continue

@@ -72,12 +72,10 @@ def _written(name: str, index: str, run: str = "") -> tuple[str, str | None]:
     """A symbol as text and, if it has an index, as LaTeX."""
     if not index and not run:
         return name, None
-    tex = (
-        name if len(name) == 1 and name.isascii() and name.isalpha() else rf"\text{{{latex(name)}}}"
-    )
-    return name + subscript(index) + superscript(run), f"{tex}_{{{index}}}^{{{run}}}".removesuffix(
-        "^{}"
-    )
+    is_letter = len(name) == 1 and name.isascii() and name.isalpha()
+    tex = name if is_letter else rf"\text{{{latex(name)}}}"
+    tex += f"_{{{index}}}^{{{run}}}" if run else f"_{{{index}}}"
+    return name + subscript(index) + superscript(run), tex
 
 
 def _steps_before_result(inputs: Inputs) -> dict[Node, int]:

@@ -111,8 +111,8 @@ class NumPy(Printer):
         if op in ("stack", "concatenate"):
             listed = f"[{listed}], axis={params['axis']}"
         elif "keepdims" in params:
-            listed += f", axis={axis_of(expression)}" * (params["axis"] is not None)
-            listed += ", keepdims=True" * params["keepdims"]
+            listed += "" if params["axis"] is None else f", axis={axis_of(expression)}"
+            listed += ", keepdims=True" if params["keepdims"] else ""
         elif params:
             listed += f", {params.get('axes', expression.shape)}"
         return f"np.{op}({listed})"

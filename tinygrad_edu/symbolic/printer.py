@@ -71,7 +71,7 @@ class Printer:
 
         def item(part: Any) -> str:
             if isinstance(part, slice):
-                bounds = (part.start, part.stop, *[part.step] * (part.step is not None))
+                bounds = [part.start, part.stop] + ([] if part.step is None else [part.step])
                 return ":".join("" if bound is None else str(bound) for bound in bounds)
             if part is Ellipsis:
                 return self.ellipsis

@@ -4,21 +4,21 @@ import math
 import re
 import unicodedata
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
+from ..engine import Numeric
 from ..validation import checked_count
 
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # the letters that LaTeX has a name for
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
-def checked_digits(digits: Any) -> int:
+def checked_digits(digits: int) -> int:
     return min(checked_count("digits", digits), 17)  # a float64 has no more
 
 
-def number(x: Any, digits: int = 4) -> str:
+def number(x: Numeric, digits: int = 4) -> str:
     """A number to `digits` significant digits, with a true minus sign.
 
     >>> number(-0.138498), number(12345.6), number(1.5e-7), number(-0.0)
@@ -38,7 +38,7 @@ def number(x: Any, digits: int = 4) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞")
 
 
-def exact(x: Any, digits: int = 4) -> str:
+def exact(x: Numeric, digits: int = 4) -> str:
     """As `number`, but 1/m and simple fractions are not rounded.
 
     >>> exact(1 / 3), exact(-2 / 9), exact(1 / 150), exact(0.25), exact(0.3333)
@@ -52,13 +52,13 @@ def exact(x: Any, digits: int = 4) -> str:
     return number(x, digits)
 
 
-def is_small(data: Any) -> bool:
+def is_small(data: Numeric) -> bool:
     """Whether all of an array's numbers fit in a box or on a line."""
     shape = np.shape(data)
     return 0 < math.prod(shape) <= 12 and len(shape) <= 2 and max(shape, default=0) <= 6
 
 
-def numbers(data: Any, digits: int = 4) -> str:
+def numbers(data: Numeric, digits: int = 4) -> str:
     """A number or a small array on one line. Of a large array, only the shape."""
     if not np.shape(data):
         return number(data, digits)
@@ -67,13 +67,13 @@ def numbers(data: Any, digits: int = 4) -> str:
     return "[" + ", ".join(numbers(row, digits) for row in data) + "]"
 
 
-def extremes(data: Any, digits: int = 4) -> str:
+def extremes(data: Numeric, digits: int = 4) -> str:
     """The smallest and the largest number of an array."""
     ends = [number(end(data), digits - 1 or 1) for end in (np.min, np.max) if np.size(data)]
     return " … ".join(dict.fromkeys(ends)) or "empty"
 
 
-def printable(label: Any) -> str:
+def printable(label: object) -> str:
     """A label on one line. A control character, which XML forbids, is spelt as Python spells it."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(label))
 

@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..engine import as_array
+from ..engine import Data, Seed, as_array
 from ..validation import checked_count
-
-Seed = int | np.random.Generator | None
 
 _ROWS_PER_PLAN = 2**16
 
@@ -16,9 +13,7 @@ _ROWS_PER_PLAN = 2**16
 class Batches:
     """Samples `X` and targets `y`, taken `batch_size` rows at a time."""
 
-    def __init__(
-        self, X: ArrayLike, y: ArrayLike, batch_size: int | None, shuffle: bool, rng: Seed
-    ) -> None:
+    def __init__(self, X: Data, y: Data, batch_size: int | None, shuffle: bool, rng: Seed) -> None:
         self.X, self.y = (np.asarray(as_array(data), order="C") for data in (X, y))
         if not self.X.ndim or not self.y.ndim or not len(self.X):
             raise ValueError(

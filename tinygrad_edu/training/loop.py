@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from ..engine import Data, Seed
 from ..optim import Optimizer
 from ..validation import checked_count
-from .batches import Batches, Seed
+from .batches import Batches
 from .eager_step import EagerStep, LossFunction
 from .progress import Progress
 
@@ -26,8 +26,8 @@ class History:
 def train(
     loss_fn: LossFunction,
     optimizer: Optimizer,
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Data,
+    y: Data,
     epochs: int = 1,
     batch_size: int | None = None,
     shuffle: bool = True,

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...engine import Builtin, Node, Numeric, Op, ops, order, shape_of
 from ...symbolic import describe
-from .graph import Graph
+from .graph import LossGraph
 
 NETS = np.sinh(np.arange(-100, 101) / 22.8)  # from -40 to 40, and densest near 0
 FLAT = 0.0099  # under 1% of the steepest slope: |net| above 6 for a sigmoid, and 3 for tanh
@@ -52,10 +52,11 @@ class Activation:
     curve: Curve
 
     def __str__(self) -> str:
-        return "the activation that ends in " * (len(self.steps) > 1) + describe(self.steps[-1])
+        last = describe(self.steps[-1])
+        return f"the activation that ends in {last}" if len(self.steps) > 1 else last
 
 
-def find_activations(graph: Graph) -> dict[Node, Activation]:
+def find_activations(graph: LossGraph) -> dict[Node, Activation]:
     """Each activation, by its last node, in topological order."""
     found: dict[Node, Activation] = {}
     parent: dict[Node, Node] = {}  # the nearest node of which a node is an elementwise function
@@ -92,8 +93,9 @@ def find_activations(graph: Graph) -> dict[Node, Activation]:
 
 def _common_ancestor(sources: Sequence[Node], parent: dict[Node, Node]) -> Node | None:
     if len(sources) == 2 and sources[0] is not sources[1] and parent.keys().isdisjoint(sources):
-        first, second = sources  # a quick answer for most nodes
-        return first if second is None else second if first is None else None
+        if sources[0] is None:  # a quick answer for most nodes
+            return sources[1]
+        return sources[0] if sources[1] is None else None
     common = None
     for source in sources:
         if source is not None:
@@ -112,11 +114,10 @@ def _calls(net: Node, steps: list[Node], may_mask: bool) -> tuple[Call, ...] | N
         inputs: list[int | str] = []
         for source, operand in zip(step.sources, step.operands, strict=True):
             is_condition = step.op is ops.where and not inputs
+            may_be_mask = is_condition or (step.op is ops.mul and may_mask)
             if source is not None:
                 inputs.append(position[source])
-            elif (is_condition or (step.op is ops.mul and may_mask)) and (
-                mask := _mask(operand, x)
-            ):
+            elif may_be_mask and (mask := _mask(operand, x)):
                 inputs.append(mask)  # the graph does not record comparisons, as in x * (x > 0)
             elif shape_of(operand) or is_condition:
                 return None
@@ -142,19 +143,18 @@ def _curve(calls: Sequence[Call], steps: list[Node]) -> Curve | None:
     """An activation is monotonic, or nearly so, and runs out into a straight line at both ends."""
     seen, expected = np.ravel(input_of(steps))[:4], np.ravel(steps[-1].result)[:4]
     values = [np.concatenate([NETS, seen])]
+
+    def operand(given: int | str) -> Numeric:
+        if isinstance(given, int):
+            return values[given]
+        return MASKS[given](values[0], 0) if given in MASKS else float(given)
+
     try:
         for (op, inputs, _), step in zip(calls, steps, strict=True):
-            operands = [
-                values[i]
-                if isinstance(i, int)
-                else MASKS[i](values[0], 0)
-                if i in MASKS
-                else float(i)
-                for i in inputs
-            ]
             on_arrays = step.shape or isinstance(op, Builtin)
             forward = op.forward if on_arrays else np.vectorize(op.forward, otypes=[float])
-            values.append(np.reshape(forward(*operands, **step.params), values[0].shape))
+            result = forward(*map(operand, inputs), **step.params)
+            values.append(np.reshape(result, values[0].shape))
     except Exception:  # a user's op that is not elementwise may fail in any way
         return None
     y, again = np.split(values[-1], [len(NETS)])

@@ -8,12 +8,12 @@ import numpy as np
 from ...engine import Node, along_mixed_edge, gradients, quietly
 from ...optim import Optimizer
 from ...phrases import counted, listed
-from ..parameters import Parameters, find_parameters
+from ..parameters import Parameters, named_parameters
 from ..report import Readable
 from .activations import find_activations
 from .finding import Finding
 from .gradient_flow import blocking_step, faulty_layers
-from .graph import Graph
+from .graph import LossGraph
 from .non_finite import first_in_backward, first_in_forward, zero_times_infinity
 from .updates import TrialStep, can_try, diverged, left_out, stale_gradient
 from .wiring import broadcast, no_activation, output_mistakes
@@ -54,7 +54,9 @@ class Diagnosis(Readable):
 
     @property
     def status(self) -> str:  # type: ignore[override]
-        return "healthy" if self.ok else "broken" if self.kind in ("nan", "inf") else "warning"
+        if self.ok:
+            return "healthy"
+        return "broken" if self.kind in ("nan", "inf") else "warning"
 
     def paragraphs(self) -> list[str]:
         if self.ok:
@@ -64,8 +66,8 @@ class Diagnosis(Readable):
             ]
         lines = [f"{self.status.upper()}: {listed(dict.fromkeys(f.kind for f in self.findings))}."]
         for finding in self.findings:
-            lines += [" "] * (len(lines) > 1) + finding.paragraphs()
-        return lines
+            lines += [*finding.paragraphs(), " "]
+        return lines[:-1]
 
 
 def diagnose(
@@ -93,7 +95,7 @@ def diagnose(
         )
     if parameters is None and optimizer is not None:
         parameters = [weight for weight in optimizer.params if weight.requires_grad]
-    graph = Graph(loss, find_parameters(parameters))
+    graph = LossGraph(loss, named_parameters(parameters))
     with quietly():
         findings = [*filter(None, _examine(graph)), *left_out(graph, optimizer)]
         if optimizer and can_try(optimizer) and not any(f.kind in KINDS[:3] for f in findings):
@@ -105,7 +107,7 @@ def diagnose(
     return Diagnosis(tuple(findings), len(graph.sources), _notes(graph, optimizer))
 
 
-def _examine(graph: Graph) -> Iterator[Finding | None]:
+def _examine(graph: LossGraph) -> Iterator[Finding | None]:
     loss, nodes = graph.loss, graph.nodes
     yield (broken := first_in_forward(nodes))
     has_no_graph = loss.op is None and loss not in graph.parameters
@@ -130,23 +132,26 @@ def _examine(graph: Graph) -> Iterator[Finding | None]:
         yield None if in_layers else blocking_step(graph)
 
 
-def _notes(graph: Graph, optimizer: Optimizer | None) -> tuple[str, ...]:
+def _notes(graph: LossGraph, optimizer: Optimizer | None) -> tuple[str, ...]:
     """What a report with no finding may claim."""
-    optional = [
+    checked = [
+        "NaN and infinity, divergence, the softmax axis, broadcast targets, doubled or missing "
+        "activations, identical, saturated or dead units, vanishing or exploding gradients"
+    ]
+    skipped = []
+    for what, is_checked, how in [
         ("weights left out", bool(graph.parameters), "pass parameters="),
         ("a missing zero_grad", np.any(graph.loss.peek_grad()), "call backward() first"),
         (
             "the learning rate",
             can_try(optimizer),
-            "pass optimizer=" if not optimizer else "define update()",
+            "define update()" if optimizer else "pass optimizer=",
         ),
-    ]
-    checked = [
-        "NaN and infinity, divergence, the softmax axis, broadcast targets, doubled or missing "
-        "activations, identical, saturated or dead units, vanishing or exploding gradients",
-        *(what for what, is_checked, _ in optional if is_checked),
-    ]
-    skipped = [f"{what} ({how})" for what, is_checked, how in optional if not is_checked]
+    ]:
+        if is_checked:
+            checked.append(what)
+        else:
+            skipped.append(f"{what} ({how})")
     return (
         f"Checked on this batch: {', '.join(checked)}.",
         f"Not checked: {', '.join([*skipped, 'the data and its labels'])}, the size of the "

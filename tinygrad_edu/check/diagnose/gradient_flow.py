@@ -10,18 +10,18 @@ from ...phrases import counted
 from ...symbolic import describe
 from .activations import NETS, Activation, input_of
 from .finding import Finding
-from .graph import Graph, sum_by_unit
+from .graph import LossGraph, sum_by_unit
 
 ENOUGH_SAMPLES = 8  # with fewer, a healthy ReLU is often off for all of them
 TOO_UNEVEN = 1e3  # the ratio between the gradients of the first and the last layer
 SMALL_WEIGHTS = "random weights of size about 1/sqrt(inputs)"
 
 
-def by_depth(graph: Graph, marked: Collection[Node]) -> list[list[Node]]:
+def by_depth(graph: LossGraph, marked: Collection[Node]) -> list[list[Node]]:
     """Group the `marked` nodes by the number of marked nodes on the longest path before them."""
     depth: dict[Node, int] = {}
     layers: list[list[Node]] = []
-    for node, sources in graph.sources.items() if marked else ():
+    for node, sources in graph.sources.items():
         deepest = 0
         for source in sources:
             if (before := depth.get(source, 0)) > deepest:
@@ -38,7 +38,7 @@ def by_depth(graph: Graph, marked: Collection[Node]) -> list[list[Node]]:
 class Layer:
     """The activations of one depth that share a curve. Single numbers are joined into an array."""
 
-    def __init__(self, graph: Graph, depth: int, parts: list[Activation]) -> None:
+    def __init__(self, graph: LossGraph, depth: int, parts: list[Activation]) -> None:
         self.node, self.curve = parts[0].steps[-1], parts[0].curve
         self.is_hidden = self.node in graph.hidden
         weight = graph.weight_before(self.node)
@@ -72,7 +72,9 @@ def _usual_units(shape: tuple[int, ...]) -> np.ndarray:
     return np.arange(shape[-1]) if len(shape) > 1 else np.array(0)
 
 
-def faulty_layers(graph: Graph, activations: dict[Node, Activation]) -> Iterator[Finding | None]:
+def faulty_layers(
+    graph: LossGraph, activations: dict[Node, Activation]
+) -> Iterator[Finding | None]:
     """Of each kind of fault, the first layer that has it."""
     depths = by_depth(graph, activations)
     found: dict[str, list[Finding]] = defaultdict(list)
@@ -110,7 +112,7 @@ def _symmetric(layer: Layer) -> Finding | None:
     )
 
 
-def _stuck(graph: Graph, layer: Layer) -> Finding | None:
+def _stuck(graph: LossGraph, layer: Layer) -> Finding | None:
     """Units on the flat parts of their activation."""
     curve = layer.curve
     sides = [(net >= curve.high) * np.float32(1) - (net <= curve.low) for net in layer.nets]
@@ -132,7 +134,9 @@ def _stuck(graph: Graph, layer: Layer) -> Finding | None:
         evidence += f"{largest:.3g}"
         remedy = "The curve is flat there, so hardly any gradient passes. Scale the inputs to mean "
         remedy += f"0 and standard deviation 1, start from {SMALL_WEIGHTS}, or lower the learning "
-        remedy += "rate." + " At the output, use a loss that takes logits." * (not layer.is_hidden)
+        remedy += (
+            "rate." if layer.is_hidden else "rate. At the output, use a loss that takes logits."
+        )
     else:
         dead = layer.means(map(abs, sides)) > 1 - 1e-9
         most = samples >= ENOUGH_SAMPLES and dead.mean() >= 0.75 and dead.size > 4
@@ -149,7 +153,7 @@ def _stuck(graph: Graph, layer: Layer) -> Finding | None:
 
 
 def _uneven_depth(
-    graph: Graph, layers: list[list[Node]], activations: dict[Node, Activation]
+    graph: LossGraph, layers: list[list[Node]], activations: dict[Node, Activation]
 ) -> Finding | None:
     """A gradient that shrinks or grows from layer to layer on its way back."""
     if graph.products:  # what follows the last weights belongs to the loss
@@ -193,7 +197,7 @@ def _uneven_depth(
     return Finding(kind, layers[0][0], f"The gradient {verb} with depth, {change}.", remedy, shown)
 
 
-def blocking_step(graph: Graph) -> Finding | None:
+def blocking_step(graph: LossGraph) -> Finding | None:
     """A step function that stops every gradient, as in squared error on a perceptron."""
     nodes, totals = graph.nodes, graph.totals
     if graph.has_gradient:

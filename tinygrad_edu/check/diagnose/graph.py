@@ -15,6 +15,16 @@ def moves_elements(op: Op) -> bool:
     return op.takes_booleans and op is not ops.where
 
 
+def users_of(nodes: Sequence[Node]) -> dict[Node, list[Node]]:
+    """For each node, those that have it as an input: once for each use."""
+    users: dict[Node, list[Node]] = {node: [] for node in nodes}
+    for node in nodes:
+        for source in node.sources:
+            if source is not None:
+                users[source].append(node)
+    return users
+
+
 def evaluate(nodes: Iterable[Node], values: Mapping[Node, Numeric]) -> dict[Node, Numeric]:
     """Run `nodes` again, where some have other `values`. Unlike `replay`, this builds no graph."""
     values = dict(values)
@@ -25,7 +35,7 @@ def evaluate(nodes: Iterable[Node], values: Mapping[Node, Numeric]) -> dict[Node
     return values
 
 
-class Graph:
+class LossGraph:
     """The nodes behind `loss`. `parameters` are the leaves that the user has named as weights.
 
     `weights` has the numbers of each weight. `views` has a key for each weight and for each part or
@@ -37,11 +47,7 @@ class Graph:
         self.nodes, self.value = order(loss), float(np.sum(loss.snapshot()))
         self.totals: Totals = {}  # the gradient at each node, once the backward pass has run
         self.sources = {node: node.sources for node in self.nodes if node.op is not None}
-        self.users: dict[Node, list[Node]] = {node: [] for node in self.nodes}
-        for node, sources in self.sources.items():
-            for source in sources:
-                if source is not None:
-                    self.users[source].append(node)
+        self.users = users_of(self.nodes)
 
         # A leaf Value may be data. If nothing tells the weights apart, all leaves count as weights.
         leaves = [n for n in self.nodes if n.op is None and not isinstance(n, DataValue)]

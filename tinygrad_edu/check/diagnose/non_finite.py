@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...engine import Builtin, Node, Numeric, Totals, broadcasts, contribution, ops
-from ...symbolic import describe
+from ...symbolic import describe, edges
 from ..report import index_text, name_of, number, origin
 from .finding import Finding
+from .graph import users_of
 from .remedies import SMALLER, maker_of, remedy_for
 
 
-def data_of(node: Node) -> Numeric:
+def _recorded(node: Node) -> Numeric:
     return node.result if node.op else node.snapshot()
 
 
@@ -30,9 +31,9 @@ def first_in_forward(nodes: Sequence[Node]) -> Finding | None:
     Going backwards passes over the harmless ones, such as a NaN that `where` did not choose.
     """
     node = nodes[-1]
-    if _finite(data_of(node)):
+    if _finite(_recorded(node)):
         return None
-    bad, last_nan = ~np.isfinite(data_of(node)), None
+    bad, last_nan = ~np.isfinite(_recorded(node)), None
     while node.op is not None:
         last_nan = node if np.isnan(np.where(bad, node.result, 0.0)).any() else last_nan
         causes = [
@@ -52,7 +53,7 @@ def first_in_forward(nodes: Sequence[Node]) -> Finding | None:
             name = describe(leaf) if name_of(leaf) else f"input {position} of {describe(node)}"
             return _came_in(leaf, name, node.operands[position], bad)
         node = source
-    return _came_in(node, describe(node), data_of(node), bad)
+    return _came_in(node, describe(node), _recorded(node), bad)
 
 
 def _is_mask(node: Node, position: int) -> bool:
@@ -71,7 +72,6 @@ def _infinite_divisor(node: Node) -> Node | None:
 
 def _non_finite_inputs(node: Node, bad: Numeric) -> Iterator[tuple[int, Numeric]]:
     """For each operand, its elements that are not finite and went into the `bad` results."""
-    assert node.op is not None
     for position, data in enumerate(node.operands):
         mask = ~np.isfinite(data)
         moves = isinstance(node.op, Builtin) and node.op.takes_booleans and node.op.rule(position)
@@ -101,7 +101,6 @@ def _came_in(node: Node, name: str, data: Numeric, bad: Numeric) -> Finding:
 
 def _inputs_at(node: Node, element: int) -> list[Numeric]:
     """Each operand's number at one element of the result, or all of it if it has no such number."""
-    assert node.op is not None
     shape = np.shape(node.result)
     return [
         np.broadcast_to(data, shape).flat[element]
@@ -125,6 +124,11 @@ def _shown(node: Node, values: Sequence[Numeric]) -> tuple[str, ...]:
     return tuple(lines)
 
 
+def _non_finite(value: float, node: Node, summary: str, inputs: Sequence[Numeric]) -> Finding:
+    kind = "nan" if np.isnan(value) else "inf"
+    return Finding(kind, node, summary, remedy_for(node, inputs), _shown(node, inputs))
+
+
 def _made_by(node: Node, bad: Numeric) -> Finding:
     result = np.asarray(node.result)
     element = _first_bad(np.where(bad, result, 0.0))
@@ -132,12 +136,10 @@ def _made_by(node: Node, bad: Numeric) -> Finding:
     values = _inputs_at(node, element)
     summary = f"{describe(node)} made the first {number(value)} of the forward pass"
     summary += f", at element {place}." if place else "."
-    kind = "nan" if np.isnan(value) else "inf"
-    return Finding(kind, node, summary, remedy_for(node, values), _shown(node, values))
+    return _non_finite(value, node, summary, values)
 
 
 def _contributions(node: Node, upstream: Numeric) -> Iterator[tuple[int, Numeric]]:
-    assert node.op is not None
     for position, source in enumerate(node.sources):
         if source is not None:
             call = (np.asarray(upstream)[()], node.result, node.operands, node.params)
@@ -149,14 +151,11 @@ def first_in_backward(nodes: Sequence[Node], totals: Totals) -> Finding | None:
     node = next((n for n in nodes if n.op is None and not _finite(totals[n])), None)
     if node is None:
         return None
-    users: dict[Node, list[Node]] = {}
-    for user in nodes:
-        for source in set(user.sources):
-            users.setdefault(source, []).append(user)
+    users = users_of(nodes)
     while True:
         passed = (
             (user, position, grad)
-            for user in users.get(node, ())
+            for user in dict.fromkeys(users[node])
             for position, grad in _contributions(user, totals[user])
             if user.sources[position] is node and not _finite(grad)
         )
@@ -177,16 +176,13 @@ def first_in_backward(nodes: Sequence[Node], totals: Totals) -> Finding | None:
         f"The rule of {describe(node)} made the first {number(value)} of the backward pass, "
         f"for input {position}{index_text(element, np.shape(grad))}."
     )
-    kind = "nan" if np.isnan(value) else "inf"
-    return Finding(kind, node, summary, remedy_for(node, values), _shown(node, values))
+    return _non_finite(value, node, summary, values)
 
 
 def _local(node: Node, position: int) -> np.ndarray:
     """The derivative of an elementwise op, in the shape of its result."""
-    assert node.op is not None
-    ones = np.ones(node.shape)[()]
-    local = node.op.backward(position, ones, node.result, node.operands, node.params)
-    return np.asarray(local) if np.shape(local) == node.shape else np.zeros(node.shape)
+    local = edges.local_derivative(node, position)
+    return np.zeros(node.shape) if local is None else np.asarray(local)
 
 
 def _steepest(node: Node, position: int) -> int:

@@ -10,14 +10,14 @@ from ...engine import Numeric
 from ...optim import Optimizer
 from ...phrases import counted, listed
 from .finding import Finding
-from .graph import Graph
+from .graph import LossGraph
 
 LARGE_WEIGHT = 10  # no usual initialisation gives one
 TINY_GAIN = 1e-4  # the share of the loss that one step removes
 TINY_MOVE = 2e-5
 
 
-def left_out(graph: Graph, optimizer: Optimizer | None) -> Iterator[Finding]:
+def left_out(graph: LossGraph, optimizer: Optimizer | None) -> Iterator[Finding]:
     """Weights that the loss uses but nothing moves, and parameters that it does not use."""
     holders = {"the optimiser": set(optimizer.params)} if optimizer else {}
     for holder, held in (holders | {"the parameters": set(graph.parameters)}).items():
@@ -44,7 +44,7 @@ def left_out(graph: Graph, optimizer: Optimizer | None) -> Iterator[Finding]:
         )
 
 
-def stale_gradient(graph: Graph) -> Finding | None:
+def stale_gradient(graph: LossGraph) -> Finding | None:
     """After `backward`, `.grad` is this loss's gradient. Clipping may have made it smaller."""
     if not np.any(seed := graph.loss.peek_grad()) or np.ptp(seed):
         return None
@@ -71,7 +71,7 @@ def stale_gradient(graph: Graph) -> Finding | None:
     )
 
 
-def diverged(graph: Graph) -> Finding | None:
+def diverged(graph: LossGraph) -> Finding | None:
     """Large weights, and a loss far above that of a network that knows nothing."""
     sizes = {w: _largest(x) for w, x in graph.weights.items()}
     if not sizes or max(sizes.values()) <= LARGE_WEIGHT:
@@ -99,7 +99,7 @@ def can_try(optimizer: Optimizer | None) -> bool:
 class TrialStep:
     """The optimiser's next step, on copies. A `length` of 10 stands for ten times its `lr`."""
 
-    def __init__(self, graph: Graph, optimizer: Optimizer) -> None:
+    def __init__(self, graph: LossGraph, optimizer: Optimizer) -> None:
         self.graph, self.optimizer, self.loss = graph, optimizer, graph.value
         self.moves = {}
         # A user's `update` gets copies of its arguments, but might count steps in an attribute.
@@ -130,7 +130,9 @@ class TrialStep:
             and sum(np.vdot(move, move) for move in self.moves.values())
             > 4 * sum(np.vdot(theta, theta) for theta in graph.weights.values())
         )
-        for length in np.logspace(-1, -12, 12) if overshoots or overwrites else ():
+        if not (overshoots or overwrites):
+            return None
+        for length in np.logspace(-1, -12, 12):
             if self.change(length) < 0 and not (overwrites and length * self.largest > 0.2):
                 return self._finding("large: it jumps far past the minimum", length)
         return None

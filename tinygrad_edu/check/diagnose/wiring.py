@@ -13,7 +13,7 @@ from ...symbolic import describe
 from .activations import LINEAR, Activation
 from .finding import Finding
 from .gradient_flow import by_depth
-from .graph import Graph, moves_elements
+from .graph import LossGraph, moves_elements
 
 # The ops that exponentiate their first input, and divide by a sum along `axis`.
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp", "cross_entropy")
@@ -23,36 +23,38 @@ LOGISTIC = ("sigmoid", "softplus", "binary_cross_entropy_with_logits")
 Softmax = tuple[Node, list[Node], tuple[int, ...]]
 
 
-def _softmaxes(graph: Graph) -> Iterator[Softmax]:
+def _softmaxes(graph: LossGraph) -> Iterator[Softmax]:
     for node, sources in graph.sources.items():
         op, x = node.op, sources[0]
         if op is ops.exp:  # written out
-            for total in graph.users[node]:
-                if total.op is arrays.reduce_sum and _normalises(graph, total):
-                    yield total, [x], arrays.axes_of(x, total.params["axis"])
-                elif total.op is ops.div and total.sources[0] is total.sources[1]:
-                    yield total, [x], ()
-                elif total.op is ops.add and total.sources[1] is node and _normalises(graph, total):
-                    parts = order(total, lambda n: n.sources if n.op is ops.add else ())
-                    terms = [part for part in parts if part.op is not ops.add]
-                    constant = total.result - sum(term.snapshot() for term in terms)
-                    if np.allclose(constant / total.result, 0) and all(
-                        t.op is ops.exp for t in terms
-                    ):
-                        yield total, [term.sources[0] for term in terms], ()
+            yield from filter(None, (_written_out(graph, node, user) for user in graph.users[node]))
         elif op.name in SOFTMAXES and isinstance(op, Builtin) and x is not None:
             axis = -1 if op.name == "cross_entropy" else node.params["axis"]
             yield node, [x], arrays.axes_of(x, axis if x.ndim else None)
-        elif (
-            not isinstance(op, Builtin) and x is not None and x.shape == node.shape != () and x.size
-        ):
+        elif not isinstance(op, Builtin) and node.shape and getattr(x, "shape", ()) == node.shape:
             for axis in [*range(node.ndim), None]:  # a user's op is known by its numbers
-                if np.allclose(node.result, arrays.softmax.forward(node.operands[0], axis)):
+                if x.size and np.allclose(node.result, arrays.softmax(node.operands[0], axis=axis)):
                     yield node, [x], arrays.axes_of(x, axis)
                     break
 
 
-def _normalises(graph: Graph, total: Node) -> bool:
+def _written_out(graph: LossGraph, exp: Node, total: Node) -> Softmax | None:
+    """The softmax of which `exp` is a numerator and `total`, which uses it, the denominator."""
+    x = exp.sources[0]
+    if total.op is arrays.reduce_sum and _normalises(graph, total):
+        return total, [x], arrays.axes_of(x, total.params["axis"])
+    if total.op is ops.div and total.sources[0] is total.sources[1]:
+        return total, [x], ()
+    if total.op is ops.add and total.sources[1] is exp and _normalises(graph, total):
+        parts = order(total, lambda node: node.sources if node.op is ops.add else ())
+        terms = [part for part in parts if part.op is not ops.add]
+        constant = total.result - sum(term.snapshot() for term in terms)
+        if np.allclose(constant / total.result, 0) and all(term.op is ops.exp for term in terms):
+            return total, [term.sources[0] for term in terms], ()
+    return None
+
+
+def _normalises(graph: LossGraph, total: Node) -> bool:
     """Whether a sum is a divisor, or goes into a logarithm."""
     return any(
         user.op is ops.log
@@ -63,7 +65,9 @@ def _normalises(graph: Graph, total: Node) -> bool:
     )
 
 
-def output_mistakes(graph: Graph, activations: dict[Node, Activation]) -> Iterator[Finding | None]:
+def output_mistakes(
+    graph: LossGraph, activations: dict[Node, Activation]
+) -> Iterator[Finding | None]:
     inner = {step for activation in activations.values() for step in activation.steps}
     softmaxes = [
         softmax
@@ -129,7 +133,7 @@ def _bounded(
     return None
 
 
-def _softmax_axis(graph: Graph, softmaxes: list[Softmax]) -> Finding | None:
+def _softmax_axis(graph: LossGraph, softmaxes: list[Softmax]) -> Finding | None:
     """A softmax should compare the different units of one sample."""
     across_samples, all_units = [], set()
     for node, logits, axes in softmaxes:
@@ -138,9 +142,8 @@ def _softmax_axis(graph: Graph, softmaxes: list[Softmax]) -> Finding | None:
         count = len(logits) * arrays.count(x, axes)
         knows_units = all(unit is not None for unit in units)
         where = "The softmax" if node.op is arrays.softmax else f"The softmax in {describe(node)}"
-        where += f" runs along axis {', '.join(map(str, axes))} of shape {x.shape}, and" * bool(
-            axes
-        )
+        if axes:
+            where += f" runs along axis {', '.join(map(str, axes))} of shape {x.shape}, and"
         if count == 1 and (knows_units or node not in graph.hidden):
             return Finding(
                 "softmax axis",
@@ -166,7 +169,7 @@ def _softmax_axis(graph: Graph, softmaxes: list[Softmax]) -> Finding | None:
     )
 
 
-def _linear_results(graph: Graph) -> dict[Node, Node]:
+def _linear_results(graph: LossGraph) -> dict[Node, Node]:
     """The nodes that hold a weighted sum and nothing more, each with one of its products."""
     linear: dict[Node, Node] = {}
     for node, sources in graph.sources.items():
@@ -190,7 +193,7 @@ def _linear_results(graph: Graph) -> dict[Node, Node]:
     return linear
 
 
-def no_activation(graph: Graph) -> Finding | None:
+def no_activation(graph: LossGraph) -> Finding | None:
     """Two weighted sums in a row, with nothing but linear ops between them."""
     products, linear = graph.products, _linear_results(graph)
     following = {}
@@ -237,7 +240,7 @@ def _is_dropout(node: Node) -> bool:
     return len(np.unique(factor[x > 0])) > 1
 
 
-def broadcast(graph: Graph) -> Finding | None:
+def broadcast(graph: LossGraph) -> Finding | None:
     """Each of n outputs meets all n targets, because one is a column and the other is not."""
     targets = defaultdict(list)  # on Values, the numbers that are subtracted from each
     for node, sources in graph.sources.items():
@@ -265,7 +268,7 @@ def broadcast(graph: Graph) -> Finding | None:
     return None
 
 
-def _is_deliberate(graph: Graph, output: Node, pairs: Node) -> bool:
+def _is_deliberate(graph: LossGraph, output: Node, pairs: Node) -> bool:
     """An axis that was added by None is meant, and so are kernels and nearest neighbours."""
     if output.op is arrays.index and output.ndim > output.sources[0].ndim:
         return True

@@ -111,6 +111,8 @@ def without_labels(variables: list[Variable], run: Callable[[Point], np.ndarray]
     not accept 3.0001 for a label.
     """
     whole = [v for v in variables if (v.x == np.round(v.x)).all()]
+    if not whole:
+        return variables
     integers = [v for v in whole if v.is_integer]
 
     def is_smooth_in(free: list[Variable]) -> bool:
@@ -129,7 +131,7 @@ def without_labels(variables: list[Variable], run: Callable[[Point], np.ndarray]
     # The labels are none of the whole numbers, one of them, the integers, or all after the first.
     one_each = [[v] for v in sorted(whole, key=lambda v: not v.is_integer)]
     accepted = []
-    for labels in [[], *one_each, integers, whole[1:], whole] if whole else []:
+    for labels in [[], *one_each, integers, whole[1:], whole]:
         if free := [v for v in variables if v not in labels]:
             with suppress(*OUT_OF_DOMAIN, TypeError, AttributeError, KeyError):
                 if is_smooth_in(free):

@@ -10,9 +10,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
 
-from ...engine import Builtin, Node, Tensor
+from ...engine import Builtin, Generator, Node, Tensor
 from ...phrases import counted, listed
 from ...symbolic import describe
 from ..diagnose import first_in_backward, first_in_forward

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
-from ...engine import Function, Node, Numeric, as_array, data_of, nested
+from ...engine import Function, Generator, Node, Numeric, as_array, data_of, nested
 from ...engine.arrays import gathered, unbroadcast
 from ...phrases import counted, listed
 from ..report import Report, index_text, overview
@@ -26,7 +25,7 @@ UPSTREAM_NAMES = ("upstream", "dout", "grad_output")
 AGREEMENT = "your gradient agrees with finite differences."
 
 
-class Derivation:
+class HandGradient:
     """A function `f`, and the student's `g`. Each call gets its own copy of the inputs."""
 
     def __init__(self, call: Call, g: Function) -> None:
@@ -164,7 +163,7 @@ def _times_upstream(
 
 
 def check_by_hand(call: Call, g: Function, require_all: bool, rng: Generator) -> Report:
-    derivation = Derivation(call, g)
+    derivation = HandGradient(call, g)
 
     def run_both(point: Point) -> np.ndarray:
         out = derivation.value(point)

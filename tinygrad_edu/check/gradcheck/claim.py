@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
-from ...engine import broadcasts
+from ...engine import Generator, broadcasts
 from ...engine.arrays import unbroadcast
 from .finite_differences import EPS, TOLERANCE, Slopes, finite, measure
 

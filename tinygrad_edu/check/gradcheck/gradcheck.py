@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...engine import Function, quietly, recording
+from ...engine import Function, Seed, quietly, recording
 from ...nn import without_side_effects
 from ..parameters import Parameters
 from ..report import Report
@@ -18,7 +18,7 @@ def gradcheck(
     gradient: Function | None = None,
     parameters: Parameters | None = None,
     require_all: bool = False,
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
 ) -> Report:
     """Compare a gradient with finite differences, and say what is wrong with it.
 
@@ -72,7 +72,7 @@ def assert_gradcheck(
     gradient: Function | None = None,
     parameters: Parameters | None = None,
     require_all: bool = False,
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
 ) -> None:
     """`gradcheck` for tests: raises `AssertionError` with the report, unless the check passes."""
     __tracebackhide__ = True  # pytest then points at the caller's line

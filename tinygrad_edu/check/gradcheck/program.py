@@ -10,7 +10,7 @@ import numpy as np
 from ...engine import Node, Numeric, Tensor, Totals, Value, as_tensor, gradients, nested, order
 from ...engine.arrays import concatenate
 from ...nn import without_side_effects
-from ..parameters import Parameters, find_parameters
+from ..parameters import Parameters, named_parameters
 from ..report import index_text
 from .arguments import Call, Point, Variable, make_names_distinct, without_labels
 from .finite_differences import EPS, finite
@@ -24,7 +24,7 @@ class Program:
         given = {v.original for v in variables if isinstance(v.original, Node)}
         self.parameters = [
             Variable(name, node, np.array(node.snapshot(), float))
-            for node, name in find_parameters(parameters).items()
+            for node, name in named_parameters(parameters).items()
             if node.requires_grad and node not in given
         ]
         free = without_labels(variables, self.result_at) if variables else []

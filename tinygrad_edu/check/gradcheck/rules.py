@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.random import Generator
 
-from ...engine import Builtin, Node, Numeric, Op, contribution
+from ...engine import Builtin, Generator, Node, Numeric, Op, contribution
 from ...symbolic import describe
 from ..report import Report, index_text, number, origin
 from .arguments import argument_names
@@ -26,7 +25,7 @@ RULE_ERRORS = (*OUT_OF_DOMAIN, TypeError, AttributeError)
 
 
 @dataclass
-class Edge:
+class RuleUse:
     """One use of one rule."""
 
     op: Op
@@ -34,11 +33,11 @@ class Edge:
     position: int
     operands: Sequence[Numeric]
     moved: bool = False  # the operands are our own choice
-    # If the operands were collected from one or more edges: the edge that an element came from.
-    source_of: Callable[[int], "Edge"] | None = None
+    # If the operands were collected from one or more uses: the use that an element came from.
+    source_of: Callable[[int], "RuleUse"] | None = None
 
     @classmethod
-    def of(cls, node: Node, position: int) -> "Edge":
+    def of(cls, node: Node, position: int) -> "RuleUse":
         operands = [np.asarray(data) for data in node.operands]
         operands = [(data if data.dtype == bool else data.astype(float))[()] for data in operands]
         return cls(node.op, node, position, operands)
@@ -83,14 +82,14 @@ class Edge:
             claim.budget, claim.repeats = max(5_000_000 // work, 128), 8
         return claim
 
-    def sampled(self, rng: Generator) -> "Edge":
+    def sampled(self, rng: Generator) -> "RuleUse":
         if not self.vectorised or np.size(self.node.result) <= MAX_ELEMENTS:
             return self
         drawn = rng.integers(0, self.node.result.size, MAX_ELEMENTS)
         operands = [np.broadcast_to(data, self.node.shape).flat[drawn] for data in self.operands]
         return replace(self, operands=operands, source_of=lambda element: self)
 
-    def on_ordinary_numbers(self, low: float, high: float, rng: Generator) -> "Edge":
+    def on_ordinary_numbers(self, low: float, high: float, rng: Generator) -> "RuleUse":
         operands = list(self.operands)
         for position, data in enumerate(operands):
             if self.vectorised:
@@ -102,13 +101,13 @@ class Edge:
 
 
 class WrongRule(Exception):
-    def __init__(self, edge: Edge, verb: str, kind: str, *details: str) -> None:
-        source = origin(edge.node.sources[edge.position])
-        where = f"In the graph, that is input {edge.position} of {describe(edge.node)}"
+    def __init__(self, use: RuleUse, verb: str, kind: str, *details: str) -> None:
+        source = origin(use.node.sources[use.position])
+        where = f"In the graph, that is input {use.position} of {describe(use.node)}"
         where += f": {source}." if source else "."
-        summary = f"the rule of {edge.op.name!r} for its input {edge.input_name} {verb}."
-        self.op, self.position = edge.op, edge.position
-        self.report = Report("fail", summary, (*details, where), edge.op.name, kind)
+        summary = f"the rule of {use.op.name!r} for its input {use.input_name} {verb}."
+        self.op, self.position = use.op, use.position
+        self.report = Report("fail", summary, (*details, where), use.op.name, kind)
 
 
 class RuleChecks:
@@ -126,25 +125,29 @@ class RuleChecks:
                 if source in graph.dependent:  # stack has one rule, for any number of inputs
                     uses[node.op, min(position, len(node.op.rules) - 1)].append((node, position))
         self.uses, self.ops = sum(map(len, uses.values())), {op.name for op, _ in uses}
-        confirmed = [self._confirm(self._edges(op, group, most)) for (op, _), group in uses.items()]
+        confirmed = [
+            self._confirm(self._to_check(op, group, most)) for (op, _), group in uses.items()
+        ]
         self.all_confirmed = all(confirmed)
 
-    def _edges(self, op: Op, uses: list[tuple[Node, int]], most: int) -> Iterator[Edge]:
+    def _to_check(self, op: Op, uses: list[tuple[Node, int]], most: int) -> Iterator[RuleUse]:
         scalars = [use for use in uses if not use[0].shape]
         if op.on_floats and len(scalars) > 1:  # the thousands in a network are checked as one array
             columns = np.array([node.operands for node, _ in scalars], float).T
-            yield Edge(op, *scalars[0], list(columns), source_of=lambda i: Edge.of(*scalars[i]))
+            yield RuleUse(
+                op, *scalars[0], list(columns), source_of=lambda i: RuleUse.of(*scalars[i])
+            )
             uses = [use for use in uses if use[0].shape]
         if len(uses) > most:
             self.skipped += len(uses) - most
             uses = [uses[i] for i in np.sort(self.rng.choice(len(uses), most, replace=False))]
-        yield from (Edge.of(*use).sampled(self.rng) for use in uses)
+        yield from (RuleUse.of(*use).sampled(self.rng) for use in uses)
 
-    def _confirm(self, edges: Iterator[Edge]) -> bool:
+    def _confirm(self, uses: Iterator[RuleUse]) -> bool:
         """Whether a rule agrees at a point where a mistake would have shown."""
         informative = False
-        for edge in edges:
-            outcome = self._check(edge)
+        for use in uses:
+            outcome = self._check(use)
             if outcome is None or outcome.verdict == Verdict.RANDOM:
                 return False
             informative |= outcome.informative
@@ -152,38 +155,38 @@ class RuleChecks:
             places["at the edge of its domain"] = outcome.slopes.edge
             for place, found in places.items():
                 for x in outcome.claim.x.flat[outcome.elements[found][:1]]:
-                    note = f"Note: {edge.op.name!r} is {place}, at {number(x)}."
-                    self.notes.setdefault((edge.op.name, place), note)
+                    note = f"Note: {use.op.name!r} is {place}, at {number(x)}."
+                    self.notes.setdefault((use.op.name, place), note)
         if informative:
             return True
         # Every use was flat, saturated or on a kink, where a wrong formula can look right.
-        confirmed = isinstance(edge.op, Builtin)
+        confirmed = isinstance(use.op, Builtin)
         for low, high in [(-2.0, 2.0), (0.1, 0.9)] * 3:
-            outcome = self._check(edge.on_ordinary_numbers(low, high, self.rng))
-            if edge.vectorised or (outcome and outcome.informative):
+            outcome = self._check(use.on_ordinary_numbers(low, high, self.rng))
+            if use.vectorised or (outcome and outcome.informative):
                 return True
             confirmed |= outcome is not None and outcome.verdict <= Verdict.KINK
         return confirmed
 
-    def _check(self, edge: Edge) -> Outcome | None:
+    def _check(self, use: RuleUse) -> Outcome | None:
         """Returns None if the op refuses numbers of our own choice."""
         try:
-            claim = edge.claim(self.rng)
-            outcome = compare_at_point(claim) if edge.moved else compare(claim)
+            claim = use.claim(self.rng)
+            outcome = compare_at_point(claim) if use.moved else compare(claim)
         except WrongShape as error:
             mistake = name_shape_mistake(claim, error)
-            raise WrongRule(edge, "returns the wrong shape", *mistake) from None
+            raise WrongRule(use, "returns the wrong shape", *mistake) from None
         except RULE_ERRORS as error:
-            if edge.moved:
+            if use.moved:
                 return None
             # The forward function has run on these numbers before, so it is the rule.
             message = f"{type(error).__name__}: {error}"
-            raise WrongRule(edge, "raises an error", "other", message) from None
+            raise WrongRule(use, "raises an error", "other", message) from None
         if not outcome.wrong:
             return outcome
-        if edge.source_of:
-            return self._check(edge.source_of(outcome.elements[outcome.worst]))
-        kind, hint = name_mistake(outcome, edge.input_name)
-        if kind == "nan" and not all(np.isfinite(data).all() for data in edge.operands):
+        if use.source_of:
+            return self._check(use.source_of(outcome.elements[outcome.worst]))
+        kind, hint = name_mistake(outcome, use.input_name)
+        if kind == "nan" and not all(np.isfinite(data).all() for data in use.operands):
             return replace(outcome, verdict=Verdict.EDGE)  # it was given an infinity: no fault
-        raise WrongRule(edge, "is wrong", kind, *worst_element(outcome, "out", "the rule"), hint)
+        raise WrongRule(use, "is wrong", kind, *worst_element(outcome, "out", "the rule"), hint)

@@ -1,13 +1,14 @@
 """Symbols stand for arrays whose numbers are not known yet. Ops on them are written down."""
 
 import math
+from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ...engine import OF_SHAPE, Builtin, Op, Params, as_data, prepare
+from ...engine import OF_SHAPE, Builtin, DType, Numeric, Op, Params, as_data, prepare
 from ...engine.arrays import ARRAY
 from ...symbolic import Expression
 from .identities import IDENTITIES
@@ -60,7 +61,7 @@ class Symbol(Expression):
         self.call: tuple[Op, Symbol] | None = None  # the activation that made it, and its input
 
     @classmethod
-    def apply(cls, op: Op, args: Any, params: Params) -> Any:
+    def apply(cls, op: Op, args: Sequence[Numeric], params: Params) -> Any:
         name = op.name if isinstance(op, Builtin) else ""
         if name == "astype":
             return Symbol(name, (args[0],), args[0].shape, np.dtype(params["dtype"]))
@@ -99,7 +100,7 @@ class Symbol(Expression):
             "compiling. Write it with operators and the library's ops."
         )
 
-    def astype(self, dtype: Any) -> Any:
+    def astype(self, dtype: DType) -> Any:
         kind = np.dtype(dtype).kind
         if kind == "b":
             return _truth(self)
@@ -142,7 +143,7 @@ _TESTS = {
 }
 
 
-def symbol(data: Any, precision: np.dtype = FLOAT64) -> Symbol:
+def symbol(data: Numeric, precision: np.dtype = FLOAT64) -> Symbol:
     """`data` as a symbol. A Python number becomes a constant of the given precision."""
     if type(data) is Symbol:
         return data
@@ -162,15 +163,15 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def _is_number(x: Any) -> bool:
+def _is_number(x: Numeric) -> bool:
     return type(x) is Symbol and x.weak and x.dtype is FLOAT64
 
 
-def _is_boolean(x: Any) -> bool:
+def _is_boolean(x: Numeric) -> bool:
     return type(x) is bool or getattr(x, "dtype", None) is BOOL
 
 
-def _precision(args: Any) -> np.dtype | None:
+def _precision(args: Sequence[Numeric]) -> np.dtype | None:
     """The widest float type among the arrays, or None if there are only numbers and booleans."""
     found = None
     for arg in args:
@@ -179,7 +180,7 @@ def _precision(args: Any) -> np.dtype | None:
     return found
 
 
-def elementwise(op: str, *given: Any) -> Symbol:
+def elementwise(op: str, *given: Numeric) -> Symbol:
     args: Any = [a if type(a) is Symbol else _number_or_symbol(a) for a in given]
     if op in LOGICAL:
         args = [_truth(arg) for arg in args]
@@ -202,11 +203,11 @@ def elementwise(op: str, *given: Any) -> Symbol:
     return Symbol(op, tuple(args), shape, dtype, None, precision is None and not shape)
 
 
-def _number_or_symbol(data: Any) -> Any:
+def _number_or_symbol(data: Numeric) -> Any:
     return float(data) if type(data) in (float, int) else symbol(data)
 
 
-def _truth(x: Any) -> Symbol:
+def _truth(x: Numeric) -> Symbol:
     x = symbol(x)
     return x if x.dtype is BOOL else x != 0
 
@@ -219,7 +220,7 @@ def _matmul(op: Op, a: Symbol, b: Symbol, params: Params) -> Symbol:
     return Symbol("matmul", (a, b), shape, _precision((a, b)) or FLOAT64, params)
 
 
-def _structural(op: Op, given: Any, params: Params) -> Symbol:
+def _structural(op: Op, given: Sequence[Numeric], params: Params) -> Symbol:
     args = tuple(map(symbol, given))
     examples = list(map(placeholder, args))
     if ARRAY in params.get("key", ()):

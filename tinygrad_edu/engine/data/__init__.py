@@ -1,7 +1,7 @@
 """What ops are given: users' data as floats, in arrays that are safe to keep in a graph."""
 
 from . import nested
-from .aliases import Data, Function, Numeric, Params
+from .aliases import Data, DType, Function, Generator, Numeric, Params, Seed
 from .conversion import (
     CHEAP_TO_COPY,
     FLOATS,
@@ -9,6 +9,7 @@ from .conversion import (
     as_array,
     as_float,
     has_nan,
+    ones,
     read_only,
     shape_of,
     snapshot,

@@ -106,6 +106,11 @@ def shape_of(data: Data) -> tuple[int, ...]:
     return getattr(data, "shape", ())
 
 
+def ones(shape: tuple[int, ...]) -> Numeric:
+    """An upstream gradient of 1. For the shape (), it is a number and not an array."""
+    return np.ones(shape)[()]
+
+
 def has_nan(data: Data) -> bool:
     """`np.isnan(data).any()`, but faster."""
     if type(data) is np.ndarray:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data import FLOATS, Data, as_array
+from ..data import FLOATS, Data, DType, as_array
 from ..op import Numeric
 
 
-def new_leaf_data(data: Data, requires_grad: Any, dtype: Any) -> np.ndarray:
+def new_leaf_data(data: Data, requires_grad: Any, dtype: DType) -> np.ndarray:
     """The array that `Tensor(data, requires_grad, dtype=dtype)` holds."""
     if not isinstance(requires_grad, int | np.bool_) or requires_grad not in (False, True):
         raise TypeError(

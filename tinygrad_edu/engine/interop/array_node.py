@@ -17,6 +17,7 @@ from .. import arrays, ops
 from ..data import (
     NUMBERS,
     Data,
+    DType,
     Operand,
     as_array,
     as_float,
@@ -208,9 +209,7 @@ class ArrayNode(Node, ArrayMethods):
                 "t[i] = ... cannot be differentiated. To change a parameter, write t.data[i] = ... "
                 "or use no_grad. Inside a computation, use where(mask, new, t) or stack([...])."
             )
-        if isinstance(key, Integral) and _is_another_row(
-            getattr(value, "_shared", None), self, key
-        ):
+        if isinstance(key, Integral) and _is_another_row(value, self, key):
             raise ValueError(
                 "One row is a view of the other's array, so a swap or a shuffle would lose rows. "
                 "Write X = X[rng.permutation(len(X))] to shuffle, or X[i] = X[j].copy() to copy."
@@ -223,19 +222,20 @@ class ArrayNode(Node, ArrayMethods):
     # --- The gradient. `_grad` may be another node's too, so it is copied on first use. ---
 
     @property
+    def _grad_dtype(self) -> DType:
+        return self.dtype if self.dtype.kind == "f" else float
+
+    @property
     def grad(self) -> Any:
         """None before a backward pass, then an array of this tensor's shape."""
         if self._grad is not None and self._grad is not self._own_grad:
-            dtype = self.dtype if self.dtype.kind == "f" else float
-            self._grad = self._own_grad = np.array(self._grad, dtype)
+            self._grad = self._own_grad = np.array(self._grad, self._grad_dtype)
         return self._grad
 
     @grad.setter
     def grad(self, grad: Numeric) -> None:
         if grad is not None and grad is not self._grad:
-            grad = self._fitted(grad, "grad").astype(
-                self.dtype if self.dtype.kind == "f" else float
-            )
+            grad = self._fitted(grad, "grad").astype(self._grad_dtype)
         self._grad = self._own_grad = grad
 
     def receive(self, grad: Numeric) -> None:
@@ -298,7 +298,7 @@ class ArrayNode(Node, ArrayMethods):
                 row.origin = Origin.PARAMETER_ROW
             yield row
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+    def __array__(self, dtype: DType = None, copy: bool | None = None) -> ndarray:
         if self.requires_grad:
             raise TypeError(
                 "Turning a Tensor into an array would lose its gradient. Join several with "
@@ -329,7 +329,8 @@ class ArrayNode(Node, ArrayMethods):
         return f"Tensor({', '.join(parts)})"
 
 
-def _is_another_row(view: ndarray | None, tensor: ArrayNode, row: Any) -> bool:
+def _is_another_row(value: Data, tensor: ArrayNode, row: Integral) -> bool:
+    view = getattr(value, "_shared", None)
     if view is None or not np.may_share_memory(view, tensor.data):
         return False
     return not np.shares_memory(view, tensor.data[row])

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import arrays, ops
 from ..arrays import Axis
-from ..data import Numeric, Operand, takes_axis
+from ..data import DType, Numeric, Operand, takes_axis
 from ..numpy_api import DIFFERENTIABLE, arithmetic, dispatch, products, rearranging
 from ..op import Function, Op
 
@@ -125,7 +125,7 @@ class ArrayMethods(NumberMethods):
             )
         return rearranging.permute(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: Any) -> Numeric:
+    def astype(self, dtype: DType) -> Numeric:
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise TypeError(
                 f"A Tensor holds float64 or float32, not {np.dtype(dtype)}. Whole floats serve "

@@ -1,11 +1,10 @@
 """Activation functions, as layers."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ...engine import Builtin, Numeric, Tensor, as_tensor
+from ...engine import Builtin, Data, Numeric, Tensor, as_tensor
 from ...engine.ops import exp, relu, sigmoid, tanh, where
 from ...validation import checked_number
 from ..module import Module
@@ -16,7 +15,7 @@ class Activation(Module):
 
     op: Builtin
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         return Tensor.apply(self.op, (as_tensor(x),), {})
 
     def __repr__(self) -> str:
@@ -52,7 +51,7 @@ class LeakyReLU(Activation):
     def __init__(self, negative_slope: float = 0.01) -> None:
         self.negative_slope = checked_number("negative_slope", negative_slope)
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         return leaky_relu(as_tensor(x), slope=self.negative_slope)
 
 

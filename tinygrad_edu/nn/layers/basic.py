@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ...engine import Builtin, Tensor, as_tensor, require
+from ...engine import Builtin, Data, DType, Generator, Numeric, Seed, Tensor, as_tensor, require
 from ...engine.arrays import fast_numpy, unbroadcast, upstream_matmul
 from ...engine.ops import where
 from ...validation import checked_count
 from ..module import Module
 
 
-def uniform_parameter(
-    shape: tuple[int, ...], inputs: int, dtype: Any, rng: np.random.Generator
-) -> Tensor:
+def uniform_parameter(shape: tuple[int, ...], inputs: int, dtype: DType, rng: Generator) -> Tensor:
     """Uniform in ±1/√inputs, for neurons with that many inputs."""
     bound = 1 / math.sqrt(inputs)
     return Tensor(rng.uniform(-bound, bound, shape), requires_grad=True, dtype=dtype)
@@ -30,7 +28,7 @@ def wrong_shape(layer: Module, expected: str, x: Tensor, remedy: str = "") -> Va
     return ValueError(f"{layer} takes a shape {expected}, but got {x.shape}.{remedy}")
 
 
-def _linear(x: Any, w: Any, b: Any = None) -> Any:
+def _linear(x: Numeric, w: Numeric, b: Numeric = None) -> Numeric:
     net = fast_numpy.product_with_transpose(x, w)
     if b is None:
         return net
@@ -40,7 +38,7 @@ def _linear(x: Any, w: Any, b: Any = None) -> Any:
     return net + b
 
 
-def _weight_rule(grad: Any, out: Any, x: Any, w: Any, b: Any = None) -> Any:
+def _weight_rule(grad: Numeric, out: Numeric, x: Numeric, w: Numeric, b: Numeric = None) -> Numeric:
     if x.ndim != 2:  # one row for each sample
         grad, x = grad.reshape((-1, w.shape[0])), x.reshape((-1, w.shape[1]))
     return upstream_matmul(grad.T, x)
@@ -69,8 +67,8 @@ class Linear(Module):
         in_features: int,
         out_features: int,
         bias: bool = True,
-        dtype: Any = None,
-        rng: Any = None,
+        dtype: DType = None,
+        rng: Seed = None,
     ) -> None:
         self.in_features = checked_count("in_features", in_features)
         self.out_features = checked_count("out_features", out_features)
@@ -78,7 +76,7 @@ class Linear(Module):
         self.weight = uniform_parameter((out_features, in_features), in_features, dtype, rng)
         self.bias = uniform_parameter((out_features,), in_features, dtype, rng) if bias else None
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Data) -> Tensor:
         x = as_tensor(x)
         if not (shape := x.shape) or shape[-1] != self.weight.shape[1]:
             raise ValueError(
@@ -107,8 +105,8 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        dtype: Any = None,
-        rng: Any = None,
+        dtype: DType = None,
+        rng: Seed = None,
     ) -> None:
         self.num_embeddings = rows = checked_count("num_embeddings", num_embeddings)
         self.embedding_dim = checked_count("embedding_dim", embedding_dim)
@@ -120,7 +118,7 @@ class Embedding(Module):
             table[padding_idx] = 0
         self.weight = Tensor(table, requires_grad=True, dtype=dtype)
 
-    def forward(self, indices: Any) -> Tensor:
+    def forward(self, indices: Data) -> Tensor:
         indices = as_tensor(indices)
         i, last = indices.snapshot(), len(self.weight) - 1
         valid = (i >= 0) & (i <= last) & (np.floor(1.0 * i) == i)
@@ -148,7 +146,7 @@ class Flatten(Module):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         x = as_tensor(x)
         start, end = (axis + x.ndim * (axis < 0) for axis in (self.start_dim, self.end_dim))
         if not 0 <= start <= end < x.ndim:
@@ -177,7 +175,7 @@ class Sequential(Module):
                 )
             setattr(self, str(position), layer)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Data) -> Any:
         for name, layer in vars(self).items():
             if name.isdigit():
                 x = layer(x)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import RECORDING, Builtin, Numeric, Tensor, as_tensor, times
+from ...engine import RECORDING, Builtin, Data, DType, Numeric, Seed, Tensor, as_tensor, times
 from ...engine.arrays import concatenate, scatter, windows
 from ...validation import checked_count
 from ..module import Module
@@ -90,12 +90,13 @@ class _Sliding(Module):
     stride: Pair
 
     def _slide(
-        self, op: Composite, x: Any, size: Pair, padding: Padding, *inputs: Tensor, **params: Any
+        self, op: Composite, x: Data, size: Pair, padding: Padding, *inputs: Tensor, **params: Any
     ) -> Tensor:
         x, channels = as_tensor(x), self.in_channels or "channels"
         if x.ndim not in (3, 4) or self.in_channels not in (None, x.shape[-3]):
             hint = " Images with one channel need an axis for it: X.reshape(-1, 1, height, width)."
-            raise wrong_shape(self, f"(samples, {channels}, height, width)", x, hint * (x.ndim < 4))
+            expected = f"(samples, {channels}, height, width)"
+            raise wrong_shape(self, expected, x, hint if x.ndim < 4 else "")
         height, width = (max(1, n - sum(ends)) for n, ends in zip(size, padding, strict=True))
         if x.shape[-2] < height or x.shape[-1] < width:
             expected = f"(samples, {channels}, at least {height}, at least {width})"
@@ -128,8 +129,8 @@ class Conv2d(_Sliding):
         groups: int = 1,
         bias: bool = True,
         *,
-        dtype: Any = None,
-        rng: Any = None,
+        dtype: DType = None,
+        rng: Seed = None,
     ) -> None:
         self.in_channels = checked_count("in_channels", in_channels)
         self.out_channels = checked_count("out_channels", out_channels)
@@ -147,7 +148,7 @@ class Conv2d(_Sliding):
         self.weight = uniform_parameter(shape, inputs, dtype, rng)
         self.bias = uniform_parameter(shape[:1], inputs, dtype, rng) if bias else None
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         size: Any = [(k - 1) * d + 1 for k, d in zip(self.kernel_size, self.dilation, strict=True)]
         padding: Any
         if self.padding == "same":
@@ -173,7 +174,7 @@ class _Pool2d(_Sliding):
         if any(2 * p > k for p, k in zip(self.padding, self.kernel_size, strict=True)):
             raise ValueError(f"padding={padding} must be at most half of the kernel_size.")
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         above, left = self.padding
         return self._slide(self.op, x, self.kernel_size, ((above, above), (left, left)))
 

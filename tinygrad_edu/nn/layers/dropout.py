@@ -1,11 +1,10 @@
 """Dropout, and its random numbers."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from ...engine import Numeric, Tensor, as_tensor
+from ...engine import Data, Numeric, Seed, Tensor, as_tensor
 from ...validation import checked_number
 from ..module import Module
 from ..side_effects import Buffer, RandomState, watched
@@ -19,12 +18,12 @@ class Dropout(Module):
     That keeps the mean, so after `.eval()` the layer has nothing to do (Srivastava et al.).
     """
 
-    def __init__(self, p: float = 0.5, *, rng: Any = None) -> None:
+    def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
         self.p = checked_number("p", p, at_least=0, at_most=1)
         self.random = _Generator(rng)
 
     @watched
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         x = as_tensor(x)
         if not self.training or self.p == 0:
             return x
@@ -44,7 +43,7 @@ class _Generator(RandomState):
     number a, and draws the fractional part of k × a.
     """
 
-    def __init__(self, rng: Any) -> None:
+    def __init__(self, rng: Seed) -> None:
         self.k = Buffer(np.random.default_rng(rng).integers(1, _PRIME))
 
     def uniform(self, shape: tuple[int, ...]) -> Numeric:

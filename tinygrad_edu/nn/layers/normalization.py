@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Numeric, Tensor, as_tensor
+from ...engine import Data, DType, Numeric, Tensor, as_tensor
 from ...engine.ops import sqrt
 from ...validation import checked_count, checked_number
 from ..module import Module
@@ -77,7 +77,7 @@ class BatchNorm1d(Module):
         affine: bool = True,
         track_running_stats: bool = True,
         *,
-        dtype: Any = None,
+        dtype: DType = None,
     ) -> None:
         self.num_features = n = checked_count("num_features", num_features)
         self.eps = checked_number("eps", eps, at_least=0)
@@ -91,7 +91,7 @@ class BatchNorm1d(Module):
             self.num_batches_tracked = Buffer(0)
 
     @watched
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         x, affine = as_tensor(x), present(self.weight, self.bias)
         if x.ndim not in self._ndims or x.shape[1] != self.num_features:
             raise wrong_shape(self, self._shapes.format(self.num_features), x)
@@ -135,7 +135,7 @@ class LayerNorm(Module):
         elementwise_affine: bool = True,
         bias: bool = True,
         *,
-        dtype: Any = None,
+        dtype: DType = None,
     ) -> None:
         sizes = np.ravel(normalized_shape).tolist() or [0]
         self.normalized_shape = shape = tuple(checked_count("normalized_shape", n) for n in sizes)
@@ -145,7 +145,7 @@ class LayerNorm(Module):
             self.weight = Tensor(np.ones(shape), requires_grad=True, dtype=dtype)
             self.bias = Tensor(np.zeros(shape), requires_grad=True, dtype=dtype) if bias else None
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Data) -> Tensor:
         x, shape = as_tensor(x), self.normalized_shape
         if x.shape[-len(shape) :] != shape:
             raise wrong_shape(self, f"(..., {', '.join(map(str, shape))})", x)

@@ -9,10 +9,10 @@ import numpy as np
 import sympy
 from sympy import Add, Expr, Symbol
 
-from ...engine import Builtin, Node, Numeric, backward_pass, order
+from ...engine import Builtin, Node, Numeric, backward_pass, ones, order
 from .algebra import count_terms, is_call, size
 from .check import Checker, Expected, Point, largest
-from .graph import Graph
+from .graph import NamedGraph
 from .simplify import factored, simplify
 from .terms import as_term, of_symbol
 
@@ -64,7 +64,7 @@ class ChainRule:
                 self._differentiate(node)
 
     def _gradient_symbol(self, node: Node) -> Symbol:
-        name = self.graph.partial(self.root, node, np.ones(node.shape)[()])
+        name = self.graph.partial(self.root, node, ones(node.shape))
         return self.algebra.symbol(name)
 
     def _simplified(self, step: Callable[..., Expr], expr: Expr) -> Expr:
@@ -200,13 +200,13 @@ class ChainRule:
         return closed.get(self.gradients[node])
 
 
-def _graph(root: Node, nodes: Sequence[Node], wrt: set[Node]) -> Graph:
+def _graph(root: Node, nodes: Sequence[Node], wrt: set[Node]) -> NamedGraph:
     """A loss stacks a list of Values into an array. If it can be, that is taken apart again."""
     if any(node.op is not None and node.op.name == "stack" for node in nodes):
         with suppress(TypeError, ValueError):
             if max(np.size(x) for node in nodes for x in node.operands) <= 30:
-                return Graph(root, nodes, wrt, by_element=True)
-    return Graph(root, nodes, wrt, by_element=False)
+                return NamedGraph(root, nodes, wrt, by_element=True)
+    return NamedGraph(root, nodes, wrt, by_element=False)
 
 
 def _engine_pass(nodes: Sequence[Node], v: Node, from_root: bool) -> Expected:
@@ -214,7 +214,7 @@ def _engine_pass(nodes: Sequence[Node], v: Node, from_root: bool) -> Expected:
 
     def expected(point: Point) -> tuple[Numeric, float]:
         copies = [point.copies[node] for node in nodes]
-        seed = point.gradients[copies[-1]] if from_root else np.ones(copies[-1].shape)[()]
+        seed = point.gradients[copies[-1]] if from_root else ones(copies[-1].shape)
         totals = backward_pass(copies, seed)
         return totals[point.copies[v]], largest(totals)
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Expr, Symbol
 
-from ...engine import Node, Numeric, Totals, backward_pass, leaf_values, order, replay
-from .graph import Graph
+from ...engine import Node, Numeric, Totals, backward_pass, leaf_values, ones, order, replay
+from .graph import NamedGraph
 from .writing import Writer
 
 
@@ -27,7 +27,7 @@ class Checker:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: NamedGraph,
         gradients: Mapping[Node, Symbol],
         fixed: Collection[Node],
         sums: set[Expr],
@@ -38,7 +38,7 @@ class Checker:
         self.points: list[Point] = []
         for copies in _graphs(graph, fixed):
             root = copies[graph.root]
-            totals = backward_pass(order(root), np.ones(root.shape)[()])
+            totals = backward_pass(order(root), ones(root.shape))
             values: dict[Symbol, Numeric] = {s: totals[copies[v]] for v, s in gradients.items()}
             if root is not graph.root:
                 values |= {s: copies[v].snapshot() for v, s in graph.symbols.items() if v in copies}
@@ -79,7 +79,7 @@ def largest(totals: Totals) -> float:
     return numbers.max(where=np.isfinite(numbers), initial=0)
 
 
-def _graphs(graph: Graph, fixed: Collection[Node]) -> list[Mapping[Node, Node]]:
+def _graphs(graph: NamedGraph, fixed: Collection[Node]) -> list[Mapping[Node, Node]]:
     """The graph itself, and copies: nearby, between 0 and 1, and with both signs of each leaf."""
     rng = np.random.default_rng(0)
     points: list[dict[Node, Numeric]] = [{}, {}, {}, {}]

@@ -47,10 +47,10 @@ def derive(node: Node, wrt: Any = None, *, using: Any = ()) -> "Derivation":
     wrt = [v for v in reached if v.op is None] if wrt is None else _as_nodes(wrt, "wrt")
     if not wrt:
         raise ValueError("wrt is empty. Leave it out, for the gradients of all leaves.")
-    for v in set(wrt) - set(reached):
+    if unreached := set(wrt) - set(reached):
         raise ValueError(
-            f"No gradient reaches {describe(v)} from {describe(node)}. Is it in this graph? "
-            "A Tensor needs requires_grad=True."
+            f"No gradient reaches {describe(unreached.pop())} from {describe(node)}. "
+            "Is it in this graph? A Tensor needs requires_grad=True."
         )
     return Derivation(node, nodes, wrt)
 

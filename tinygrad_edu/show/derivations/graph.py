@@ -16,6 +16,7 @@ from ...engine import (
     backward_pass,
     contribution,
     leaf_values,
+    ones,
     order,
 )
 from ...engine.arrays import index
@@ -28,7 +29,7 @@ _LONGEST, _LONGEST_SUM = 40, 200  # symbols in a definition, before its node get
 _ON_SCORES = ("softmax", "log_softmax", "cross_entropy")
 
 
-class Graph:
+class NamedGraph:
     """The steps of a derivation run between named nodes, which are those in `symbols`."""
 
     def __init__(
@@ -69,12 +70,8 @@ class Graph:
         for node in self.nodes:
             lengths = [1 if x in named else length.get(x, 1) for x in node.call()[1]]
             length[node] = 1 + sum(lengths)
-            if (
-                node.op
-                and node.op.name in _ON_SCORES
-                and lengths[0] > 3
-                and not self.algebra.by_element
-            ):
+            takes_scores = node.op is not None and node.op.name in _ON_SCORES
+            if takes_scores and lengths[0] > 3 and not self.algebra.by_element:
                 named.add(node.sources[0])
                 suggested.setdefault(node.sources[0], "scores")
             if node in named or node.op is None or (self.algebra.by_element and node.shape):
@@ -140,12 +137,8 @@ class Graph:
         return {v: totals[v].expr for v in inputs}
 
     def _rule(self, node: Node, position: int, upstream: Term, opaque: bool) -> Term:
-        op, out, operands, params = (
-            node.op,
-            self.definitions[node],
-            self._operands[node],
-            node.params,
-        )
+        op, params = node.op, node.params
+        out, operands = self.definitions[node], self._operands[node]
         if opaque or not op.rules:  # a layer such as a convolution has no rule of its own
             return self._opaque_rule(node, position, upstream)
         if op.name == "zero_wins":  # a guard against 0 × ∞, which a formula leaves out
@@ -171,7 +164,7 @@ class Graph:
             name = f"{op.name}_backward" + (f"_{position + 1}" if operands[1:] else "")
             return applied(name, rule, [upstream, *operands], {})
         name = f"∂{position + 1}{op.name}" if operands[1:] else f"{op.name}′"
-        return upstream * applied(name, partial(rule, np.ones(node.shape)[()]), operands, {})
+        return upstream * applied(name, partial(rule, ones(node.shape)), operands, {})
 
     def partial(self, of: Node, by: Node, data: Numeric) -> Formula:
         """∂of/∂by, as a name."""

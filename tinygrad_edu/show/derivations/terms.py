@@ -69,9 +69,9 @@ class Term(Formula):
         if op.name in ("index", "scatter") and (term := _indexed(op, args, params)) is not None:
             return term
         terms = [as_term(algebra, arg) for arg in args]
-        for term in terms[1:] if op.name == "index" and not algebra.by_element else ():
-            if algebra.notes.get(term.expr) == _PLAIN_NOTE:
-                algebra.notes[term.expr] = _INDEX_NOTE
+        if op.name == "index" and not algebra.by_element:
+            plain = (term.expr for term in terms[1:] if algebra.notes.get(term.expr) == _PLAIN_NOTE)
+            algebra.notes |= dict.fromkeys(plain, _INDEX_NOTE)
         if not isinstance(op, Builtin):
             return applied(op.name, op, terms, params)
         if op.name in _MEANINGS:
@@ -188,7 +188,8 @@ def as_term(algebra: Algebra, data: Numeric, is_tensor: bool = False) -> Term:
         plain = Formula("call", [as_formula(x) for x in data.flat], data, name="")
         expr = np.frompyfunc(number, 1, 1)(data)
         return Term(algebra, expr, plain if data.shape else as_formula(data))
-    for symbol in algebra.constants if data.shape or is_tensor else ():
+    candidates = algebra.constants if data.shape or is_tensor else []
+    for symbol in candidates:
         known = algebra.names[symbol].data
         for form in (lambda c: c, lambda c: 1 - c, lambda c: -c, lambda c: c.T):
             if np.size(known) == data.size and symbol.name != "ones":

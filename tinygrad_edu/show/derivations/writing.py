@@ -13,6 +13,7 @@ from .algebra import Algebra, common_factor, is_call, size
 from .terms import picked_by, written
 
 Signed = tuple[int, Formula]  # +1 or −1, and a formula to multiply by it
+_LINEAR = ("sum", "matmul", "outer", "transpose", "reshape")
 
 
 class Writer:
@@ -38,9 +39,7 @@ class Writer:
         if not expr.is_Function:
             return self._product(expr, wanted)
         call, args = expr.call, expr.args
-        if is_call(
-            expr, "sum", "matmul", "outer", "transpose", "reshape"
-        ):  # a sign passes through these
+        if is_call(expr, *_LINEAR):  # a sign passes through it
             sign, parts = self._with_sign(args, 1, wanted)
         else:
             sign, parts = 1, [self(arg) for arg in args]

@@ -27,6 +27,11 @@ class Wording:
     def gradient(self, node: Node) -> str:
         return self.write.partial(self.names(self.root), self.names(node))
 
+    def total(self, step: Step) -> str:
+        """The name of the input's gradient after a step. Other paths may still add to it."""
+        name = self.gradient(step.input)
+        return name + self.write.words(" so far") if step.path < step.paths else name
+
     def forward(self, node: Node) -> Equation:
         """y = σ(net) = σ(1) = 0.7311"""
         if node.op is None:
@@ -46,8 +51,7 @@ class Wording:
         write, local = self.write, step.local
         equations = self._by_rule(step) if local is None else self._by_product(step, local)
         if step.paths > 1:
-            name = self.gradient(step.input) + write.words(" so far") * (step.path < step.paths)
-            sides = [name, *[write.numbers(step.total)] * 2]
+            sides = [self.total(step), write.numbers(step.total), write.numbers(step.total)]
             if step.previous is not None:
                 sides[1] = f"{write.numbers(step.previous)} + {write.factor(step.contribution)}"
             equations.append(Equation("total", _without_shapes(sides, step.total)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...engine import Builtin, Numeric, along_edge, contribution, ops
+from ...engine import Builtin, Numeric, along_edge, contribution, ones, ops
 from ...symbolic import is_small, text
 from ..documents import Equation
 from .backward_trace import Step
@@ -62,7 +62,7 @@ def rounded(data: Numeric, digits: int) -> Numeric:
 def questions(step: Step, earlier: list[Step], wording: Wording) -> list[Question]:
     """The local derivative, and then the gradient. `earlier` are the other paths to the input."""
     node, write, rows = step.node, wording.write, wording.backward(step)
-    name = wording.gradient(step.input) + " so far" * (step.path < step.paths)
+    name = wording.total(step)
     needed, is_product = wording.needed_for(step), step.local is not None
     if is_product:
         givens = [Equation("forward", wording.forward(node).sides)]
@@ -84,7 +84,7 @@ def questions(step: Step, earlier: list[Step], wording: Wording) -> list[Questio
     # Where a factor is 1, the second question would only ask for a copy.
     is_one = np.all(step.upstream == 1)
     if is_product and step.input.shape == node.shape and not is_one and node.op is not ops.add:
-        on_paper = _on_paper(step, np.ones(node.shape)[()], write.digits)
+        on_paper = _on_paper(step, ones(node.shape), write.digits)
         found.append(replace(question(rows[0], givens, [step.local, on_paper], []), hints=hints))
         givens, hints = [rows[0]], []
     if is_product and not (is_one and node is wording.root):
@@ -118,7 +118,7 @@ def _accepted(step: Step, digits: int) -> list[Numeric]:
 
 def _slips(step: Step, earlier: list[Step]) -> Slips:
     before = 0.0 if step.previous is None else step.previous
-    without_upstream = along_edge(step.node, step.position, np.ones(step.node.shape)[()])
+    without_upstream = along_edge(step.node, step.position, ones(step.node.shape))
     slips = [(SIGN, before - step.contribution), (NO_UPSTREAM, before + without_upstream)]
     if step.input.shape == step.node.shape:
         slips.append((NO_LOCAL, before + step.upstream))

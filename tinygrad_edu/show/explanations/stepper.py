@@ -10,7 +10,7 @@ from ...nn import ParameterName
 from ...symbolic import Text, edges, text
 from .. import style
 from ..documents import Equation
-from ..graphs import FoldedGraph, Layout, find_parameters
+from ..graphs import FoldedGraph, Layout, guess_parameters, kind_of
 from . import frames, quiz
 from .backward_trace import Step, backward_steps
 from .equations import Wording
@@ -103,7 +103,7 @@ class _Stepper:
         return frame
 
     def gradient(self, node: Node, total: Numeric, final: bool = True) -> Change:
-        written = f"grad {self.brief(total)}" + " + …" * (not final)
+        written = f"grad {self.brief(total)}" + ("" if final else " + …")
         return Change(self.boxes[node], _GRADIENT, written, "grad ?", style.colour(total))
 
     def backward(self, step: Step, earlier: list[Step]) -> Frame:
@@ -122,15 +122,14 @@ class _Stepper:
         """Each line has room for its longest text, and starts empty."""
         graph, layout = self.wording.graph, Layout()
         box_of = FoldedGraph(self.wording.root, MAX_NODES, join_sums=False).box_of
-        parameters = find_parameters(graph)
+        parameters = guess_parameters(graph)
         changes = [change for frame in self.frames for change in frame.changes]
         changes.sort(key=lambda change: len(change.text))
         longest = {(change.piece, change.line): change.text for change in changes}
         for node, box in self.boxes.items():
             lines = [self.title(node), longest[box, _VALUE], longest.get((box, _GRADIENT), "")]
-            kind = "result" if node.op else "parameter" if node in parameters else "input"
             attributes = {"label": _plain(lines), "class": f"bp-box {box}", "margin": "0.14,0.08"}
-            layout.boxes[box_of[node]] = style.BOXES[kind] | attributes
+            layout.boxes[box_of[node]] = style.BOXES[kind_of(node, parameters)] | attributes
         for (node, position), arrow in self.arrows.items():
             label = style.on_arrow(longest.get((arrow, 0), ""))
             attributes = {"class": arrow, "label": label, "penwidth": "1.5"}

@@ -2,5 +2,5 @@
 
 from .drawing import draw
 from .folding import FoldedGraph
-from .groups import find_parameters
+from .groups import guess_parameters, kind_of
 from .layout import Layout

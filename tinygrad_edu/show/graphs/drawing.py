@@ -13,7 +13,7 @@ from .. import legend, style
 from ..picture import Picture
 from ..style import cell, span
 from .folding import Box, FoldedGraph
-from .groups import find_parameters, module_title
+from .groups import guess_parameters, kind_of, module_title
 from .layout import Layout
 from .titles import Titles, op_title
 
@@ -57,7 +57,7 @@ class _Drawing:
     def __init__(self, graph: FoldedGraph, parameters: Parameters | None, digits: int) -> None:
         self.graph, self.digits, self.titles = graph, digits, Titles(graph, digits)
         leaves = [node for node in graph.nodes if node.op is None]
-        self.parameters = find_parameters(leaves)
+        self.parameters = guess_parameters(leaves)
         if parameters is not None:
             self.parameters = set(named_parameters(parameters))
         self.values = leaf_values(list(graph.inputs))
@@ -82,7 +82,7 @@ class _Drawing:
             attributes = {"label": style.on_arrow(label)} if label else {}
             layout.arrows.append((source, box, attributes | style.stroke(sent, scale)))
 
-        key, rules = [], ", or the op's rule" * self.shows_rules
+        key, rules = [], ", or the op's rule" if self.shows_rules else ""
         if with_legend:
             key = [legend.box(k) for k in ("input", "parameter", "result") if k in kinds.values()]
             key += legend.signs(contributions, "gradient")
@@ -94,10 +94,9 @@ class _Drawing:
         return layout.for_a_slide()
 
     def kind(self, box: Box) -> str:
-        node = box.nodes[0]
         if box.kind != "node":
             return "left out" if box.kind == "left out" else "folded"
-        return "result" if node.op else "parameter" if node in self.parameters else "input"
+        return kind_of(box.nodes[0], self.parameters)
 
     def grad(self, node: Node) -> Numeric:
         return self.cleaned(node.peek_grad(), node) if self.has_gradients else None

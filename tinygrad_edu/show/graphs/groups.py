@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import chain
 
 from ...engine import Node, Tensor, ops
@@ -13,7 +13,7 @@ _WEIGHT = re.compile(r"\\?(w|θ|theta|weights?)(?![a-z])", re.IGNORECASE)
 _BIAS = re.compile(r"(b|bias(es)?)(?![a-z])", re.IGNORECASE)
 
 
-def find_parameters(nodes: Iterable[Node]) -> set[Node]:
+def guess_parameters(nodes: Iterable[Node]) -> set[Node]:
     """Tensors that need a gradient. Every Value does, so there the module or the label tells."""
     leaves = [node for node in nodes if node.op is None and node.requires_grad]
     weights = {leaf for leaf in leaves if _WEIGHT.match(str(leaf.label))}
@@ -26,11 +26,18 @@ def find_parameters(nodes: Iterable[Node]) -> set[Node]:
     }
 
 
+def kind_of(node: Node, parameters: Container[Node]) -> str:
+    """The style of its box."""
+    if node.op is not None:
+        return "result"
+    return "parameter" if node in parameters else "input"
+
+
 def find_neurons(inputs: Inputs) -> dict[Node, Group]:
     """The neurons of a network that no module owns. Each has weights, their sum and an output."""
     uses = Counter(chain.from_iterable(inputs.values()))
     user = {source: node for node, given in inputs.items() for source in given if uses[source] == 1}
-    shared = {leaf for leaf in find_parameters(inputs) if uses[leaf] > 1}
+    shared = {leaf for leaf in guess_parameters(inputs) if uses[leaf] > 1}
 
     def own_leaves(node: Node) -> list[Node]:
         return [leaf for leaf in inputs[node] if leaf is not None and leaf in user and not leaf.op]

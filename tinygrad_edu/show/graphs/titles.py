@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...engine import Node, Numeric, Op, ops
+from ...engine import Node, Numeric, Op, ones, ops
 from ...symbolic import Formula, Names, Text, as_formula, edges, named, text
 from .folding import FoldedGraph
 
@@ -27,8 +27,9 @@ class Titles:
         box = self.graph.box_of.get(node)
         in_formulas = box and box.kind == "node" and (node.op is None or node.shape)
         if node in self.names.chosen or in_formulas:
-            name = self.names(node).params
-            return text.shortened(name["name"]) + f"#{name['copy']}" * (name["copy"] > 1)
+            params = self.names(node).params
+            name, copy = text.shortened(params["name"]), params["copy"]
+            return f"{name}#{copy}" if copy > 1 else name
         return ""
 
     def title(self, node: Node) -> str:
@@ -37,7 +38,7 @@ class Titles:
             return name
         written = self._long_sum(node) or self._short_formula(node)
         if not written:
-            written = op_title(node.op) + _UNNAMED * bool(name and node.op.name not in _NOUNS)
+            written = op_title(node.op) + (_UNNAMED if name and node.op.name not in _NOUNS else "")
         return f"{name} = {written}" if name else written
 
     def rule(self, node: Node, position: int, whole: bool) -> str:
@@ -46,7 +47,7 @@ class Titles:
         def symbol(given: Node, data: Numeric) -> Formula:
             return named(self.name(given) or ("out" if given is node else _UNNAMED), data)
 
-        upstream = named("grad", np.ones(node.shape)[()]) if whole else None
+        upstream = named("grad", ones(node.shape)) if whole else None
         formula = edges.rule_formula(node, position, symbol, upstream)
         return text.shortened(self.write(formula), _MAX_RULE)
 
@@ -67,7 +68,9 @@ class Titles:
 
     def _short_formula(self, node: Node) -> str:
         """How a result was made, if that is short and says more than the name of its op."""
-        for depth in (2, 1, 0) if len(self.graph.terms[node]) <= _MAX_TERMS else ():
+        if len(self.graph.terms[node]) > _MAX_TERMS:
+            return ""
+        for depth in (2, 1, 0):
             formula = self._formula(node, depth)
             written = self.write(formula).replace(f"({_UNNAMED}, ", "(…, ")
             unnamed = [arg.params.get("name") == _UNNAMED for arg in formula.args]

@@ -3,6 +3,6 @@
 from . import evaluation
 from .delta_table import DeltaTable, deltas
 from .diagram import draw_network
-from .evaluation import Data, Model, to_array
+from .evaluation import Model, to_array
 from .notation import Notation, symbols_in_latex
 from .working import DeltaStep, Quantity, WorkingLatex, WorkingText, slope

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from ... import textbook
-from ...engine import ACTIVATIONS, Function
+from ...engine import ACTIVATIONS, Data, Function
 from ...symbolic import named, text
 from ...validation import checked_count, checked_number
 from .. import documents
@@ -17,7 +17,7 @@ from ..documents import Document, Equation, Section
 from ..picture import Picture
 from . import stepper
 from .diagram import Diagram
-from .evaluation import Data, Model, to_array
+from .evaluation import Model, to_array
 from .notation import Notation, checked_notation, symbols_in_latex
 from .sample_pass import SamplePass
 from .working import MAX_WIDTH, DeltaStep, Working, WorkingText, slope

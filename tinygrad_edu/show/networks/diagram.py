@@ -8,14 +8,14 @@ from itertools import pairwise, product
 import graphviz
 import numpy as np
 
-from ...engine import Function
+from ...engine import Data, Function
 from ...phrases import counted
 from ...symbolic import text
 from ...validation import checked_count
 from .. import legend, style
 from ..picture import Picture
 from ..style import span
-from .evaluation import Data, Model
+from .evaluation import Model
 from .notation import DEFAULT, Notation, checked_notation
 from .sample_pass import SamplePass
 from .working import Quantity, Working
@@ -82,7 +82,9 @@ class _Column:
     at: dict[int, Point] = field(default_factory=dict)
 
     def name(self, j: int) -> str:
-        return f"x{j}" if self.layer < 0 else f"layer{self.layer}_neuron{j}" + "_box" * self.boxes
+        if self.layer < 0:
+            return f"x{j}"
+        return f"layer{self.layer}_neuron{j}" + ("_box" if self.boxes else "")
 
 
 class Diagram:
@@ -106,7 +108,7 @@ class Diagram:
         self.backward = backward and self.run.has_loss
         self.short_names = short_names and not self.hidden
         self.notes: dict[str, None] = {}  # an ordered set
-        self.lines = ["bias", "net", "output", *["delta"] * self.backward]
+        self.lines = ["bias", "net", "output"] + (["delta"] if self.backward else [])
         self.rows = self.columns(max_neurons, max_layers)
         self.neurons = [(c.layer, j) for row in self.rows for c in row[1:] for j in c.shown]
 
@@ -250,7 +252,9 @@ class Diagram:
 
     def draw_box(self, column: _Column, j: int) -> None:
         x = self.working.quantity("output", column.layer, j)
-        lines = [span(self.name(x), 16, bold=True), *[span(self.number(x), 16)] * bool(self.room)]
+        lines = [span(self.name(x), 16, bold=True)]
+        if self.room:
+            lines.append(span(self.number(x), 16))
         box = style.BOXES["input"] | {"shape": "box", "width": "1"}
         self.put(column.at[j], *lines, name=column.name(j), id=x.id, **box)
 
@@ -261,9 +265,9 @@ class Diagram:
         circle = _CIRCLE | {key: stroke[key] for key in ("color", "penwidth")}
         circle["width"] = f"{self.radius / 36:.2f}"
         self.put((x, y), span(""), name=column.name(j), id=f"neuron-{i}-{j}", **circle)
-        kinds = self.lines[self.run.layers[i].biases is None :]
+        kinds = self.lines[1:] if self.run.layers[i].biases is None else self.lines
         y += 9.5 * len(kinds) + 7 * bool(self.room)
-        number = "#" * self.short_names + str(self.working.neuron_number(i, j))
+        number = f"{'#' if self.short_names else ''}{self.working.neuron_number(i, j)}"
         self.put((x, y), span(number, 14, style.MUTED, bold=not self.short_names))
         for row, kind in enumerate(kinds, 1):
             quantity = self.working.quantity(kind, i, j)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...engine import Function, Tensor, Totals, Value, as_tensor, gradients, order, recording
+from ...engine import Data, Function, Tensor, Totals, Value, as_tensor, gradients, order, recording
 from ...engine.arrays import stack
 
 Model = Any  # a module, a fitted estimator or, for `plot_boundary`, a function
-Data = Any  # numbers as users bring them: lists, arrays, DataFrames or nodes
 
 
 @contextmanager

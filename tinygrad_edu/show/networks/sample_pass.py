@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ... import nn
-from ...engine import ACTIVATIONS, Function, Node, Tensor, as_tensor, gradients, ops, order
+from ...engine import ACTIVATIONS, Data, Function, Node, Tensor, as_tensor, gradients, ops, order
 from . import evaluation
-from .evaluation import Data, Model, to_array
+from .evaluation import Model, to_array
 
 SQUARED_ERROR = "½ Σ (t − y)²"
 

@@ -35,7 +35,8 @@ def page(working: Working, get_sections: Callable[[], dict[str, list[DeltaStep]]
     scales = {"delta": style.largest(working.run.deltas), "new-weight": heaviest}
     for heading, section in sections.items():
         phase = heading.removesuffix(" pass")
-        phase += f", {working.notation.definition}" * (phase != "Forward")
+        if phase != "Forward":
+            phase += f", {working.notation.definition}"
         for step in section:
             if step.kind != "output":  # it shares a frame with its net
                 found.append(Frame(phase, _title(step, working), []))

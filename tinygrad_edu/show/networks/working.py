@@ -204,10 +204,10 @@ class Working:
                 return closed
         loss, errors = self.symbol("loss").params, []
         for j, y in enumerate(outputs):
-            name = f"{'−' * (sign < 0)}∂{loss['name']}/∂{y.params['name']}"
-            tex = (
-                rf"{'-' * (sign < 0)}\frac{{\partial {loss['tex']}}}{{\partial {y.params['tex']}}}"
-            )
+            name = f"∂{loss['name']}/∂{y.params['name']}"
+            tex = rf"\frac{{\partial {loss['tex']}}}{{\partial {y.params['tex']}}}"
+            if sign < 0:
+                name, tex = f"−{name}", f"-{tex}"
             tex = rf"\left({tex}\right)"
             errors.append(Quantity("error", (self.last, j), name, tex, slopes[j]).symbol)
         name = run.loss_name if run.loss_name.isidentifier() else "loss"

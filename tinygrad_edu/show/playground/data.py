@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...engine import Node
+from ...engine import Data, Node
 from ...nn import is_one_hot
 from ...symbolic import text
-from ..networks import Data, to_array
+from ..networks import to_array
 
 MAX_SAMPLES, MAX_NUMBERS, MAX_CLASSES = 10_000, 1_000_000, 10
 _FEWEST_TO_HOLD_OUT = 50

@@ -62,7 +62,7 @@ def _layers_in_graph(output: Node, x: Node) -> list[Layer]:
     return layers if is_whole else []
 
 
-def describe(layers: list[Layer], params: list[Node]) -> list[dict]:
+def as_json(layers: list[Layer], params: list[Node]) -> list[dict]:
     """Each layer, with the positions of its weights. Empty unless all of them are trained."""
     positions = dict(zip(params, _positions(params), strict=True))
 

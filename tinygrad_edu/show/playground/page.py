@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from ... import compiler
-from ...engine import Function, recording
+from ...engine import Data, Function, Seed, recording
 from ...files import FilePath
 from ...validation import checked_count
 from .. import output, web
-from ..networks import Data, Model
+from ..networks import Model
 from .data import Dataset
 from .learner import Learner, OptimizerChoice
 from .setup import Blobs, setup
@@ -43,7 +43,7 @@ def playground(
     loss: Function | None = None,
     optimizer: OptimizerChoice | Mapping[str, OptimizerChoice] = None,
     batch_size: int | None = 10,
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
 ) -> Playground:
     """A web page in which `net` trains live on `X` and `y`. The model itself does not change.
 

@@ -49,7 +49,7 @@ def setup(learner: Learner, optimizer: Optimizer, blobs: Blobs, seed: int) -> Js
 
     def sample_loss(x: Numeric, t: Numeric) -> Node:
         output, chain = layers.run_layers(network, x)
-        description.extend(layers.describe(chain, params))
+        description.extend(layers.as_json(chain, params))
         results.extend([output, *(as_tensor(layer.output) for layer in chain[:-1])])
         return learner.loss(output, as_tensor(t))
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ...engine import Data
 from ...symbolic import number
 from .. import style
-from ..networks import Data, to_array
+from ..networks import to_array
 
 Axes = Any  # matplotlib's, which takes a second to import
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ... import nn
-from ...engine import Tensor
+from ...engine import Data, Tensor
 from ...validation import checked_count
 from .. import style
-from ..networks import Data, Model, evaluation, to_array
+from ..networks import Model, evaluation, to_array
 from . import axes
 from .axes import Axes
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ... import nn
-from ...engine import Function, as_tensor
+from ...engine import Data, Function, as_tensor
 from ...symbolic import number
-from ..networks import Data, Model, evaluation, to_array
+from ..networks import Model, evaluation, to_array
 from . import axes
 from .axes import Axes
 

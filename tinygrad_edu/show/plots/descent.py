@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...engine import Function, Tensor
+from ...engine import Data, Function, Tensor
 from ...symbolic import number
 from .. import style
-from ..networks import Data, evaluation, to_array
+from ..networks import evaluation, to_array
 from . import axes
 from .axes import Axes
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ...engine import Node, Numeric, gradients, leaf_values, ops, order, replay
+from ...engine import Node, Numeric, gradients, leaf_values, ones, ops, order, replay
 from ...symbolic import Latex, Text, edges, text
 from .. import style
 from ..documents import Equation, Section
 from ..explanations import Wording, backward_steps
-from ..graphs import FoldedGraph, Layout, find_parameters
+from ..graphs import FoldedGraph, Layout, guess_parameters, kind_of
 from ..picture import Picture
 from .exercise import (
     GRADIENTS,
@@ -37,7 +37,7 @@ class GraphProblem:
         _require_workable(self.nodes, keep)
         self.targets = _find_targets(self.nodes)
         leaves = [n for n in self.nodes if n.op is None and n.requires_grad]
-        self.parameters = (find_parameters(leaves) or set(leaves)) - self.targets
+        self.parameters = (guess_parameters(leaves) or set(leaves)) - self.targets
         self.kept, self.numbers = dict[Node, Numeric](), dict[Node, np.ndarray]()
         for leaf, data in leaf_values(self.nodes).items():
             # Data may be 1 − t or X.T, which a graph does not record, so it keeps its numbers.
@@ -54,7 +54,7 @@ class GraphProblem:
 
     def results(self, numbers: Numbers) -> tuple[list[Numeric], list[Numeric]]:
         copies = self._copies(numbers)
-        totals = gradients(order(copies[self.root]), np.ones(self.root.shape)[()])
+        totals = gradients(order(copies[self.root]), ones(self.root.shape))
         grads = {old: totals[new] for old, new in copies.items() if new in totals}
         values = [node.result for node in copies.values() if node.op is not None]
         for node in totals:
@@ -69,7 +69,7 @@ class GraphProblem:
     def exercise(self, numbers: Numbers, latex: bool) -> Exercise:
         copies, write = self._copies(numbers), rounding(Latex if latex else Text)
         root = copies[self.root]
-        wording, steps = Wording(root, write), backward_steps(root, np.ones(root.shape)[()])
+        wording, steps = Wording(root, write), backward_steps(root, ones(root.shape))
         totals = {step.input: step.total for step in steps}
         for target in self.targets:
             totals.pop(copies[target], None)
@@ -98,7 +98,7 @@ class GraphProblem:
             GRADIENTS: [wording.result(node, total) for node, total in totals.items()],
             UPDATE: updates,
         }
-        start = wording.result(root, np.ones(root.shape)[()])
+        start = wording.result(root, ones(root.shape))
         working = [
             Section.of("Forward pass", forward),
             Section("Backward pass", backward, start),
@@ -114,28 +114,28 @@ class GraphProblem:
         copies, write = self._copies(numbers), rounding(Text)
         root, targets = copies[self.root], {copies[target] for target in self.targets}
         wording, graph = Wording(root, write), FoldedGraph(root, MAX_NODES, join_sums=False)
-        totals = gradients(order(root), np.ones(root.shape)[()])
-        parameters, layout = find_parameters(graph.nodes), Layout()
+        totals = gradients(order(root), ones(root.shape))
+        parameters, layout = guess_parameters(graph.nodes), Layout()
 
         def written(kind: str, data: Numeric) -> str:
-            return _BLANK if kind in blank else write.numbers(data) if kind in shown else ""
+            if kind in blank:
+                return _BLANK
+            return write.numbers(data) if kind in shown else ""
 
         for box in graph.boxes:
             (node,) = box.nodes
             if node.op is None:
-                kind = "parameter" if node in parameters else "input"
                 title, value = wording.name(node), write.numbers(wording.values[node])
             else:
-                kind, title = "result", " = ".join(wording.forward(node).sides[:2])
+                title = " = ".join(wording.forward(node).sides[:2])
                 value = written(VALUES, node.result)
             lines = [style.span(text.shortened(title, 32), 15, bold=True), style.span(value)]
-            if (
-                node in totals
-                and node not in targets
-                and (grad := written(GRADIENTS, totals[node]))
-            ):
+            has_gradient = node in totals and node not in targets
+            if has_gradient and (grad := written(GRADIENTS, totals[node])):
                 lines.append(style.span(f"grad {1 if node is root else grad}"))
-            layout.boxes[box] = style.BOXES[kind] | {"label": style.stacked(*lines)}
+            layout.boxes[box] = style.BOXES[kind_of(node, parameters)] | {
+                "label": style.stacked(*lines)
+            }
             for position, source in enumerate(graph.inputs[node]):
                 if source is not None:
                     is_asked = node.sources[position] is not None and source not in targets
@@ -148,7 +148,7 @@ class GraphProblem:
 
 def _find_targets(nodes: Sequence[Node]) -> set[Node]:
     """The leaves of a model that are labelled like t or y, or that a loss uses as its target."""
-    parameters = find_parameters(nodes)
+    parameters = guess_parameters(nodes)
     leaves = {node for node in nodes if node.op is None} - parameters
     targets = {leaf for leaf in leaves if parameters and _TARGET_LABEL.fullmatch(leaf.label)}
     for node in nodes:

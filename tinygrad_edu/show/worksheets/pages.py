@@ -24,7 +24,7 @@ class Page(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"Backpropagation, variant {self.number}" + ": answer key" * self.is_key
+        return f"Backpropagation, variant {self.number}" + (": answer key" if self.is_key else "")
 
     @property
     def task(self) -> str:
@@ -34,7 +34,7 @@ class Page(NamedTuple):
 
     @property
     def working(self) -> list[Section]:
-        return [section for section in self.exercise.working if section.items]
+        return [section for section in self.exercise.working if section.items and self.is_key]
 
 
 # --- HTML ---
@@ -72,9 +72,9 @@ def _html(page: Page) -> str:
     ]
     for kind, answers in exercise.answers.items():
         parts.append(listed(kind.capitalize(), "answers", map(question, answers)))
-    for section in page.working if page.is_key else ():
-        items = [[section.start]] * bool(section.start) + section.items
-        steps = ("<br>".join(written(line) for line in item if line) for item in items)
+    for section in page.working:
+        items = [[section.start], *section.items] if section.start else section.items
+        steps = ("<br>".join(written(line) for line in item) for item in items)
         parts.append(listed(f"Working: {section.title.lower()}", "working", steps))
     room = "" if page.is_key else '<div class="room">Working</div>'
     # The last two classes keep a notebook from typesetting a label such as $x$.

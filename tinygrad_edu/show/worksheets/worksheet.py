@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...engine import Node
+from ...engine import Node, Seed
 from ...validation import checked_count, checked_number
 from .. import output
 from ..networks import DeltaTable
@@ -27,7 +27,7 @@ def worksheet(
     keep: Iterable[Node | str] = (),
     ask: Collection[str] | str | None = None,
     learning_rate: float | None = None,
-    rng: int | np.random.Generator = 0,
+    rng: Seed = 0,
 ) -> "Worksheet":
     """Variants of a graph or of a δ table, with new numbers that can be worked by hand.
 
@@ -70,7 +70,7 @@ def worksheet(
 
 def _checked_questions(ask: Collection[str] | str | None, rate: float | None) -> list[str]:
     if ask is None:
-        return [VALUES, GRADIENTS, UPDATE][: 2 if rate is None else 3]
+        return [VALUES, GRADIENTS] if rate is None else [VALUES, GRADIENTS, UPDATE]
     asked = {ask} if isinstance(ask, str) else set(ask)
     if not asked or not asked <= set(QUESTIONS):
         raise ValueError(f"ask lists some of {', '.join(map(repr, QUESTIONS))}, but is {ask!r}.")
@@ -103,7 +103,7 @@ class Worksheet:
 
     def _pages(self, latex: bool) -> Iterator[pages.Page]:
         # What is not asked for is given, if the questions need it.
-        given = [VALUES, *[GRADIENTS] * (UPDATE in self._ask)]
+        given = [VALUES, GRADIENTS] if UPDATE in self._ask else [VALUES]
         given = [kind for kind in given if kind not in self._ask]
         shown, blank = (given + self._ask, []) if self._is_key else (given, self._ask)
         for number, numbers in enumerate(self._variants, 1):
@@ -115,9 +115,10 @@ class Worksheet:
             values, grads = self._source.results(numbers)
             is_rounded = not all(is_exact(result).all() for result in (*values, *grads))
             rounding = f"Round each answer to {ROUNDED_DECIMALS} decimals, but not before the end."
-            rounding *= is_rounded
             picture = self._source.picture(numbers, shown, blank)
-            yield pages.Page(number, self._is_key, exercise, picture, rounding)
+            yield pages.Page(
+                number, self._is_key, exercise, picture, rounding if is_rounded else ""
+            )
 
     def _repr_html_(self) -> str:
         return pages.html_fragment([next(self._pages(latex=False))])

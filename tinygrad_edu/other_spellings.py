@@ -1,7 +1,8 @@
 """PyTorch's and micrograd's names for what has another name here. Each gets an error with ours."""
 
 from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from functools import wraps
+from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T", bound=type)
 OWN_OP = "For an op of your own, write Op(name, forward, rule)."
@@ -70,6 +71,14 @@ SPELLINGS = {
         "cuda device": _ON_CPU,
     },
 }
+_AXIS = "Write axis= for dim=, and keepdims= for keepdim=, as in NumPy."
+KEYWORDS = {
+    "dim": _AXIS,
+    "keepdim": _AXIS,
+    "retain_graph": "Leave retain_graph= out: a graph always stays, and can run again.",
+    "create_graph": "In place of create_graph=, use grad(f) inside the loss, or hessian(f).",
+    "gradient": "Write backward(upstream).",
+}
 
 
 def _error(owner: str, name: str) -> AttributeError:
@@ -102,6 +111,19 @@ def answers_spellings_of(owner: str) -> Callable[[T], T]:
         return cls
 
     return decorate
+
+
+def answers_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function decorator."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for keyword in kwargs:
+            if keyword in KEYWORDS:
+                raise TypeError(KEYWORDS[keyword])
+        return function(*args, **kwargs)
+
+    return call
 
 
 def module_getattr(owner: str) -> Callable[[str], NoReturn]:

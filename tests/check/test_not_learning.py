@@ -234,3 +234,13 @@ def test_a_skip_connection_does_not_shorten_the_depth():
     W = X[:3]
     last = (40 * ((x.tanh() @ W).relu() + (x @ W).softplus() + x)).tanh()
     assert "In layer 2, 'tanh'" in text(diagnose((last @ np.ones((3, 2))).sum()))
+
+
+@pytest.mark.parametrize("log_z", [lambda h: h.log_softmax(), lambda h: h.softmax().log()])
+def test_a_colon_in_place_of_the_row_numbers_picks_every_label(log_z):
+    labels = np.array([0, 2, 1, 1, 0, 2])
+    h = nn.Linear(2, 3, rng=0)(np.random.default_rng(0).normal(size=(6, 2)))
+    assert diagnose(-log_z(h)[:, labels].mean()).kind == "broadcast"
+    assert diagnose(-log_z(h)[np.arange(6), labels].mean()).ok
+    assert diagnose(-np.diagonal(log_z(h)[:, labels]).mean()).ok
+    assert diagnose((h[:, labels] ** 2).mean()).ok  # six columns, and six rows by chance

@@ -205,6 +205,8 @@ def test_the_same_check_gives_the_same_text_and_draws_no_global_number():
         ),
         (lambda: gradcheck(np.sin, parameters=[np.ones(2)]), TypeError, "leaf Value or Tensor"),
         (lambda: gradcheck(np.sin, parameters=nn.Linear(1, 1).parameters), TypeError, "Call it"),
+        (lambda: gradcheck(np.sin, 1.5, np.cos), TypeError, "by keyword"),
+        (lambda: gradcheck(lambda x: x, 1.5, np.cos), TypeError, "by keyword"),
         (lambda: gradcheck(np.sin, 1j), TypeError, "complex"),
     ],
 )

@@ -356,6 +356,8 @@ def test_repr():
         (lambda t: Tensor(2, 3), "one list"),
         (lambda t: Tensor([1], "w"), "by keyword"),
         (lambda t: t.sum(dim=1), "sum takes axis= and keepdims=, but not dim="),
+        (lambda t: t.sum().backward(retain_graph=True), "always stays"),
+        (lambda t: Value(1.0).backward(create_graph=True), r"grad\(f\)"),
         (lambda t: t.flatten(1), "reshape"),
         (lambda t: t.view(-1), "reshape"),
         (lambda t: t.numpy(), r"\.data"),

@@ -254,3 +254,17 @@ def test_a_vector_that_is_broadcast_down_the_columns_says_so():
     assert "Σ X ⊙ column(s)" in str(derive((X * s[:, None]).sum()))
     assert "Σ X ⊙ s" in str(derive((X * s).sum()))
     assert "X/row(Σⱼ X)" in str(derive((X / X.sum(axis=1)).sum()))
+
+
+def test_neurons_have_the_numbers_of_their_weights_as_in_pictures():
+    net = nn.MLP(2, [2, 1], activation="sigmoid", output_activation="sigmoid", rng=0)
+    assert "net₅ = b₅ + w₅₃·y₃ + w₅₄·y₄" in str(derive(net([0.5, 0.2]) ** 2))
+    net = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 2), nn.Tanh())
+    assert "net₁ = W₁ y₀ + b₁" in str(derive(net([0.5, 0.2]).sum()))
+
+
+def test_a_target_of_one_leaves_the_slope_of_the_sigmoid_in_its_usual_form():
+    w = Value(0.3, "w")
+    y = w.sigmoid().named("y")
+    assert "σ(w)(1 − σ(w)) = y(1 − y)" in str(derive((y - 1) ** 2))
+    assert derive(0.5 * (1 - y) ** 2).text(w) == "−y(1 − y)²"

@@ -256,3 +256,10 @@ def test_a_problem_with_no_valid_variant_says_why():
         show.worksheet((-x * x).log())
     with pytest.raises(ValueError, match="kink or a jump"):
         show.worksheet((2 * x).floor() * x)
+
+
+def test_a_key_leaves_out_an_update_that_was_not_asked_for(tmp_path):
+    loss = (Value(2, "w") * Value(3, "x")).named("E")
+    for ask in (["gradients"], ["gradients", "update"]):
+        show.worksheet(loss, ask=ask, learning_rate=0.5).key.save(tmp_path / "key.html")
+        assert ("new w" in (tmp_path / "key.html").read_text("utf-8")) == ("update" in ask)

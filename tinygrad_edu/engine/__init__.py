@@ -20,7 +20,6 @@ from .data import (
     ones,
     prepare,
     shape_of,
-    takes_axis,
 )
 from .domain_edges import Edge, backward_edges, gradients
 from .functional import grad, hessian, jacobian, value_and_grad

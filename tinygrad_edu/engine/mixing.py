@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..other_spellings import answers_keywords
 from .data import Operand
 from .domain_edges import gradients
 from .graph import Totals, along_edge, order
@@ -55,6 +56,7 @@ def moved_into(value_class: type[ScalarNode], tensor: Tensor) -> Any:
 def general_pass_in_rare_cases(scalar_pass: Callable[[Any], None]) -> Callable[[Any], None]:
     """Where the scalar pass gives up, before it has changed any `.grad`, use that of graph.py."""
 
+    @answers_keywords
     @wraps(scalar_pass)
     @np.errstate(all="ignore")  # an infinite gradient is a result, and needs no warning
     def backward(self: ScalarNode) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..other_spellings import answers_keywords
 from . import ops
 from .arrays import gathered
 from .data import Data, DType, Operand, run, snapshot
@@ -62,6 +63,7 @@ class Tensor(ArrayNode):
             node.op, node.sources, node.operands, node.params = op, sources, operands, params
         return node
 
+    @answers_keywords
     def backward(self, upstream: Numeric = None) -> None:
         """Add this tensor's gradient to the `.grad` of every leaf that requires one.
 

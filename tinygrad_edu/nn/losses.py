@@ -21,11 +21,11 @@ from ..engine import (
     nested,
     recording,
     require,
-    takes_axis,
     times,
     zero_wins,
 )
 from ..engine.ops import div, log, log1p, sigmoid, step
+from ..other_spellings import answers_keywords
 from .targets import (
     matched,
     one_hot_rows,
@@ -93,7 +93,7 @@ def _check_reduction(reduction: str) -> None:
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
 
 
-@takes_axis
+@answers_keywords
 @_values_in_values_out
 def softmax(h: Numeric, axis: int = -1) -> Numeric:
     """zᵢ = exp(hᵢ) / Σⱼ exp(hⱼ), with no overflow. Plain numbers give a plain array.

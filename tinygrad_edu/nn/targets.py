@@ -13,7 +13,7 @@ def matched(output: Data, target: Data) -> tuple[Tensor, Tensor]:
         if y.shape != (*t.shape, 1) and t.shape != (*y.shape, 1):
             raise ValueError(
                 f"The output has shape {y.shape}, but the target has shape {t.shape}. "
-                "Give one target for each output."
+                "Give one target for each output. For class labels, use nn.cross_entropy."
             )
         if t.requires_grad:
             t = t.reshape(y.shape)

@@ -5,7 +5,7 @@ from .expression import Expression
 from .formula import Formula, as_formula, named
 from .latex_printer import Latex
 from .lecture_printer import Lecture, LectureLatex
-from .modules import Group, Inputs, find_groups, neuron_number
+from .modules import Group, Inputs, find_groups, lecture_names, neuron_number
 from .names import Identifiers, Names, describe
 from .numpy_printer import HELPERS as NUMPY_HELPERS
 from .numpy_printer import NumPy

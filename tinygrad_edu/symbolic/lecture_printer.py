@@ -79,7 +79,7 @@ class Lecture(Text):
         if "sum" in _kinds_in(args[0]) or (kind == "matmul" and _ENDS_IN_PARTIAL.search(left.text)):
             left = Printed(left.text, SUM)
         if kind == "mul" and args[1].op == "number":
-            kind = "·"
+            kind, right = "·", super().printed(args[1]) if args[1].equals(0.5) else right  # w·0.5
         elif kind in ("mul", "matmul"):
             kind = self.spacing(kind, self.within(left, PRODUCT), self.within(right, PRODUCT))
         return self.write(Formula(kind, args, 0), [left, right])

@@ -11,12 +11,13 @@ from ...phrases import counted, listed
 from ..parameters import Parameters, named_parameters
 from ..report import Readable
 from .activations import find_activations
+from .broadcasting import broadcast, label_broadcast
 from .finding import Finding
 from .gradient_flow import blocking_step, faulty_layers
 from .graph import LossGraph
 from .non_finite import first_in_backward, first_in_forward, zero_times_infinity
 from .updates import TrialStep, can_try, diverged, left_out, stale_gradient
-from .wiring import broadcast, no_activation, output_mistakes
+from .wiring import no_activation, output_mistakes
 
 # A cause comes before its symptoms: a diverged network also has dead units, for example.
 KINDS = (
@@ -126,7 +127,7 @@ def _examine(graph: LossGraph) -> Iterator[Finding | None]:
     activations = find_activations(graph)
     yield from (in_layers := list(filter(None, faulty_layers(graph, activations))))
     yield from output_mistakes(graph, activations)
-    yield from (broadcast(graph), no_activation(graph), diverged(graph))
+    yield from (broadcast(graph), label_broadcast(graph), no_activation(graph), diverged(graph))
     if not broken:
         yield from (zero_times_infinity(nodes, graph.totals), stale_gradient(graph))
         yield None if in_layers else blocking_step(graph)

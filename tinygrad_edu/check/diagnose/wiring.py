@@ -1,14 +1,12 @@
 """Mistakes in how a network and its loss are put together. Training cannot repair them."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from ...engine import Builtin, Node, Numeric, arrays, ops, order
 from ...nn import is_one_hot
-from ...phrases import counted
 from ...symbolic import describe
 from .activations import LINEAR, Activation
 from .finding import Finding
@@ -238,50 +236,3 @@ def _is_dropout(node: Node) -> bool:
         return False
     x, factor = np.broadcast_arrays(*node.operands[:: -1 if node.sources[0] is None else 1])
     return len(np.unique(factor[x > 0])) > 1
-
-
-def broadcast(graph: LossGraph) -> Finding | None:
-    """Each of n outputs meets all n targets, because one is a column and the other is not."""
-    targets = defaultdict(list)  # on Values, the numbers that are subtracted from each
-    for node, sources in graph.sources.items():
-        if node.op is ops.add and not node.shape:
-            continue
-        if len(sources) != 2 or not node.op.elementwise or node in graph.hidden:
-            continue
-        position = int(sources[0] not in graph.maker)
-        output, other = sources[position], sources[1 - position]
-        target = node.operands[1 - position]
-        if output not in graph.maker or other in graph.sources or other in graph.weights:
-            continue
-        if node.op is ops.sub and not node.shape:
-            targets[output].append(float(target))
-        n = getattr(target, "size", 1)
-        is_square = node.shape == (n, n) and np.size(output) == n > 1
-        if is_square and np.shape(target) != (1, n) and not _is_deliberate(graph, output, node):
-            shapes = f"outputs of shape {output.shape} and targets of shape {np.shape(target)}"
-            return _all_pairs(node, f"{describe(node)} broadcasts {shapes} to {node.shape}.", n)
-    shared = Counter(tuple(numbers) for numbers in targets.values())
-    for output, numbers in targets.items():
-        if shared[tuple(numbers)] == len(numbers) > 2 and len(set(numbers)) > 1:
-            evidence = f"The loss has {len(numbers) ** 2:,} differences, as if broadcast."
-            return _all_pairs(graph.users[output][0], evidence, len(numbers))
-    return None
-
-
-def _is_deliberate(graph: LossGraph, output: Node, pairs: Node) -> bool:
-    """An axis that was added by None is meant, and so are kernels and nearest neighbours."""
-    if output.op is arrays.index and output.ndim > output.sources[0].ndim:
-        return True
-    later = {node.op for node in order(pairs, graph.users.__getitem__)}
-    plain = (arrays.reduce_sum, arrays.reduce_mean, arrays.reshape)
-    return ops.exp in later or not all(op.elementwise or op in plain for op in later)
-
-
-def _all_pairs(node: Node, evidence: str, n: int) -> Finding:
-    return Finding(
-        "broadcast",
-        node,
-        f"{evidence} Each of the {counted(n, 'output')} meets every target, and not only its own.",
-        "The best that the network can do is to predict the mean of the targets. Give both one "
-        "shape, as with y.reshape(-1, 1) or output.ravel(), or use a loss from nn.",
-    )

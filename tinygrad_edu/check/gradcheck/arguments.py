@@ -104,6 +104,17 @@ def argument_names(function: Function) -> list[str]:
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
+def takes(function: Function, count: int) -> bool:
+    """Whether a function can be called with so many inputs, as far as that can be known."""
+    if isinstance(function, np.ufunc):  # it would take one more for its `out`
+        return count == function.nin
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)  # it has no signature
+    return True
+
+
 def without_labels(variables: list[Variable], run: Callable[[Point], np.ndarray]) -> list[Variable]:
     """The variables that are not labels, indices or axes.
 

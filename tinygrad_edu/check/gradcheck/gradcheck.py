@@ -6,7 +6,7 @@ from ...engine import Function, Seed, quietly, recording
 from ...nn import without_side_effects
 from ..parameters import Parameters
 from ..report import Report
-from .arguments import Call
+from .arguments import Call, takes
 from .by_engine import check_by_engine
 from .by_hand import check_by_hand
 from .messages import ONE_PART
@@ -54,6 +54,8 @@ def gradcheck(
             "gradient= checks a function of plain numbers. Pass them as inputs, and not as "
             "parameters: gradcheck(f, w, b, gradient=g)."
         )
+    if gradient is None and inputs and callable(inputs[-1]) and not takes(f, len(inputs)):
+        raise TypeError("Pass your gradient by keyword: gradcheck(f, x, gradient=g).")
     call, rng = Call(f, inputs), np.random.default_rng(rng)
     with quietly(), recording(True):  # steps may leave the domain of f
         if gradient is not None:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..data import Data, Operand, nested, shape_of, takes_axis, whole_numbers
+from ...other_spellings import answers_keywords
+from ..data import Data, Operand, nested, shape_of, whole_numbers
 from ..op import Builtin, Function, Numeric, Op, Params
 from . import fast_numpy
 
@@ -199,7 +200,7 @@ def _parts(arrays: Numeric, name: str) -> list[Any]:
     return parts
 
 
-@takes_axis
+@answers_keywords
 def stack(arrays: Numeric, axis: int = 0) -> Numeric:
     """Join Tensors, Values or arrays of one shape along a new axis, as `np.stack` does."""
     parts = _parts(arrays, "stack")
@@ -208,7 +209,7 @@ def stack(arrays: Numeric, axis: int = 0) -> Numeric:
     return _stack(*parts, axis=normalize_axis_index(axis, len(shapes.pop()) + 1))
 
 
-@takes_axis
+@answers_keywords
 def concatenate(arrays: Numeric, axis: int | None = 0) -> Numeric:
     """Join Tensors or arrays along an axis that they already have, as `np.concatenate` does."""
     parts = _parts(arrays, "concatenate")

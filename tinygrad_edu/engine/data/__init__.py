@@ -13,7 +13,6 @@ from .conversion import (
     read_only,
     shape_of,
     snapshot,
-    takes_axis,
     whole_numbers,
 )
 from .operands import Operand, as_data, compute, data_of, prepare, recorder_among, run

@@ -1,6 +1,5 @@
 """Turn what users bring into arrays that are safe to keep in a graph."""
 
-from functools import wraps
 from math import inf
 from numbers import Complex, Number, Real
 from typing import Any
@@ -8,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .aliases import Data, Function, Numeric
+from .aliases import Data, Numeric
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
@@ -88,18 +87,6 @@ def whole_numbers(array: Numeric) -> Any:
     if wrong.any():
         raise IndexError(f"An index must be a whole number, but got {array[wrong].flat[0]}.")
     return integers
-
-
-def takes_axis(function: Function) -> Function:
-    """Answers PyTorch's names for the arguments of `function` with NumPy's."""
-
-    @wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if "dim" in kwargs or "keepdim" in kwargs:
-            raise TypeError("Write axis= for dim=, and keepdims= for keepdim=, as in NumPy.")
-        return function(*args, **kwargs)
-
-    return call
 
 
 def shape_of(data: Data) -> tuple[int, ...]:

@@ -302,8 +302,8 @@ class ArrayNode(Node, ArrayMethods):
         if self.requires_grad:
             raise TypeError(
                 "Turning a Tensor into an array would lose its gradient. Join several with "
-                "stack([...]). Put plain arrays on its left: df.to_numpy() @ t, masked.filled(0) "
-                "- t. For the plain numbers, use .data or .detach()."
+                "stack([...]). On its left, use an operator and a plain array: array @ t, "
+                "df.to_numpy() @ t, masked.filled(0) - t. For the numbers, use .data or .detach()."
             )
         if copy is False:
             return np.asarray(self.data, dtype, copy=False)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...other_spellings import answers_keywords
 from .. import arrays, ops
 from ..arrays import Axis
-from ..data import DType, Numeric, Operand, takes_axis
+from ..data import DType, Numeric, Operand
 from ..numpy_api import DIFFERENTIABLE, arithmetic, dispatch, products, rearranging
 from ..op import Function, Op
 
@@ -86,20 +87,20 @@ class ArrayMethods(NumberMethods):
 
     sum, mean, prod = arithmetic.total, arithmetic.mean, arithmetic.product
     max, min = arithmetic.largest, arithmetic.smallest
-    var, std = takes_axis(arithmetic.var), takes_axis(arithmetic.std)
+    var, std = answers_keywords(arithmetic.var), answers_keywords(arithmetic.std)
     logsumexp = arithmetic.reducer(arrays.logsumexp)
     clip, dot, swapaxes = arithmetic.clip, products.dot, rearranging.swapaxes
-    cumsum, round = takes_axis(arithmetic.cumsum), arithmetic.rounded
-    squeeze = takes_axis(DIFFERENTIABLE[np.squeeze])
+    cumsum, round = answers_keywords(arithmetic.cumsum), arithmetic.rounded
+    squeeze = answers_keywords(DIFFERENTIABLE[np.squeeze])
 
     def copy(self) -> Numeric:
         return ops.identity(self)
 
-    @takes_axis
+    @answers_keywords
     def softmax(self, axis: Axis = -1) -> Numeric:
         return arrays.softmax(self, axis=axis)
 
-    @takes_axis
+    @answers_keywords
     def log_softmax(self, axis: Axis = -1) -> Numeric:
         return arrays.log_softmax(self, axis=axis)
 
@@ -133,19 +134,19 @@ class ArrayMethods(NumberMethods):
             )
         return ops.astype(self, dtype=np.dtype(dtype))
 
-    @takes_axis
+    @answers_keywords
     def argmax(self, axis: int | None = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.argmax, (self, axis), {"keepdims": keepdims})
 
-    @takes_axis
+    @answers_keywords
     def argmin(self, axis: int | None = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.argmin, (self, axis), {"keepdims": keepdims})
 
-    @takes_axis
+    @answers_keywords
     def all(self, axis: Axis = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.all, (self, axis), {"keepdims": keepdims})
 
-    @takes_axis
+    @answers_keywords
     def any(self, axis: Axis = None, keepdims: bool = False) -> Numeric:
         return self.on_data(np.any, (self, axis), {"keepdims": keepdims})
 

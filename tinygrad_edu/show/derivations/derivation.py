@@ -91,6 +91,10 @@ def _in_shape(formula: Formula, shape: tuple[int, ...]) -> Formula:
     return Formula("identity", [formula], np.broadcast_to(formula.data, shape))
 
 
+def _symbols_in(side: str) -> str:
+    return re.sub("[ ·()]", "", side.removesuffix(" · 1") if side.count(" · ") == 1 else side)
+
+
 class Derivation(Document):
     """Derived gradients. `print` it, ask for a `formula`, `save` it, or show it in a notebook."""
 
@@ -137,7 +141,7 @@ class Derivation(Document):
         def equation(sides: Sequence[Formula]) -> Equation:
             sides = [_in_shape(side, sides[0].shape) for side in sides]
             # A side is left out if a later one only puts its symbols in another order.
-            keys = [sorted(re.sub("[ ·()]", "", Lecture()(side))) for side in sides]
+            keys = [sorted(_symbols_in(Lecture()(side))) for side in sides]
             kept = (i for i, key in enumerate(keys) if not i or key not in keys[i + 1 :])
             return Equation("value", [write(sides[i]) for i in kept])
 

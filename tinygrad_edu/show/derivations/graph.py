@@ -21,7 +21,7 @@ from ...engine import (
 )
 from ...engine.arrays import index
 from ...nn import is_one_hot
-from ...symbolic import Formula, LectureLatex, Names, edges
+from ...symbolic import Formula, LectureLatex, Names, edges, lecture_names
 from .algebra import IDENTITY_NOTE, Algebra, run
 from .terms import MASK_NOTE, Term, applied, as_term, of_symbol, one_hot_symbol
 
@@ -66,7 +66,7 @@ class NamedGraph:
         in_sums = {source for node in self.nodes if _is_sum(node) for source in node.sources}
         length: dict[Node, int] = {}
         suggested: dict[Node, str] = {}
-        neurons = count(1)
+        neurons, in_pictures = count(1), lecture_names({n: edges.inputs(n) for n in self.nodes})
         for node in self.nodes:
             lengths = [1 if x in named else length.get(x, 1) for x in node.call()[1]]
             length[node] = 1 + sum(lengths)
@@ -78,8 +78,9 @@ class NamedGraph:
                 continue
             goes_on = _is_sum(node) and node in in_sums and self.users[node] == 1
             if node.op.activation and lengths[0] > 3:
-                number = next(neurons)
-                suggested |= {node.sources[0]: f"net{number}", node: f"a{number}"}
+                if not in_pictures.get(node, ("", ""))[1]:  # else it has its neuron's number
+                    number = next(neurons)
+                    suggested |= {node.sources[0]: f"net{number}", node: f"a{number}"}
                 named |= {node.sources[0], node}
             elif length[node] > (_LONGEST_SUM if goes_on else _LONGEST):
                 named.add(node)

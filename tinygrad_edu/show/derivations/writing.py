@@ -51,10 +51,10 @@ class Writer:
                 return 1, Formula("pick", [self(args[0] / one_hot)], result, at=at)
         return sign, written(call, parts, result)
 
-    def _sum(self, expr: Expr, wanted: int) -> Signed:
+    def _sum(self, expr: Expr, wanted: int, as_written: bool = True) -> Signed:
         terms = sorted(expr.args, key=lambda term: (not term.is_Number, self._newest(term)))
         signed = [self.signed(term, 0) for term in terms]
-        if expr in self.sums or -expr in self.sums:
+        if as_written and (expr in self.sums or -expr in self.sums):
             sign = 1 if expr in self.sums else -1
         elif len({sign for sign, _ in signed}) == 1:
             sign = signed[0][0]
@@ -68,7 +68,7 @@ class Writer:
 
     def _product(self, expr: Expr, wanted: int) -> Signed:
         number, rest = expr.as_coeff_Mul()
-        powers = []
+        exponents: dict[Expr, Expr] = {}
         for factor in Mul.make_args(rest) if rest != 1 else ():
             base, power = factor.as_base_exp()
             if is_call(base, "exp") and power.is_Integer:
@@ -79,9 +79,10 @@ class Writer:
                 if largest % 10 == 0 and sympy.denom(number) % 5 == 0 and power == 1:
                     common, base = common * largest, base / largest  # not (100y − 99)/100
                 number *= common**power
-            powers.append((base, power))
-        bases = [base for base, _ in powers]
-        powers.sort(key=lambda pair: self._place(pair[0], bases))
+            if -base in exponents and power.is_Integer:  # (1 − y)(y − 1) is −(1 − y)²
+                base, number = -base, number * (-1) ** power
+            exponents[base] = exponents.get(base, 0) + power
+        powers = sorted(exponents.items(), key=lambda pair: self._place(pair[0], list(exponents)))
         odd = [base for base, power in powers if power.is_odd]
         sign, parts = self._with_sign(odd, -1 if number.is_negative else 1, wanted)
         above: list[Formula] = []
@@ -115,13 +116,14 @@ class Writer:
         self, factors: Sequence[Expr], sign: int, wanted: int
     ) -> tuple[int, list[Formula]]:
         """The sign of a product, and its factors. One is turned round if that gives `wanted`."""
-        signed = [self.signed(factor, 0) for factor in factors]
+        # y(1 − y) stays so, even if the user wrote y − 1 elsewhere.
+        slopes = [f for f in factors if f.is_Add and any(f in (1 - y, y - 1) for y in factors)]
+        signed = [self._sum(f, 0, False) if f in slopes else self.signed(f, 0) for f in factors]
         for own, _ in signed:
             sign *= own
         for i in sorted(range(len(factors)), key=lambda i: factors[i].as_coeff_Add()[0] != 0):
-            is_pair = any(factors[i] in (1 - other, other - 1) for other in factors)  # y(1 − y)
-            is_pair |= (1 - factors[i]).is_Pow or (1 + factors[i]).is_Pow  # 1 − y²
-            if sign == -wanted and not is_pair:
+            is_slope = factors[i] in slopes or (1 - factors[i]).is_Pow or (1 + factors[i]).is_Pow
+            if sign == -wanted and not is_slope:  # nor does 1 − y² turn round
                 turned = self.signed(factors[i], -signed[i][0])
                 if turned[0] != signed[i][0]:
                     sign, signed[i] = wanted, turned

@@ -110,6 +110,8 @@ class Worksheet:
             exercise = self._source.exercise(numbers, latex)
             exercise.given += [known for kind in given for known in exercise.answers[kind]]
             exercise.answers = {kind: exercise.answers[kind] for kind in self._ask}
+            if UPDATE not in self._ask:
+                exercise.working.pop()  # the update comes last
             if LOCAL in self._ask and not exercise.answers[LOCAL]:
                 raise ValueError("This problem has no elementwise op, and so no local derivative.")
             values, grads = self._source.results(numbers)

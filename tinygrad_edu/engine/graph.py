@@ -76,6 +76,8 @@ def backward_pass(
     totals: Totals = {nodes[-1]: seed}
     row_sums = RowSums(totals)
     for node in reversed(nodes):
+        if node.op is None:
+            continue
         upstream = totals[node]
         for position, source in enumerate(node.sources):
             if source is None:

@@ -75,7 +75,8 @@ class Builtin(Op):
 
     def __init__(self, name: str, forward: Function, *rules: Function | None, **facts: Any) -> None:
         self.name, self.forward, self.rules = name, forward, rules
-        vars(self).update(facts)
+        for fact, value in facts.items():
+            setattr(self, fact, value)
         BUILTINS[name] = self
         if self.activation:
             ACTIVATIONS[name] = self

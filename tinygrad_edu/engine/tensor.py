@@ -52,13 +52,12 @@ class Tensor(ArrayNode):
     ) -> "Tensor":
         """Run an op on `operands`, the data of its `inputs`. The result records the call."""
         node = Tensor.constant(run(op, operands, params))
-        sources: list[Node | None] = []
+        sources = inputs.copy()
         for position, source in enumerate(inputs):
             if source is not None and source.requires_grad and op.rule(position):
                 node.requires_grad = RECORDING.get()
-                sources.append(source)
             else:  # a plain number, a constant, or an input with no rule, such as an index
-                sources.append(None)
+                sources[position] = None
         if node.requires_grad:
             node.op, node.sources, node.operands, node.params = op, sources, operands, params
         return node

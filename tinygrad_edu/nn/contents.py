@@ -1,6 +1,6 @@
 """Find what a module holds, by name, and put saved numbers back."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -30,12 +30,12 @@ def _children(item: object) -> Any:
 
 def walk(
     item: object, path: nested.Path = (), skip: Any = (), opened: Any = _children
-) -> Iterator[tuple[nested.Path, Any]]:
+) -> list[tuple[nested.Path, Any]]:
     """Each (path, item) inside. A container met again, or whose id is in `skip`, is not opened."""
     seen = set(skip)
 
     def children_once(item: object) -> Any:
-        if (pairs := opened(item)) is None or id(item) in seen:
+        if isinstance(item, Node) or (pairs := opened(item)) is None or id(item) in seen:
             return None
         seen.add(id(item))
         return pairs
@@ -99,7 +99,7 @@ def _is_state(module: Container, path: nested.Path, item: object) -> bool:
 
 def _state_items(module: Container) -> dict[str, Any]:
     """Each parameter, frozen Tensor and array, by name. What is shared has several names."""
-    found = list(walk(module))
+    found = walk(module)
     shared = {id(item) for _, item in found if _children(item) is not None}
     items = []
     for path, item in found:

@@ -1,6 +1,6 @@
 """Nested lists, tuples and dicts, such as a network's parameters or a function's arguments."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,24 +13,25 @@ def children(item: object) -> Iterable[tuple[Any, Any]] | None:
     """The (key, child) pairs of a container, or None if `item` is no container."""
     if isinstance(item, dict):
         return item.items()
-    if isinstance(item, list | tuple):
+    if isinstance(item, (list, tuple)):
         return enumerate(item)
     if isinstance(item, np.ndarray) and item.dtype == object and item.ndim:
         return enumerate(item)
     return None
 
 
-def leaves(item: object, children: Children = children, path: Path = ()) -> Iterator[Any]:
+def leaves(item: object, children: Children = children, path: Path = ()) -> list[tuple[Path, Any]]:
     """Each (path, leaf). A leaf is any item that `children` does not take apart.
 
-    >>> list(leaves({"w": [1, 2], "b": 3}))
+    >>> leaves({"w": [1, 2], "b": 3})
     [(('w', 0), 1), (('w', 1), 2), (('b',), 3)]
     """
     if (pairs := children(item)) is None:
-        yield path, item
-        return
+        return [(path, item)]
+    found = []
     for key, child in pairs:
-        yield from leaves(child, children, (*path, key))
+        found += leaves(child, children, (*path, key))
+    return found
 
 
 def contains(item: object, kind: Any) -> bool:

@@ -61,7 +61,7 @@ def compute(op: Any, args: Sequence[Numeric], params: Params) -> Numeric:
 def run(op: Any, operands: Sequence[Numeric], params: Params) -> Numeric:
     """Run an op on operands that are prepared already. While compiling, they are symbols."""
     for operand in operands:
-        if isinstance(operand, Operand):
+        if type(operand) is not ndarray and isinstance(operand, Operand):  # the first is quick
             return operand.apply(op, operands, params)
     return op.forward(*operands, **params)
 

@@ -102,12 +102,18 @@ class ArrayNode(Node, ArrayMethods):
     @classmethod
     def apply(cls, op: Op, args: Sequence[Numeric], params: Params) -> Any:
         """Take the data of the arguments, and have `record` run the op on it."""
-        if op in VIEWS and isinstance(args[0], ArrayNode):
-            inputs, operands = _take_apart(args[1:], [args[0]], [args[0].result])
-            node = args[0]._part(op, inputs, prepare(op, operands), params)
-        else:
-            inputs, operands = _take_apart(args, [], [])
-            node = cls.record(op, inputs, prepare(op, operands), params)
+        # A part of an array is taken without a snapshot of the whole.
+        is_part = op in VIEWS and isinstance(args[0], ArrayNode)
+        inputs, operands = ([args[0]], [args[0].result]) if is_part else ([], [])
+        for arg in args[1:] if is_part else args:
+            if isinstance(arg, Node):
+                inputs.append(arg)
+                operands.append(arg.snapshot())
+            else:
+                inputs.append(None)
+                operands.append(_frozen(arg))
+        record = args[0]._part if is_part else cls.record
+        node = record(op, inputs, prepare(op, operands), params)
         if node.op is not None:
             node._inputs = inputs
         elif stays_boolean(op, operands):
@@ -336,15 +342,8 @@ def _is_another_row(value: Data, tensor: ArrayNode, row: Integral) -> bool:
     return not np.shares_memory(view, tensor.data[row])
 
 
-def _take_apart(args: Sequence[Numeric], inputs: list[Any], operands: list[Numeric]) -> Any:
-    """Append each argument's node or None, and its data in a form that later changes miss."""
-    for arg in args:
-        if isinstance(arg, Node):
-            inputs.append(arg)
-            operands.append(arg.snapshot())
-            continue
-        if not isinstance(arg, bool | np.bool_ | Operand):
-            arg = as_float(arg) if isinstance(arg, NUMBERS) else snapshot(arg)
-        inputs.append(None)
-        operands.append(arg)
-    return inputs, operands
+def _frozen(data: Data) -> Numeric:
+    """Plain data, in a form that later changes to it do not reach."""
+    if isinstance(data, bool | np.bool_ | Operand):
+        return data
+    return as_float(data) if isinstance(data, NUMBERS) else snapshot(data)

@@ -8,7 +8,7 @@ that hold for calls are in this file.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import sympy
@@ -71,6 +71,12 @@ def size(expr: Expr) -> int:
     return sum(map(size, expr.args)) + (len(expr.args) - 1 if expr.is_Add else not expr.is_Mul)
 
 
+@lru_cache(maxsize=4096)
+def symbols_in(expr: Expr) -> frozenset[Symbol]:
+    """sympy's `free_symbols`, which walks the whole expression each time."""
+    return frozenset([expr] if expr.is_Symbol else []).union(*map(symbols_in, expr.args))
+
+
 def count_terms(expr: Expr) -> float:
     """An estimate of its number of terms, if it were multiplied out over one denominator."""
     if expr.is_Pow and expr.exp.is_Integer:
@@ -113,6 +119,7 @@ class Algebra:
         self.definitions: dict[Symbol, Expr] = {}
         self._functions: dict[object, Callable[..., Expr]] = {}
         self._identifiers = Identifiers(())
+        self.shape = cache(self._shape)
 
     def symbol(self, formula: Formula, note: str = "") -> Symbol:
         """A new symbol. Its name is only a name: nothing parses it."""
@@ -138,7 +145,7 @@ class Algebra:
     def is_identity(self, expr: Expr) -> bool:
         return self.notes.get(expr) == IDENTITY_NOTE
 
-    def shape(self, expr: Expr) -> Shape:
+    def _shape(self, expr: Expr) -> Shape:
         """The shape that its parts broadcast to. An array of one number counts as a number."""
         if expr.is_Symbol:
             shape = self.names[expr].shape

@@ -10,12 +10,11 @@ from functools import lru_cache
 import sympy
 from sympy import Add, Dummy, Expr, Mul, Symbol
 
-from .algebra import MAX_TERMS, Algebra, count_terms, divisors, is_call, size
+from .algebra import MAX_TERMS, Algebra, count_terms, divisors, is_call, size, symbols_in
 
 _LONGEST = 80  # symbols in an expression that is worth trying to simplify
 
 Definitions = dict[Symbol, Expr]
-_symbols = lru_cache(maxsize=4096)(lambda expr: expr.free_symbols)
 
 
 def simplify(algebra: Algebra, expr: Expr) -> Expr:
@@ -25,7 +24,7 @@ def simplify(algebra: Algebra, expr: Expr) -> Expr:
     forms = [factored(algebra, expr)]
     if _replaceable(algebra, expr):
         forms += _in_labels(algebra, expr, algebra.definitions)
-        near = {y: d for y, d in algebra.definitions.items() if _symbols(d) & _symbols(expr)}
+        near = {y: d for y, d in algebra.definitions.items() if symbols_in(d) & symbols_in(expr)}
         spelt_out = {y: _spelt_out(algebra, d) for y, d in near.items()}
         if (start := _spelt_out(algebra, expr)) != expr or spelt_out != near:
             forms += _in_labels(algebra, start, spelt_out)
@@ -40,7 +39,7 @@ def _in_labels(algebra: Algebra, expr: Expr, definitions: Definitions) -> list[E
     related = {
         label: definition
         for label, definition in definitions.items()
-        if _symbols(definition) & _symbols(expr) and parts & _replaceable(algebra, definition)
+        if symbols_in(definition) & symbols_in(expr) and parts & _replaceable(algebra, definition)
         if not (label.name == "out" and is_call(definition, "sum"))  # z₀ says more than `out`
     }
     if not related:

@@ -1,6 +1,6 @@
 """From sympy to a `Formula`, with the signs and the order of terms that a person would choose."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial, reduce
 
 import numpy as np
@@ -9,7 +9,7 @@ from sympy import Add, Expr, Mul, Symbol
 
 from ...engine import BUILTINS, Numeric, zero_wins
 from ...symbolic import Formula, as_formula
-from .algebra import Algebra, common_factor, is_call, size
+from .algebra import Algebra, common_factor, is_call, size, symbols_in
 from .terms import picked_by, written
 
 Signed = tuple[int, Formula]  # +1 or −1, and a formula to multiply by it
@@ -82,14 +82,15 @@ class Writer:
             if -base in exponents and power.is_Integer:  # (1 − y)(y − 1) is −(1 − y)²
                 base, number = -base, number * (-1) ** power
             exponents[base] = exponents.get(base, 0) + power
-        powers = sorted(exponents.items(), key=lambda pair: self._place(pair[0], list(exponents)))
+        powers = sorted(exponents.items(), key=lambda pair: self._place(pair[0], exponents))
         odd = [base for base, power in powers if power.is_odd]
         sign, parts = self._with_sign(odd, -1 if number.is_negative else 1, wanted)
+        written_odd = dict(zip(odd, parts, strict=True))
         above: list[Formula] = []
         below: list[Formula] = []
         for base, power in powers:
             if power.is_odd:
-                part = parts[odd.index(base)]
+                part = written_odd[base]
             else:
                 part = self.signed(base, 0)[1] if power.is_even else self(base)
             is_below = power.is_negative
@@ -117,7 +118,7 @@ class Writer:
     ) -> tuple[int, list[Formula]]:
         """The sign of a product, and its factors. One is turned round if that gives `wanted`."""
         # y(1 − y) stays so, even if the user wrote y − 1 elsewhere.
-        slopes = [f for f in factors if f.is_Add and any(f in (1 - y, y - 1) for y in factors)]
+        slopes = {f for f in factors if f.is_Add and {1 - f, 1 + f}.intersection(factors)}
         signed = [self._sum(f, 0, False) if f in slopes else self.signed(f, 0) for f in factors]
         for own, _ in signed:
             sign *= own
@@ -130,13 +131,13 @@ class Writer:
         return sign, [formula for _, formula in signed]
 
     def _newest(self, expr: Expr) -> int:
-        return max((self.algebra.rank[symbol] for symbol in expr.free_symbols), default=-1)
+        return max((self.algebra.rank[symbol] for symbol in symbols_in(expr)), default=-1)
 
-    def _place(self, base: Expr, bases: Sequence[Expr]) -> tuple[int, ...]:
+    def _place(self, base: Expr, bases: Collection[Expr]) -> tuple[int, ...]:
         """The order of factors: w·x and x·cos(x), but (t − y)y(1 − y)x, as the chain rule goes."""
         is_elementwise_call = base.is_Function and not base.call.shapes and 1 - base not in bases
         direction = -1 if any(other.is_Add or is_call(other, "matmul") for other in bases) else 1
-        is_array, symbols = bool(self.algebra.shape(base)), len(base.free_symbols)
+        is_array, symbols = bool(self.algebra.shape(base)), len(symbols_in(base))
         return is_array, is_elementwise_call, direction * self._newest(base), -symbols, size(base)
 
 

@@ -1,4 +1,4 @@
-"""SGD and Adam."""
+"""The optimisers."""
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ PYTORCH = [
         {"lr": 0.05, "momentum": 0.9, "weight_decay": 0.1},
         [0.3869463478593923, -0.2693529975130861],
     ),
+    ("RMSprop", {"weight_decay": 0.1, "momentum": 0.5}, [0.6930946819790675, -1.4694337073538324]),
     ("Adam", {}, [0.9950024585950172, -1.9950001447735333]),
     (
         "Adam",

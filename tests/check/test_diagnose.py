@@ -175,3 +175,8 @@ def test_healthy_before_and_after_training(activation, depth):
 def test_a_number_is_refused():
     with pytest.raises(TypeError, match="Pass the node itself"):
         diagnose(0.5)
+
+
+def test_a_nan_is_followed_through_ops_that_only_pick_elements():
+    x = Tensor([1.0, np.nan, np.nan], requires_grad=True, label="x")
+    assert "'x' already holds nan at [2]" in str(diagnose(np.stack([x[0], x[2]]).sum()))

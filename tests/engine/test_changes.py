@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tinygrad_edu import Op, Tensor, Value, maximum, nn, no_grad, optim, where
+from tinygrad_edu.engine import holding
 
 # Small arrays are copied for each use; large ones share a snapshot.
 SIZES = pytest.mark.parametrize("n", [3, 1000])
@@ -236,7 +237,7 @@ def test_item_assignment_points_to_data_and_where():
 def test_holding_puts_everything_back(node):
     x = node(3.0)
     (x * x).backward()
-    with pytest.raises(KeyError), x.holding(np.float64(5)):
+    with pytest.raises(KeyError), holding({x: np.float64(5)}):
         (x * x).backward()
         assert x.grad == 10
         raise KeyError

@@ -201,3 +201,14 @@ class Residual(nn.Sequential):
 def test_bad_arguments_are_named(show, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         show(*arguments)
+
+
+@pytest.mark.parametrize("shape", [(6,), (2, 3), (1, 1, 2, 3)])
+def test_a_network_that_starts_with_flatten_takes_an_image(shape):
+    layer, x = nn.Linear(6, 2, rng=0), np.arange(6.0)
+    net = nn.Sequential(nn.Flatten(), layer)
+    y = layer.weight.data @ x + layer.bias.data
+    np.testing.assert_allclose(deltas(net, x.reshape(shape), [0, 1]).delta[0], [0, 1] - y)
+    assert "6 features" in draw_network(net, x.reshape(shape), [0, 1]).svg
+    with pytest.raises(ValueError, match="6 features, but got 12"):
+        deltas(net, np.ones((2, 2, 3)), [0, 1])

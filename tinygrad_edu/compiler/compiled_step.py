@@ -67,7 +67,8 @@ class CompiledStep:
         self.eager, self.optimizer, self.batches = eager, eager.optimizer, eager.batches
         self.traces: dict[int, Trace] = {}  # by the number of rows: a last batch may have fewer
         self.changed_state: set[int] = set()  # the batch sizes whose latest trial did so
-        self.has_moved = self.has_hidden_state = self.has_diverged = False
+        self.has_moved = self.has_diverged = False
+        self.hidden_state = ""  # what it is, if there is any
 
     @_garbage_collector_paused()
     def refresh(self) -> None:
@@ -80,7 +81,7 @@ class CompiledStep:
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
         per_epoch, limit = self.batches.per_epoch, stop
-        while start < stop and not self.has_hidden_state:
+        while start < stop and not self.hidden_state:
             if self.batches.rows(start) not in self.traces:
                 if not self._compile_or_step(plan, start, losses):
                     start += 1
@@ -175,7 +176,7 @@ class CompiledStep:
         return undo
 
     def _fall_back(self, reason: str) -> None:
-        self.has_hidden_state = True
+        self.hidden_state = reason
         self.traces.clear()
         warnings.warn(
             f"Training goes on without compiling, which is slower, because: {reason}\nTo compile, "

@@ -1,13 +1,13 @@
 """A training step, or a forward pass, as WebAssembly that a web page can run with no Python."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from copy import copy
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Function, Node, Numeric
+from ..engine import Function, Node, Numeric, holding
 from ..nn import without_side_effects
 from ..optim import SGD, Optimizer, State
 from .codegen import WEBASSEMBLY
@@ -42,14 +42,17 @@ class WasmCompiler:
             trial.optimizer = copy(eager.optimizer)
             trial.optimizer.state = list(eager.optimizer.state)
             with self._undone(), np.errstate(all="ignore"):
-                _WithoutFallback(trial).run(plan, 0, 3, np.empty(3))
+                (steps := _WithoutWarning(trial)).run(plan, 0, 3, np.empty(3))
+            if steps.hidden_state:
+                raise CompileError(
+                    f"The training step has hidden state: {steps.hidden_state}. A web page has no "
+                    "Python to keep that state. Let the model and the loss depend only on the "
+                    "batch and the parameters."
+                )
 
     @contextmanager
     def _undone(self, evaluating: bool = False) -> Iterator[None]:
-        with ExitStack() as stack:
-            for leaf in self.leaves:
-                stack.enter_context(leaf.holding(leaf.snapshot()))
-            stack.enter_context(without_side_effects(evaluating))
+        with holding({x: x.snapshot() for x in self.leaves}), without_side_effects(evaluating):
             yield
 
     def step(self) -> WasmProgram:
@@ -125,12 +128,9 @@ class _ForwardTrace(Trace):
         return stores.values()
 
 
-class _WithoutFallback(CompiledStep):
-    def _fall_back(self, reason: str) -> NoReturn:
-        raise CompileError(
-            f"The training step has hidden state: {reason}. A web page has no Python to keep "
-            "that state. Let the model and the loss depend only on the batch and the parameters."
-        )
+class _WithoutWarning(CompiledStep):
+    def _fall_back(self, reason: str) -> None:
+        self.hidden_state = reason
 
 
 def _reads(program: Program, inputs: list[Symbol]) -> bool:

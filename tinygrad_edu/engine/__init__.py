@@ -24,7 +24,7 @@ from .data import (
 from .domain_edges import Edge, backward_edges, gradients
 from .functional import grad, hessian, jacobian, value_and_grad
 from .graph import Totals, along_edge, backward_pass, contribution, order
-from .interop import ArrayMethods, Node, register_old_paths
+from .interop import ArrayMethods, Node, holding, register_old_paths
 from .mixing import along_mixed_edge
 from .numpy_api import OF_SHAPE
 from .op import ACTIVATIONS, BUILTINS, Builtin, Function, Numeric, Op, Params

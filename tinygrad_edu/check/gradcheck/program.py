@@ -2,12 +2,23 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import accumulate
 
 import numpy as np
 
-from ...engine import Node, Numeric, Tensor, Totals, Value, as_tensor, gradients, nested, order
+from ...engine import (
+    Node,
+    Numeric,
+    Tensor,
+    Totals,
+    Value,
+    as_tensor,
+    gradients,
+    holding,
+    nested,
+    order,
+)
 from ...engine.arrays import concatenate
 from ...nn import without_side_effects
 from ..parameters import Parameters, named_parameters
@@ -52,19 +63,17 @@ class Program:
     @contextmanager
     def _run(self, point: Point) -> Iterator[tuple[Node, dict[Variable, Node]]]:
         """Call f on leaves that hold the point. The user's own leaves are restored afterwards."""
-        with ExitStack() as stack:
-            leaves = {}
-            for variable, x in point.items():
-                node = variable.original
-                if isinstance(node, Node) and node.op is None and node.requires_grad:
-                    data = float(x) if isinstance(node, Value) else np.array(x)
-                    stack.enter_context(node.holding(data))
-                elif isinstance(node, Tensor | np.ndarray) or x.shape:
-                    node = Tensor(x, requires_grad=True, label=variable.name)
-                else:
-                    node = Value(float(x), variable.name)
-                leaves[variable] = node
-            stack.enter_context(without_side_effects())  # every run finds the model as it was
+        leaves, held = {}, dict[Node, Numeric]()
+        for variable, x in point.items():
+            node = variable.original
+            if isinstance(node, Node) and node.op is None and node.requires_grad:
+                held[node] = float(x) if isinstance(node, Value) else np.array(x)
+            elif isinstance(node, Tensor | np.ndarray) or x.shape:
+                node = Tensor(x, requires_grad=True, label=variable.name)
+            else:
+                node = Value(float(x), variable.name)
+            leaves[variable] = node
+        with holding(held), without_side_effects():  # every run finds the model as it was
             yield _one_node(self.call(leaves)), leaves
 
     def _point(self, x: np.ndarray) -> Point:

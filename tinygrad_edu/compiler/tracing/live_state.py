@@ -37,7 +37,7 @@ class _HiddenOptimizerState(Mapping):
 
 @contextmanager
 def hiding_gradient(leaves: Sequence[Node]) -> Iterator[None]:
-    """Use it inside `Node.holding`, which puts the real gradients back."""
+    """Use it inside `holding`, which puts the real gradients back."""
     hidden = {leaf: _HiddenGradient(leaf) for leaf in leaves}
     for leaf, grad in hidden.items():
         if isinstance(leaf, Value):

@@ -13,7 +13,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...engine import Builtin, DataValue, Node, Numeric, Tensor, Value, gradients, order
+from ...engine import Builtin, DataValue, Node, Numeric, Tensor, Value, gradients, holding, order
 from ...nn import Buffer
 from ...optim import Optimizer, State
 from .live_state import HiddenState, hiding_gradient, hiding_state
@@ -86,8 +86,7 @@ class Trace:
         with ExitStack() as stack:
             stack.callback(requirements.reset, requirements.set(self.requirements))
             stack.enter_context(hiding_state(self.optimizer))
-            for leaf, data in self.held.items():
-                stack.enter_context(leaf.holding(data))
+            stack.enter_context(holding(self.held))
             stack.enter_context(hiding_gradient([leaf for leaf in self.held if leaf.requires_grad]))
             with explaining_refusals():
                 yield

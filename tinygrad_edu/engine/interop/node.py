@@ -1,6 +1,6 @@
 """What `Value` and `Tensor` have in common: a node is data, an op and its inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -101,20 +101,6 @@ class Node(NumberMethods):
         """Take the gradient of one backward pass. A leaf adds it up; others show the latest."""
         raise NotImplementedError
 
-    @contextmanager
-    def holding(self, data: Numeric) -> Iterator[None]:
-        """Let a leaf hold other data and no gradient for a while, then put back what it had."""
-        saved = [getattr(self, name) for name in self._contents]
-        try:
-            for name in self._contents:
-                setattr(self, name, None)
-            setattr(self, self._contents[0], data)
-            self.zero_grad()
-            yield
-        finally:
-            for name, content in zip(self._contents, saved, strict=True):
-                setattr(self, name, content)
-
     # --- The ways by which a number could leave the graph unnoticed ---
 
     def __float__(self) -> float:
@@ -156,3 +142,18 @@ class Node(NumberMethods):
 
     def __setstate__(self, state: Any) -> None:
         pickling.restore(self, state)
+
+
+@contextmanager
+def holding(data: Mapping[Node, Numeric]) -> Iterator[None]:
+    """Let leaves hold other data and no gradient for a while, then put back what they had."""
+    saved = [(leaf, name, getattr(leaf, name)) for leaf in data for name in leaf._contents]
+    try:
+        for leaf, name, _ in saved:
+            setattr(leaf, name, data[leaf] if name == leaf._contents[0] else None)
+        for leaf in data:
+            leaf.zero_grad()
+        yield
+    finally:
+        for leaf, name, content in saved:
+            setattr(leaf, name, content)

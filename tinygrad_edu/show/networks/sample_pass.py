@@ -51,7 +51,10 @@ class SamplePass:
         if x is None:
             x, preparation = np.zeros(layers[0].weights.shape[1]), []
         x = evaluation.in_fitted_order(model, x)
-        labels, x = _labels(model, x), _one_sample(x)
+        labels = _labels(model, x)
+        if preparation and nn.is_standard(preparation[0], nn.Flatten):  # x may be an image
+            x, preparation = to_array(x).ravel(), preparation[1:]
+        x = _one_sample(x)
         with evaluation.unchanged_models(record=False):
             for function in preparation:
                 x = as_tensor(function(x))

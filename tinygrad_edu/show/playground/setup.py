@@ -7,11 +7,11 @@ from copy import copy
 import numpy as np
 
 from ... import compiler, nn
-from ...engine import Node, Numeric, as_tensor
+from ...engine import Node, Numeric, as_tensor, holding
 from ...optim import SGD, Optimizer
 from ...training import Batches, EagerStep
 from ..web import Json
-from . import layers
+from . import layers, weights
 from .learner import Learner, batch_loss
 
 _OTHER_STARTS = 7
@@ -53,7 +53,7 @@ def setup(learner: Learner, optimizer: Optimizer, blobs: Blobs, seed: int) -> Js
         results.extend([output, *(as_tensor(layer.output) for layer in chain[:-1])])
         return learner.loss(output, as_tensor(t))
 
-    file, entries = layers.weights_file(network, [*params, *wasm.buffers])
+    file, entries = weights.weights_file(network, [*params, *wasm.buffers])
     names = {p: name for name, p in network.named_parameters()}
     is_plain = type(optimizer) is SGD and not optimizer.momentum and not optimizer.weight_decay
     return {
@@ -80,8 +80,8 @@ def _starts(wasm: compiler.WasmCompiler, network: nn.Module, seed: int) -> list[
     starts, rng = [wasm.starting_values(wasm.eager.optimizer)], np.random.default_rng([seed, 1])
     fresh = copy(wasm.eager.optimizer)
     fresh.state = [{} for _ in fresh.params]
-    while len(starts) <= _OTHER_STARTS and (drawn := layers.new_weights(network, rng)):
-        with layers.holding(drawn):
+    while len(starts) <= _OTHER_STARTS and (drawn := weights.new_weights(network, rng)):
+        with holding(drawn):
             starts.append(wasm.starting_values(fresh))
     return starts
 

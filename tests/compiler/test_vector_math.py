@@ -26,7 +26,9 @@ def compiled(function, x):
     optimizer = Evaluate([p], lr=0)
     optimizer.function = function
     batches = Batches([[0.0]], [0.0], None, False, None)
-    trace = Trace(EagerStep(lambda x, t: p[0], optimizer, batches), batches.X, batches.y, [])
+    trace = Trace(
+        EagerStep(lambda x, t: p.reshape(-1)[0], optimizer, batches), batches.X, batches.y, []
+    )
     trace.finish()
     native = NativeStep([trace])
     native.use_samples(batches.X, batches.y)
@@ -49,3 +51,11 @@ def test_within_four_ulp_and_exact_on_special_values(function, dtype):
         expected = function(x.astype(np.float64)).astype(dtype)
         found = compiled(function, x)
     np.testing.assert_allclose(found, expected, rtol=4 * info.eps, atol=2 * info.smallest_subnormal)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tanh_is_odd_and_reaches_one_but_never_passes_it(dtype):
+    x = np.linspace(0, 25, 100_000, dtype=dtype)
+    positive, negative = compiled(np.tanh, np.stack([x, -x]))
+    assert positive.tobytes() == (-negative).tobytes()
+    assert positive.max() == 1 and (positive[x > 20] == 1).all()

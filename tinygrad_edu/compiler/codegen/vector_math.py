@@ -32,10 +32,10 @@ def _polynomial(x: Vector, coefficients: Sequence[Operand]) -> Vector:
     return _polynomial(x * x, [*pairs, *coefficients[2 * len(pairs) :]])
 
 
-def _power_of_two(x: Vector, factor: float, biases: int = 1) -> tuple[Vector, Vector]:
-    """n = round(x × factor): as a float, and as a float's biased exponent, in the low bits."""
+def _power_of_two(x: Vector, factor: float, plus: int = 0) -> tuple[Vector, Vector]:
+    """n = round(x × factor) as a float, and n + `plus` as a biased exponent, in the low bits."""
     format = _FORMATS[x.kind]
-    magic = 1.5 * 2.0**format.nmant + biases * (format.maxexp - 1)  # the sum has no fraction
+    magic = 1.5 * 2.0**format.nmant + format.maxexp - 1 + plus  # the sum has no fraction
     shifted = multiply_add(x, factor, magic)
     return shifted - magic, shifted.reinterpreted()
 
@@ -44,36 +44,40 @@ def _as_exponent(bits: Vector, kind: str) -> Vector:
     return (bits << _FORMATS[kind].nmant).reinterpreted()
 
 
-def _clamped(x: Vector, limit: float) -> Vector:
-    x = (x < -limit).select(-limit, x)  # written so that a NaN passes
-    return (x > limit).select(limit, x)
+def _at_most(x: Vector, limit: float) -> Vector:
+    return (x > limit).select(limit, x)  # written so that a NaN passes
 
 
-def _expm1_of_rest(x: Vector, n: Vector) -> Vector:
-    """The p in eˣ = 2ⁿ(1 + p), by Taylor's series."""
+def exp(x: Vector, minus_one: bool) -> Vector:
+    """With x = n ln 2 + r and r near 0, eˣ = 2ⁿ(1 + p), where Taylor's series gives p = eʳ − 1."""
+    limit, terms = (110, 7) if x.kind == "float" else (760, 13)
+    x = _at_most((x < -limit).select(-limit, x), limit)
+    n, whole = _power_of_two(x, 1 / math.log(2), plus=_FORMATS[x.kind].maxexp - 1)
     r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
-    taylor = [1 / math.factorial(k) for k in range(2, 8 if x.kind == "float" else 14)]
-    return multiply_add(r * r, _polynomial(r, taylor), r)
-
-
-def exp(x: Vector) -> Vector:
-    x = _clamped(x, 110 if x.kind == "float" else 760)
-    n, whole = _power_of_two(x, 1 / math.log(2), biases=2)
-    _, half = _power_of_two(x, 0.5 / math.log(2))  # 2ⁿ may be out of range where eˣ is not
+    taylor = [1 / math.factorial(k) for k in range(2, terms + 1)]
+    p = multiply_add(r * r, _polynomial(r, taylor), r)
+    # 2ⁿ may be out of range where eˣ is not, so it comes as two factors.
+    _, half = _power_of_two(x, 0.5 / math.log(2))
     first, second = _as_exponent(half, x.kind), _as_exponent(whole - half, x.kind)
-    return multiply_add(_expm1_of_rest(x, n), first, first) * second
-
-
-def _expm1_up_to_50(x: Vector) -> Vector:
-    x = _clamped(x, 50)
-    n, bits = _power_of_two(x, 1 / math.log(2))
-    scale = _as_exponent(bits, x.kind)
-    return multiply_add(_expm1_of_rest(x, n), scale, scale - 1)
+    return multiply_add(p, first, first - x.lift(1) / second if minus_one else first) * second
 
 
 def tanh(x: Vector) -> Vector:
-    e = _expm1_up_to_50(2 * x.intrinsic("fabs"))
-    return (e / (e + 2)).intrinsic("copysign", x)
+    """With 2|x| = n ln 2 + 2r and tanh r = p/q, it is (p + w)/(q + w), where w = (2ⁿ − 1)(p + q)/2.
+
+    p/q is a Padé approximant, which needs half the terms of a series, and no division of its own.
+    """
+    size = _at_most(x.intrinsic("fabs"), 20)  # tanh 20 rounds to 1
+    n, bits = _power_of_two(size, 2 / math.log(2), plus=-1)
+    r = multiply_add(n, -math.log(2) / 2, size)
+    s = r * r
+    if x.kind == "float":  # r(15 + r²) / (15 + 6r²)
+        p, q = r * (s + 15), multiply_add(s, 6, 15)
+    else:  # r(10395 + 1260r² + 21r⁴) / (10395 + 4725r² + 210r⁴ + r⁶)
+        p = 21 * r * multiply_add(s + 60, s, 495)
+        q = multiply_add(multiply_add(s + 210, s, 4725), s, 10395)
+    w = (_as_exponent(bits, x.kind) - 0.5) * (p + q)
+    return ((p + w) / (q + w)).intrinsic("copysign", x)
 
 
 def log(x: Vector) -> Vector:
@@ -117,10 +121,6 @@ def minimum(x: Vector, y: Vector) -> Vector:
     return x.differs(x).select(x, (x < y).select(x, y))
 
 
-def _from_llvm(function: str) -> Callable[..., Vector]:
-    return lambda x: x.intrinsic(function)
-
-
 OPS: dict[str, Callable[..., Vector]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -128,12 +128,15 @@ OPS: dict[str, Callable[..., Vector]] = {
     "div": operator.truediv,
     "neg": operator.neg,
     "astype": lambda x: x,
-    "abs": _from_llvm("fabs"),
+    "abs": lambda x: x.intrinsic("fabs"),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "floor": lambda x: x.intrinsic("floor"),
+    "sin": lambda x: x.intrinsic("sin"),
+    "cos": lambda x: x.intrinsic("cos"),
     "arctan": arctan,
-    **{name: _from_llvm(name) for name in ("sqrt", "floor", "sin", "cos")},
     "pow": lambda x, y: x.intrinsic("pow", y),
-    "exp": exp,
-    "expm1": lambda x: (x > 50).select(exp(x), _expm1_up_to_50(x)),
+    "exp": lambda x: exp(x, minus_one=False),
+    "expm1": lambda x: exp(x, minus_one=True),
     "log": log,
     "log1p": log1p,
     "tanh": tanh,

@@ -9,7 +9,7 @@ from tests.compiler.programs import random_program
 from tests.op_cases import COMPILED_CASES
 from tinygrad_edu import Op, Tensor, Value, nn
 from tinygrad_edu.compiler import native_step
-from tinygrad_edu.compiler.codegen import Processor
+from tinygrad_edu.compiler.codegen import Processor, Transpose
 
 DTYPES = [np.float64, np.float32]
 OPS = sorted({case.op for case in COMPILED_CASES})
@@ -152,6 +152,23 @@ def test_indexing_by_the_labels(pick, on_values):
         )
 
     assert_same_training(build, np.zeros((6, 1)), [0, 2, 2, -1, 1, -3], batch_size=3)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+def test_transposition_in_blocks_that_overlap(vector_bytes, dtype, monkeypatch):
+    monkeypatch.setattr(native_step, "processor", lambda: Processor(vector_bytes, 16))
+    blocks, write = [], Transpose.write
+    monkeypatch.setattr(Transpose, "write", lambda *args: blocks.append(write(*args)))
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(90, 85)).astype(dtype), rng.normal(size=(90, 47)).astype(dtype)
+
+    def build():
+        w = Tensor(np.random.default_rng(1).normal(size=(47, 85)), True, dtype=dtype)
+        return [w], lambda x, t: nn.mse_loss(x @ w.T, t)
+
+    assert_same_training(build, *data, dtype=dtype)
+    assert blocks
 
 
 def test_parameters_that_need_each_other_move_together():

@@ -20,10 +20,6 @@ def _gemm(kind: str) -> int:
     return address_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
 
 
-def transposed(matrix: Place) -> Place:
-    return matrix._replace(shape=matrix.shape[::-1], strides=matrix.strides[::-1])
-
-
 def by_columns(matrix: Place) -> bool:
     """Whether a matrix is column-major, as BLAS expects."""
     item = matrix.dtype.itemsize
@@ -31,7 +27,7 @@ def by_columns(matrix: Place) -> bool:
 
 
 def takes(matrix: Place) -> bool:
-    return by_columns(matrix) or by_columns(transposed(matrix))
+    return by_columns(matrix) or by_columns(matrix.T)
 
 
 @dataclass
@@ -45,7 +41,7 @@ class Gemm:
     def write(self, module: Module) -> None:
         a, b, c = self.a, self.b, self.c
         if not by_columns(c):
-            a, b, c = transposed(b), transposed(a), transposed(c)  # cᵀ = bᵀ @ aᵀ
+            a, b, c = b.T, a.T, c.T
 
         def reference(type: str, value: object) -> str:  # Fortran takes everything by pointer
             pointer = module.variable(type)

@@ -181,7 +181,7 @@ def build(
             module.do(f"call void @interpret(ptr %memory, {bounds})")
         steps.append(Step([name], *places))
     places = [_place(cell) for cell in range(variables)]
-    run = link(module, steps, target)
+    run = link(module, steps, target, keep_order=False)
     return Executable(run, len(memory), 0, places, steps, [{}] * len(steps)), memory
 
 

@@ -3,7 +3,6 @@
 import ctypes
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from .ir import Index, Module
@@ -39,33 +38,29 @@ class Executable(NamedTuple):
     constants: Sequence[dict[int, Place]]  # for each step: where each of its constants goes
 
 
-def link(module: Module, steps: Sequence[Step], target: Processor) -> Any:
+def link(module: Module, steps: Sequence[Step], target: Processor, keep_order: bool) -> Any:
     """Add the driver to the module, and compile it. A second step is for a smaller last batch."""
     size = steps[0].x.shape[0]
-    export = "" if target.is_host else ' "wasm-export-name"="run"'
-    with module.function(f"i64 @run({_ARGUMENTS}){export}", result="i64 %stop"):
-        per_epoch = module.value(
-            f"udiv i64 {module.value(f'add i64 %samples, {size - 1}')}, {size}"
-        )
+    integer = module.integer
+    with module.function(f'i64 @run({_ARGUMENTS}) "wasm-export-name"="run"', result="i64 %stop"):
+        per_epoch = integer("udiv", integer("add", "%samples", size - 1), size)
         with module.loop("%stop", start="%start") as step:
-            epoch = module.value(f"udiv i64 {step}, {per_epoch}")
-            first = module.value(f"mul i64 {module.value(f'urem i64 {step}, {per_epoch}')}, {size}")
-            row = module.value(f"add i64 {module.value(f'mul i64 {epoch}, %samples')}, {first}")
-            rows = module.pointer(0, (row, 8), base="%plan")
-            left = module.value(f"sub i64 %samples, {first}")
-            fits = [module.value(f"icmp {test} i64 {left}, {size}") for test in ("sge", "slt")]
+            epoch_start = integer("mul", integer("udiv", step, per_epoch), "%samples")
+            used = integer("mul", integer("urem", step, per_epoch), size)
+            rows = module.pointer(0, (integer("add", epoch_start, used), 8), base="%plan")
+            left = integer("sub", "%samples", used)
             # The whole set is the same batch every time, so it is fetched once.
-            first_step = module.value(f"icmp eq i64 {step}, %start")
-            new = module.value(f"or i1 {first_step}, {module.value(f'icmp ne i64 {per_epoch}, 1')}")
-            for code, condition in zip(steps, fits, strict=False):
-                with module.when(condition):
-                    with module.when(new):
+            is_first, is_part = integer("icmp eq", step, "%start"), integer("icmp ne", per_epoch, 1)
+            for code, fits in zip(steps, ["icmp sge", "icmp slt"], strict=False):
+                with module.when(integer(fits, left, size)):
+                    with module.when(module.value(f"or i1 {is_first}, {is_part}")):
                         _fetch(module, "%X", rows, left, code.x)
                         _fetch(module, "%y", rows, left, code.y)
                     for function in code.functions:
                         module.do(f"call void @{function}(ptr %memory)")
                     _finish(module, code, step)
-    return machine_code(module.text(), _SIGNATURE) if target.is_host else webassembly(module.text())
+    source = module.text()
+    return machine_code(source, _SIGNATURE) if target.is_host else webassembly(source, keep_order)
 
 
 def _fetch(module: Module, data: str, rows: str, left: str, batch: Place) -> None:
@@ -80,8 +75,8 @@ def _fetch(module: Module, data: str, rows: str, left: str, batch: Place) -> Non
 
     with module.loop(batch.shape[0]) as i:
         # Shuffled rows are seldom in the cache, so prefetch a later one.
-        later = [module.value(f"add i64 {i}, {_ROWS_AHEAD}"), module.value(f"sub i64 {left}, 1")]
-        coming = start_of(module.call("i64", "llvm.smin.i64", *(("i64", n) for n in later)))
+        later = module.integer("add", i, _ROWS_AHEAD)
+        coming = start_of(module.smaller(later, module.integer("sub", left, 1)))
         for offset in {*range(0, min(row_bytes, 512), 64), min(row_bytes, 512) - 1}:
             line = ("ptr", module.pointer(offset, base=coming))
             module.call("void", "llvm.prefetch.p0", line, ("i32", 0), ("i32", 3), ("i32", 1))
@@ -91,9 +86,8 @@ def _fetch(module: Module, data: str, rows: str, left: str, batch: Place) -> Non
             arguments = ("ptr", target), ("ptr", source), ("i64", row_bytes), ("i1", "false")
             module.call("void", "llvm.memcpy.p0.p0.i64", *arguments)
             return
-        with ExitStack() as stack:
-            for axis, length in enumerate(row_shape, 1):
-                j = stack.enter_context(module.loop(length))
+        with module.tiles(row_shape, [1] * len(row_shape)) as indices:
+            for axis, j in enumerate(indices, 1):
                 source = module.pointer(0, (j, item * math.prod(row_shape[axis:])), base=source)
                 target = module.pointer(0, (j, batch.strides[axis]), base=target)
             module.store(target, module.load(source, batch.kind))
@@ -105,8 +99,7 @@ def _finish(module: Module, code: Step, step: Index) -> None:
     module.store(module.pointer(0, (step, 8), base="%losses"), loss)
     invalid = module.load(module.pointer(code.valid.offset), code.valid.kind).equals(0).scalar()
     not_finite = (loss - loss).differs(0).scalar()
-    watching = module.value("icmp ne i64 %stop_if_not_finite, 0")
-    with module.when(
-        module.value(f"or i1 {invalid}, {module.value(f'and i1 {not_finite}, {watching}')}")
-    ):
+    is_strict = module.integer("icmp ne", "%stop_if_not_finite", 0)
+    diverged = module.value(f"and i1 {not_finite}, {is_strict}")
+    with module.when(module.value(f"or i1 {invalid}, {diverged}")):
         module.leave(f"i64 {step}")

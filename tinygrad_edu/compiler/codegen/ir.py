@@ -2,8 +2,8 @@
 
 import itertools
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import TypeAlias
 
 import numpy as np
@@ -41,6 +41,13 @@ class Module:
             self._known[instruction] = register = f"%{self.name()}"
             self.do(f"{register} = {instruction}")
         return self._known[instruction]
+
+    def integer(self, op: str, a: Index, b: Index) -> str:
+        """An instruction on two 64-bit integers, such as "add", or "icmp slt" for a < b."""
+        return self.value(f"{op} i64 {a}, {b}")
+
+    def smaller(self, a: Index, b: Index) -> str:
+        return self.call("i64", "llvm.smin.i64", ("i64", a), ("i64", b))
 
     def block(self, label: str) -> None:
         self.lines.append(f"{label}:")
@@ -89,10 +96,18 @@ class Module:
         self.do(f"br label %{bottom}")
         self.block(bottom)
         self.do(f"{following} = add nsw i64 {index}, {step}")
-        self.do(
-            f"br i1 {self.value(f'icmp slt i64 {following}, {stop}')}, label %{top}, label %{after}"
-        )
+        self.do(f"br i1 {self.integer('icmp slt', following, stop)}, label %{top}, label %{after}")
         self.block(after)
+
+    @contextmanager
+    def tiles(self, lengths: Sequence[int], steps: Sequence[int]) -> Iterator[list[Index]]:
+        """Nested loops. Where a step does not divide its length, the last tile overlaps another."""
+        with ExitStack() as stack:
+            indices = []
+            for length, step in zip(lengths, steps, strict=True):
+                index = stack.enter_context(self.loop(length, step))
+                indices.append(self.smaller(index, length - step) if length % step else index)
+            yield indices
 
     @contextmanager
     def when(self, condition: str) -> Iterator[None]:
@@ -114,9 +129,11 @@ class Module:
             if isinstance(index, int):
                 offset += index * stride
             elif stride:
-                distance = self.value(f"mul nsw i64 {index}, {stride}")
-                base = self.value(f"getelementptr i8, ptr {base}, i64 {distance}")
-        return self.value(f"getelementptr i8, ptr {base}, i64 {offset}") if offset else base
+                distance = self.integer("mul nsw", index, stride)
+                base = self.value(f"getelementptr inbounds i8, ptr {base}, i64 {distance}")
+        return (
+            self.value(f"getelementptr inbounds i8, ptr {base}, i64 {offset}") if offset else base
+        )
 
     def load(self, pointer: str, kind: str, lanes: int = 1, stride: int | None = None) -> "Vector":
         """`lanes` numbers that lie `stride` bytes apart, or else contiguous."""
@@ -129,9 +146,7 @@ class Module:
                 f"load {kind}, ptr {self.pointer(lane * (stride or 0), base=pointer)}"
             )
             vector = vector.like(f"insertelement {vector}, {kind} {number}, i32 {lane}")
-        if stride:
-            return vector
-        return vector.like(f"shufflevector {vector}, {vector}, <{lanes} x i32> zeroinitializer")
+        return vector if stride else vector.shuffle(vector, [0] * lanes)
 
     def store(self, pointer: str, vector: "Vector") -> None:
         self.do(f"store {vector}, ptr {pointer}, align 4")
@@ -195,12 +210,9 @@ class Vector:
 
     def intrinsic(self, function: str, *others: Operand) -> "Vector":
         args = [(self.type, self.lift(arg).name) for arg in (self, *others)]
-        name = self.module.call(self.type, f"llvm.{function}.{self.suffix}", *args)
+        suffix = f"v{self.lanes}f{8 * BYTES[self.kind]}"
+        name = self.module.call(self.type, f"llvm.{function}.{suffix}", *args)
         return Vector(self.module, name, self.kind, self.lanes)
-
-    @property
-    def suffix(self) -> str:
-        return f"v{self.lanes}f{8 * BYTES[self.kind]}"
 
     def to(self, kind: str) -> "Vector":
         """The same numbers in another type. As a mask ("i1"), true is all but 0."""
@@ -218,15 +230,15 @@ class Vector:
         kind = {"float": "i32", "double": "i64", "i32": "float", "i64": "double"}[self.kind]
         return self.like(f"bitcast {self} to <{self.lanes} x {kind}>", kind)
 
+    def shuffle(self, other: "Vector", picks: Sequence[int]) -> "Vector":
+        """Some of the lanes of two vectors. Those of `other` are numbered after this one's."""
+        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        name = self.module.value(f"shufflevector {self}, {other}, {mask}")
+        return Vector(self.module, name, self.kind, len(picks))
+
     def halves(self) -> tuple["Vector", "Vector"]:
         half = self.lanes // 2
-
-        def part(first: int) -> Vector:
-            picks = ", ".join(f"i32 {first + lane}" for lane in range(half))
-            name = self.module.value(f"shufflevector {self}, {self}, <{half} x i32> <{picks}>")
-            return Vector(self.module, name, self.kind, half)
-
-        return part(0), part(half)
+        return self.shuffle(self, range(half)), self.shuffle(self, range(half, self.lanes))
 
     def scalar(self, lane: int = 0) -> str:
         return self.module.value(f"extractelement {self}, i32 {lane}")

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from .memory import Place
 from .vector_math import OPS, REDUCTIONS, multiply_add
 
 Position = dict[int, tuple[Index, int]]  # for each axis: the loop's index, and an offset from it
+Values = dict[int, Vector]  # by the number of their instruction
 
 
 class Kernel(Protocol):
@@ -41,20 +42,23 @@ class Body:
     instructions: dict[int, Instruction] = field(default_factory=dict)
     stores: dict[int, Place] = field(default_factory=dict)
 
+    @staticmethod
+    def copy(source: Place, target: Place) -> "Body":
+        return Body(loads={0: source.broadcast(target.shape)}, stores={0: target})
+
     def write(
         self,
         module: Module,
         position: Position,
         axis: int | None,
         lanes: int,
-        given: dict[int, Vector] | None = None,
-    ) -> dict[int, Vector]:
+        given: Values | None = None,
+    ) -> Values:
         values = dict(given or {})
         for number, place in self.loads.items():
             stride = None if axis is None else place.strides[axis]
-            values[number] = module.load(
-                address(module, place, position), place.kind, lanes, stride
-            )
+            pointer = address(module, place, position)
+            values[number] = module.load(pointer, place.kind, lanes, stride)
         for number, (op, args, _, dtype, _) in self.instructions.items():
             if op == "zero":
                 values[number] = module.constant(0.0, FLOAT_TYPES[dtype], lanes)
@@ -93,6 +97,13 @@ class Loop:
     reduction: Reduction | None = None
     tile: dict[int, int] = field(default_factory=dict)
 
+    def unroll(self, most: int) -> None:
+        """Work on up to `most` positions in each turn of the loop, in tiles that do not overlap."""
+        for axis in sorted(range(len(self.shape)), key=lambda i: (i != self.axis, -i)):
+            turns = math.ceil(self.shape[axis] / self._lanes(axis))
+            self.tile[axis] = max(n for n in range(1, most + 1) if turns % n == 0)
+            most //= self.tile[axis]
+
     def write(self, module: Module) -> None:
         reduced = self.reduction.axes if self.reduction else ()
         kept = [axis for axis in range(len(self.shape)) if axis not in reduced]
@@ -106,13 +117,9 @@ class Loop:
                 for offsets in itertools.product(*steps)
             ]
             axis, lanes = (None, 1) if self.axis in reduced else (self.axis, self.lanes)
-            if self.reduction is None:
-                for position in tile:
-                    self.body.write(module, position, axis, lanes)
-                return
-            totals = self._reduce(module, self.reduction, tile)
-            for position, total in zip(tile, totals, strict=True):
-                self.body.write(module, position, axis, lanes, {self.reduction.result: total})
+            totals = self._reduce(module, self.reduction, tile) if self.reduction else []
+            for position, given in itertools.zip_longest(tile, totals):
+                self.body.write(module, position, axis, lanes, given)
 
     def _lanes(self, axis: int) -> int:
         return self.lanes if axis == self.axis else 1
@@ -120,21 +127,11 @@ class Loop:
     def _step(self, axis: int) -> int:
         return self._lanes(axis) * self.tile.get(axis, 1)
 
-    @contextmanager
-    def _loops(self, module: Module, axes: Sequence[int]) -> Iterator[list[Index]]:
-        with ExitStack() as stack:
-            indices = []
-            for axis in axes:
-                step, lanes = self._step(axis), self._lanes(axis)
-                length = -(-self.shape[axis] // lanes) * lanes
-                index = stack.enter_context(module.loop(length, step))
-                if length % step:  # the last tile overlaps the one before
-                    last = ("i64", length - step)
-                    index = module.call("i64", "llvm.smin.i64", ("i64", index), last)
-                indices.append(index)
-            yield indices
+    def _loops(self, module: Module, axes: Sequence[int]) -> AbstractContextManager[list[Index]]:
+        padded = [self.shape[axis] + -self.shape[axis] % self._lanes(axis) for axis in axes]
+        return module.tiles(padded, [self._step(axis) for axis in axes])
 
-    def _reduce(self, module: Module, reduction: Reduction, tile: list[Position]) -> list[Vector]:
+    def _reduce(self, module: Module, reduction: Reduction, tile: list[Position]) -> list[Values]:
         combine, start = REDUCTIONS[reduction.op]
         add_term: Callable[..., Vector] = multiply_add if len(reduction.terms) == 2 else combine
         neutral = module.constant(start, reduction.kind, self.lanes)
@@ -147,10 +144,9 @@ class Loop:
             for position, total in zip(tile, totals, strict=True):
                 values = reduction.body.write(module, position | at, self.axis, self.lanes)
                 terms = [values[term].to(reduction.kind) for term in reduction.terms]
-                if used < self.lanes:
-                    flags = ", ".join(f"i1 {int(lane < used)}" for lane in range(self.lanes))
-                    mask = Vector(module, f"<{flags}>", "i1", self.lanes)
-                    terms = [mask.select(term, neutral) for term in terms]
+                if used < self.lanes:  # the padding must not count
+                    picks = [i if i < used else self.lanes + i for i in range(self.lanes)]
+                    terms = [term.shuffle(neutral, picks) for term in terms]
                 so_far = module.load(total, reduction.kind, self.lanes)
                 module.store(total, add_term(*terms, so_far))
 
@@ -171,18 +167,37 @@ class Loop:
         results = [module.load(total, reduction.kind, self.lanes) for total in totals]
         while self.axis in reduction.axes and results[0].lanes > 1:
             results = [combine(*result.halves()) for result in results]
-        return results
+        return [{reduction.result: result} for result in results]
 
 
-def copy(source: Place, target: Place, axis: int | None = None, lanes: int = 1) -> Loop:
-    return Loop(
-        target.shape, axis, lanes, Body({0: source.broadcast(target.shape)}, {}, {0: target})
-    )
+@dataclass
+class Transpose:
+    """Copies a matrix with contiguous rows to one with contiguous columns, in square blocks."""
+
+    source: Place
+    target: Place
+    lanes: int
+
+    def write(self, module: Module) -> None:
+        n = self.lanes
+        with module.tiles(self.source.shape, (n, n)) as (i, j):
+            starts = [address(module, self.source, {0: (i, k), 1: (j, 0)}) for k in range(n)]
+            rows = [module.load(start, self.source.kind, n) for start in starts]
+            # Swap the top right quarter with the bottom left one, then do so in each quarter.
+            size = n
+            while size := size // 2:
+                upper = [n + k - size if k & size else k for k in range(n)]
+                lower = [pick + size for pick in upper]
+                for k in (k for k in range(n) if not k & size):
+                    a, b = rows[k], rows[k + size]
+                    rows[k], rows[k + size] = a.shuffle(b, upper), a.shuffle(b, lower)
+            for k, column in enumerate(rows):
+                module.store(address(module, self.target, {0: (i, 0), 1: (j, k)}), column)
 
 
 @dataclass
 class Lookup:
-    """`take`: items = table[positions]. `put`: table = 0, then table[positions] += items."""
+    """`take`: items = table[positions]. `put`: table[positions] += items."""
 
     op: str
     table: Place  # a plain C array
@@ -191,14 +206,9 @@ class Lookup:
 
     def write(self, module: Module) -> None:
         size, kind = math.prod(self.table.shape), self.table.kind
-        if self.op == "put" and size:
-            with module.loop(size) as index:
-                pointer = module.pointer(self.table.offset, (index, BYTES[kind]))
-                module.store(pointer, module.constant(0.0, kind, 1))
         if 0 in self.positions.shape or not size:
             return
-        with ExitStack() as stack:
-            loops = [stack.enter_context(module.loop(length)) for length in self.positions.shape]
+        with module.tiles(self.positions.shape, [1] * len(self.positions.shape)) as loops:
             at: Position = {axis: (index, 0) for axis, index in enumerate(loops)}
             position = module.load(address(module, self.positions, at), "double")
             # A step with a bad index is thrown away, but even so it must stay inside the table.

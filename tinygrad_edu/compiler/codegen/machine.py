@@ -62,10 +62,13 @@ def machine_code(source: str, signature: type) -> Callable[..., int]:
 
 
 @lru_cache(maxsize=16)
-def webassembly(source: str) -> bytes:
+def webassembly(source: str, keep_order: bool) -> bytes:
     """Compile a module of LLVM IR to an object that a browser runs with no linker.
 
     It imports its memory, and the functions sin, cos, pow and atan where it uses them.
+
+    When LLVM optimises, it finishes a formula for one quarter of a vector before it starts the
+    next, so their latencies do not overlap. `keep_order` leaves most optimising to the browser.
     """
     import llvmlite.binding as llvm
 
@@ -73,9 +76,10 @@ def webassembly(source: str) -> bytes:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple("wasm32-unknown-unknown").create_target_machine(
-            features="+simd128,+bulk-memory,+nontrapping-fptoint,+sign-ext", opt=2
+            features="+simd128,+bulk-memory,+nontrapping-fptoint,+sign-ext",
+            opt=0 if keep_order else 2,
         )
-        return target.emit_object(_optimized(source, target))
+        return target.emit_object(_optimized(source, target, reduce_strength=keep_order))
 
 
 @cache
@@ -88,8 +92,11 @@ def _context() -> "ContextRef":
     return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
 
 
-def _optimized(source: str, target: "TargetMachine") -> "ModuleRef":
-    """The code is vectorised and tiled already, so three cheap passes are enough."""
+def _optimized(source: str, target: "TargetMachine", reduce_strength: bool = False) -> "ModuleRef":
+    """The code is vectorised and tiled already, so a few cheap passes are enough.
+
+    Strength reduction steps pointers through a loop. A target at `opt=2` does that by itself.
+    """
     import llvmlite.binding as llvm
 
     module = llvm.parse_assembly(source, _context())
@@ -97,16 +104,14 @@ def _optimized(source: str, target: "TargetMachine") -> "ModuleRef":
     module.verify()
     if llvm.llvm_version_info[0] > 15:
         passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+        names = ["sroa", "instruction_combine", "simplify_cfg"]
+        builder = [llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options())]
     else:  # llvmlite 0.44 has them only in the legacy pass manager
-        passes = llvm.create_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combining_pass()
-        passes.add_cfg_simplification_pass()
-        passes.run(module)
+        passes, builder = llvm.create_module_pass_manager(), []
+        names = ["sroa", "instruction_combining", "cfg_simplification"]
+    for name in [*names, "loop_strength_reduce"] if reduce_strength else names:
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, *builder)
     return module
 
 

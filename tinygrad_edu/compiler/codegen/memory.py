@@ -27,6 +27,10 @@ class Place(NamedTuple):
     def kind(self) -> str:
         return FLOAT_TYPES[self.dtype]
 
+    @property
+    def T(self) -> "Place":
+        return self._replace(shape=self.shape[::-1], strides=self.strides[::-1])
+
     def within(self, block: np.ndarray, start: int = 0) -> np.ndarray:
         return np.ndarray(self.shape, self.dtype, block, start + self.offset, self.strides)
 
@@ -63,9 +67,6 @@ class Memory:
         self.dtype, self.width = dtype, vector_bytes // dtype.itemsize
         self.size = 0
 
-    def stored_as(self, dtype: np.dtype) -> np.dtype:
-        return dtype if dtype in FLOAT_TYPES else self.dtype
-
     def lanes(self, length: int) -> int:
         return min(self.width, 1 << max(length - 1, 0).bit_length())
 
@@ -81,7 +82,7 @@ class Memory:
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype, axis: int | None) -> Place:
         """Room for an array with its vectors along `axis`, or for a plain C array if None."""
-        dtype = self.stored_as(dtype)
+        dtype = dtype if dtype in FLOAT_TYPES else self.dtype
         strides, stride = [0] * len(shape), dtype.itemsize
         for i in sorted(range(len(shape)), key=lambda i: (i != axis, -i)):
             lanes = self.lanes(shape[i]) if i == axis else 1

@@ -29,7 +29,8 @@ def build(programs: tuple[Program, ...], variables: Variables, processor: Proces
     steps = [Step(_write(module, s), s.x, s.y, s.loss, s.valid) for s in schedules]
     constants = [schedule.constants for schedule in schedules]
     margin = module.reach + -module.reach % ALIGNMENT  # unused lanes are read from somewhere
-    return Executable(link(module, steps, processor), memory.size, margin, places, steps, constants)
+    run = link(module, steps, processor, keep_order=True)
+    return Executable(run, memory.size, margin, places, steps, constants)
 
 
 def _write(module: Module, schedule: Schedule) -> list[str]:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..codegen import Body, Kernel, Loop, Memory, Place, Processor, Reduction, blas, copy
+from ..codegen import Body, Kernel, Loop, Memory, Place, Processor, Reduction, Transpose, blas
 
 _BLAS_FROM = 3_000_000  # multiplications; below this, its packing and threads cost too much
 _LATENCY = 4  # cycles before the result of a multiply-add can be used again
@@ -45,36 +45,33 @@ class Product:
         self.is_large = processor.is_host and (
             len(shape) == 2 and min(self.space) > 16 and math.prod(self.space) >= _BLAS_FROM
         )
+        self.tilings = sorted(self._tilings(), key=lambda tiling: tiling.cycles)
+        self.tilings = self.tilings or [Tiling(0, self.shared, {}, False)]  # the result is empty
 
     def alone(self) -> tuple[list[Kernel], Place]:
         """The kernels that store the product, and its place."""
         dtype, usual_axis = self.operands[0].dtype, self.memory.vector_axis(self.shape)
         if self.is_large:
-            kernels: list[Kernel] = [
-                self._repack(side, 1) for side in (0, 1) if not blas.takes(self.operands[side])
-            ]
+            kernels = [self._repack(i, 1) for i in (0, 1) if not blas.takes(self.operands[i])]
             result = self.memory.allocate(self.shape, dtype, usual_axis)
             return [*kernels, blas.Gemm(self.operands[0], self.operands[1], result)], result
-        best = min(
-            self._tilings(), key=lambda t: t.cycles, default=Tiling(0, self.shared, {}, False)
-        )
-        result = self.memory.allocate(
-            self.shape, dtype, usual_axis if best.axis == self.shared else best.axis
-        )
+        best = self.tilings[0]
+        axis = usual_axis if best.axis == self.shared else best.axis
+        result = self.memory.allocate(self.shape, dtype, axis)
         return self.fused_with(Body(stores={self.number: result}), best), result
 
-    def tiling_for_fusion(self) -> Tiling | None:
-        """A tiling that lets elementwise ops fuse with the product, if that pays."""
-        vectors = math.prod(self.shape) / self.memory.width
-        if self.is_large or vectors < 256:
-            return None
-        axis, options = self.memory.vector_axis(self.shape), list(self._tilings())
-        affordable = min(tiling.cycles for tiling in options) + _ROUND_TRIP * vectors
-        # Tiles must not overlap, or a parameter would be updated twice.
-        fitting = [
-            t for t in options if t.axis == axis and not t.overlaps and t.cycles <= affordable
-        ]
-        return min(fitting, key=lambda tiling: tiling.cycles, default=None)
+    def tiling_for_fusion(self, operands: int) -> Tiling | None:
+        """A tiling to fuse with elementwise ops that need registers for `operands`, if it pays."""
+        saved = _ROUND_TRIP * math.prod(self.shape) / self.memory.width
+        for tiling in [] if self.is_large else self.tilings:
+            if (
+                tiling.cycles <= self.tilings[0].cycles + saved
+                and tiling.axis == self.memory.vector_axis(self.shape)
+                and math.prod(tiling.tile.values()) + operands <= self.registers
+                and not tiling.overlaps  # or a parameter would be updated twice
+            ):
+                return tiling
+        return None
 
     def fused_with(self, body: Body, tiling: Tiling) -> list[Kernel]:
         """The kernels that compute the product, and run `body` on it while it is in registers."""
@@ -88,12 +85,15 @@ class Product:
         lanes = self.memory.lanes(self.space[tiling.axis])
         return [*kernels, Loop(self.space, tiling.axis, lanes, body, total, tiling.tile)]
 
-    def _repack(self, side: int, axis: int) -> Loop:
+    def _repack(self, side: int, axis: int) -> Kernel:
         """Copy an operand so that its vectors lie along another axis."""
         old = self.operands[side]
         axis %= len(old.shape)
-        self.operands[side] = self.memory.allocate(old.shape, old.dtype, axis)
-        return copy(old, self.operands[side], axis, self.memory.lanes(old.shape[axis]))
+        new = self.operands[side] = self.memory.allocate(old.shape, old.dtype, axis)
+        is_matrix = len(old.shape) == 2 and min(old.shape) >= self.memory.width
+        if is_matrix and old.strides[1 - axis] == old.dtype.itemsize:
+            return Transpose(*((old.T, new.T) if axis else (old, new)), self.memory.width)
+        return Loop(old.shape, axis, self.memory.lanes(old.shape[axis]), Body.copy(old, new))
 
     def _factors(self) -> tuple[Place, Place]:
         a = self.operands[0].viewed(lambda a: a[..., None, :])

@@ -6,11 +6,14 @@ into that kernel. It is stored only if another needs it too. A view only changes
 
 from collections.abc import Sequence
 
-from ..codegen import LONG, Body, Kernel, Lookup, Loop, Memory, Place, Processor, Reduction, copy
+import numpy as np
+
+from ..codegen import LONG, Body, Kernel, Lookup, Loop, Memory, Place, Processor, Reduction
 from ..tracing import ELEMENTWISE, REDUCTIONS, VIEWS, Instruction, Program
 from .matmul_tiling import Product
 
 _FUSED_AFTER_PRODUCT = 20  # instructions; each is written out once for every position of a tile
+_SHORT_BODY = 8  # instructions; up to here, a loop's own counting and jumping take much of its time
 
 
 class Schedule:
@@ -23,11 +26,8 @@ class Schedule:
         self.kernels: list[Kernel] = []
         self.constants: dict[int, Place] = {}
         self.x, self.y = (memory.for_vectors(i.shape, i.dtype) for i in (program.x, program.y))
-        self._inputs: dict[int | str, Place] = {
-            "x": self.x,
-            "y": self.y,
-            **dict(enumerate(variables)),
-        }
+        self._inputs: dict[int | str, Place] = {"x": self.x, "y": self.y}
+        self._inputs.update(enumerate(variables))
         self._places: dict[int, Place] = {}
         self._done: set[int] = set()
         self._replaces = {number: variable for variable, number in program.updates}
@@ -63,16 +63,14 @@ class Schedule:
         """A parameter and its state move in one loop, and in place where that is safe."""
         for _, number in updates:
             if number not in self._places:
-                members = set(self._fusable([number]))
-                together = [
-                    other
-                    for _, other in updates
-                    if other not in self._places and self.code[other].args[0] in members
-                ]
-                self._elementwise(list(dict.fromkeys([number, *together])))
+                members = self._fusable([number])
+                at_hand, shape = members + self._operands(members), self.code[number].shape
+                waiting = [n for _, n in updates if n not in self._places]
+                waiting = [n for n in waiting if self.code[n].shape == shape]
+                self._elementwise([n for n in waiting if self.code[n].args[0] in at_hand])
         for variable, number in updates:
-            if self._places[number] != self._inputs[variable]:
-                self._copy(self._places[number], self._inputs[variable])
+            if self._places[number] != (target := self._inputs[variable]):
+                self._copy(self._places[number], target, self.memory.vector_axis(target.shape))
 
     # --- Elementwise instructions ---
 
@@ -90,12 +88,16 @@ class Schedule:
                 stack += instruction.args
         return sorted(members)
 
+    def _operands(self, members: Sequence[int], roots: Sequence[int] = ()) -> list[int]:
+        """What a loop of `members` has to be given, for them and for `roots`."""
+        needed = {*roots, *(arg for number in members for arg in self.code[number].args)}
+        return sorted(needed - {*members})
+
     def _vector_axis(self, roots: Sequence[int]) -> int | None:
         """For images, keep the layout of the inputs: a convolution puts the samples last."""
         shape, members = self.code[roots[0]].shape, self._fusable(roots)
         if len(shape) > 3 and self._results.isdisjoint(members):
-            needed = {*roots, *(arg for number in members for arg in self.code[number].args)}
-            for place in map(self.place, sorted(needed - {*members}, reverse=True)):
+            for place in map(self.place, self._operands(members, roots)[::-1]):
                 is_whole = place.shape == shape and 0 not in place.strides  # not broadcast
                 for axis, stride in enumerate(place.strides if is_whole else ()):
                     if stride == place.dtype.itemsize and shape[axis] >= self.memory.width:
@@ -114,8 +116,8 @@ class Schedule:
         The vectors lie along `axis`. `given` is a product whose result the loop has in registers.
         """
         shape, members = self.code[roots[0]].shape, self._fusable(roots)
-        needed = {*roots, *(arg for number in members for arg in self.code[number].args)}
-        loads = {n: self.place(n).broadcast(shape) for n in sorted(needed - {*members, given})}
+        operands = [number for number in self._operands(members, roots) if number != given]
+        loads = {number: self.place(number).broadcast(shape) for number in operands}
         body = Body(loads, {number: self.code[number] for number in members})
         inside = {*members, reader}
         for number in members:
@@ -145,17 +147,20 @@ class Schedule:
 
     def _elementwise(self, roots: Sequence[int]) -> None:
         shape, members = self.code[roots[0]].shape, self._fusable(roots)
-        for number in sorted({arg for member in members for arg in self.code[member].args}):
-            if self._can_fuse(number, members):
+        operands = self._operands(members)
+        is_long = any(self.code[member].op in LONG for member in members)
+        for number in operands:
+            if not is_long and self._can_fuse(number, members):
                 product = self._product(number)
-                if tiling := product.tiling_for_fusion():
+                if tiling := product.tiling_for_fusion(len(operands) - 1):
                     body = self._body(roots, tiling.axis, given=number)
                     self.kernels += product.fused_with(body, tiling)
                     self._done.add(number)
                     return
         axis = self._vector_axis(roots)
-        body = self._body(roots, axis)
-        self.kernels.append(Loop(shape, axis, self._lanes(shape, axis), body))
+        loop = self._loop(shape, axis, self._body(roots, axis))
+        if not is_long and len(members) <= _SHORT_BODY:
+            loop.unroll(self.processor.registers // 4)
 
     def _can_fuse(self, number: int, members: Sequence[int]) -> bool:
         """Whether this is a deferred product that only these few instructions need."""
@@ -166,16 +171,21 @@ class Schedule:
             and number not in self._results
             and self._users[number] <= set(members)
             and len(members) <= _FUSED_AFTER_PRODUCT
-            and not any(self.code[member].op in LONG for member in members)
         )
 
-    def _lanes(self, shape: tuple[int, ...], axis: int | None) -> int:
-        return 1 if axis is None else self.memory.lanes(shape[axis])
+    def _loop(self, shape: tuple[int, ...], axis: int | None, body: Body) -> Loop:
+        loop = Loop(shape, axis, 1 if axis is None else self.memory.lanes(shape[axis]), body)
+        self.kernels.append(loop)
+        return loop
 
-    def _copy(self, source: Place, target: Place, axis: int | None = None) -> Place:
-        axis = self.memory.vector_axis(target.shape) if axis is None else axis
-        self.kernels.append(copy(source, target, axis, self._lanes(target.shape, axis)))
+    def _copy(self, source: Place, target: Place, axis: int | None) -> Place:
+        self._loop(target.shape, axis, Body.copy(source, target))
         return target
+
+    def _zeros(self, shape: tuple[int, ...], dtype: np.dtype, axis: int | None) -> Place:
+        place = self.memory.allocate(shape, dtype, axis)
+        self._loop(shape, axis, Body({}, {0: Instruction("zero", (), (), place.dtype)}, {0: place}))
+        return place
 
     def _dense(self, place: Place) -> Place:
         if place.is_dense():
@@ -209,12 +219,10 @@ class Schedule:
         own_axis = self.memory.vector_axis(kept) if axis in axes else axis
         result = self.memory.allocate(kept, dtype, own_axis)
         body = self._body([arg], axis, reader=number)
-        reduction = Reduction(op, axes, body, (arg,), result.kind, number)
-        tile = {}
+        loop = self._loop(shape, axis, Body(stores={number: result}))
+        loop.reduction = Reduction(op, axes, body, (arg,), result.kind, number)
         if axis is not None and axis not in axes and len(body.instructions) <= 4:
-            tile = {axis: max(1, min(4, self.memory.vectors(shape[axis])))}
-        store = Body(stores={number: result})
-        self.kernels.append(Loop(shape, axis, self._lanes(shape, axis), store, reduction, tile))
+            loop.tile = {axis: max(1, min(4, self.memory.vectors(shape[axis])))}
         return result
 
     def _concatenate(self, number: int) -> Place:
@@ -222,7 +230,7 @@ class Schedule:
         result, start = self.memory.for_vectors(shape, dtype), 0
         for part in map(self.place, args):
             offset = result.offset + start * result.strides[axis]
-            self.kernels.append(copy(part, result._replace(offset=offset, shape=part.shape)))
+            self._copy(part, result._replace(offset=offset, shape=part.shape), axis=None)
             start += part.shape[axis]
         return result
 
@@ -231,9 +239,7 @@ class Schedule:
         instruction = self.code[number]
         _, (arg,), shape, dtype, _ = instruction
         items, own = self.place(arg), self.memory.vector_axis(shape)
-        result = self.memory.allocate(shape, dtype, own)
-        zero = Body({}, {0: Instruction("zero", (), (), result.dtype)}, {0: result})
-        self.kernels.append(Loop(shape, own, self._lanes(shape, own), zero))
+        result = self._zeros(shape, dtype, own)
         view = result.viewed(instruction.view_of)
         # A vector may only spill into padding, so the view must have the whole of that axis.
         whole = None if own is None else (shape[own], result.strides[own])
@@ -241,7 +247,7 @@ class Schedule:
         axis = axes.index(whole) if whole in axes else None
         add = Instruction("add", (0, 1), view.shape, result.dtype)
         body = Body({0: view, 1: items.broadcast(view.shape)}, {2: add}, {2: view})
-        self.kernels.append(Loop(view.shape, axis, self._lanes(view.shape, axis), body))
+        self._loop(view.shape, axis, body)
         return result
 
     _add_windows = _scatter
@@ -255,7 +261,7 @@ class Schedule:
 
     def _put(self, number: int) -> Place:
         _, (items, positions), shape, dtype, _ = self.code[number]
-        table = self.memory.allocate(shape, dtype, None)
+        table = self._zeros(shape, dtype, axis=None)
         self.kernels.append(Lookup("put", table, self.place(positions), self.place(items)))
         return table
 

@@ -281,6 +281,15 @@ def test_divergence_is_reported_with_a_reset(visit):
     assert page.is_hidden(".bp-diverged") and page.inner_text(".bp-steps") == "0"
 
 
+def test_a_loss_that_becomes_nan_is_reported_though_its_gradient_is_finite(visit):
+    net = nn.Linear(1, 1, rng=0)
+    net.weight.data, net.bias.data = [[0]], [0.1]
+    page = ready(visit(show.playground(net, X[:, 0], X[:, 1], lambda y, t: y.log().mean())))
+    assert page.is_hidden(".bp-diverged")
+    click(page, "one-step")  # to a bias of 0.1 − 0.1 / 0.1
+    assert page.is_visible(".bp-diverged") and np.isfinite(weights(page)).all()
+
+
 def test_a_dead_relu_is_marked_and_many_features_have_no_plot(visit):
     net = nn.Sequential(nn.Linear(4, 12, rng=0), nn.ReLU(), nn.Linear(12, 1, rng=0))
     net[0].bias.data = [9, -9, *[9] * 9, -9]

@@ -63,7 +63,7 @@ class WasmCompiler:
         task = copy(self.eager)
         task.optimizer = _Instrumented(task.optimizer)
         with self._undone():
-            trace = Trace(task, task.batches.X, task.batches.y, self.leaves)
+            trace = _TraceWithoutLoss(task, task.batches.X, task.batches.y, self.leaves)
             trace.finish()
         named = [(name, s) for own in trace.inputs for name, s in own.items()]
         rates = [s for name, s in named if name == _RATE]
@@ -107,6 +107,13 @@ class _Instrumented(Optimizer):
         del state[_GRADIENT]
         theta, state = self.inner.update(theta, grad, state)
         return theta, {**state, _RATE: rate, _GRADIENT: grad}
+
+
+class _TraceWithoutLoss(Trace):
+    """A page measures the loss on all samples with the forward pass, so a step need not."""
+
+    def _add_loss(self, loss: Symbol) -> int:
+        return self.listing.add(symbol(0.0))
 
 
 class _ForwardTrace(Trace):

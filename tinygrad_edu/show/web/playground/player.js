@@ -3,6 +3,8 @@
 /** Steps a second. */
 export const SPEEDS = [1, 3, 10, 30, 100, 300, 1000, 3000, 10000, 100000, Infinity];
 const FRAME = 16; // milliseconds
+const SLICE = FRAME / 2; // the worker answers this often, so that each frame has new weights
+const QUEUED = 4; // requests: the worker goes on with them while the page draws
 
 export class Player {
   constructor(session, draw) {
@@ -57,11 +59,10 @@ export class Player {
     }
   }
 
-  /** A second request waits in the queue, so that the worker goes on while the page draws. */
   keepWorkerBusy() {
     const isSeen = performance.now() - this.lastFrame < 500;
-    while (isSeen && this.isTraining && this.speed === Infinity && this.session.pending < 2) {
-      this.session.train(Infinity, FRAME).then(() => this.keepWorkerBusy());
+    while (isSeen && this.isTraining && this.speed === Infinity && this.session.pending < QUEUED) {
+      this.session.train(Infinity, SLICE).then(() => this.keepWorkerBusy());
     }
   }
 }

@@ -99,7 +99,8 @@ export class Session {
     const { steps, training, heldOut } = scores;
     Object.assign(this, { scores, measuring: null, changed: true });
     const first = this.history[0]?.training.loss ?? training.loss;
-    if (steps && Math.abs(training.loss) > DIVERGED * (1 + Math.abs(first))) {
+    const growth = Math.abs(training.loss) / (1 + Math.abs(first));
+    if (Number.isFinite(first) && (growth > DIVERGED || Number.isNaN(growth))) {
       this.state.diverged = true;
     }
     // The latest entry is replaced until it is far enough from the one before.

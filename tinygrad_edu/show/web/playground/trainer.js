@@ -11,23 +11,23 @@ class RowOrder {
     this.position = 0;
   }
 
-  /** Fisher and Yates's shuffle, one draw at a time. */
-  next() {
-    const { rows, position } = this;
-    const other = this.shuffle ? position + this.below(rows.length - position) : position;
-    const row = rows[other];
-    rows[other] = rows[position];
-    rows[position] = row;
-    this.position = position + 1 < rows.length ? position + 1 : 0;
-    return row;
-  }
-
-  /** Marsaglia's xorshift. Unlike Math.random it has a seed, so a reset repeats the same run. */
-  below(limit) {
-    this.random ^= this.random << 13;
-    this.random ^= this.random >>> 17;
-    this.random ^= this.random << 5;
-    return ((this.random >>> 16) * limit) >>> 16;
+  /** Puts the next rows in a program's plan, by Fisher and Yates's shuffle. */
+  fill(program, count) {
+    const { rows, shuffle } = this;
+    let { position, random } = this;
+    for (let i = 0; i < count; i++) {
+      // Marsaglia's xorshift. Unlike Math.random it has a seed, so a reset repeats the same run.
+      random ^= random << 13;
+      random ^= random >>> 17;
+      random ^= random << 5;
+      const other = position + (shuffle ? ((random >>> 16) * (rows.length - position)) >>> 16 : 0);
+      const row = rows[other];
+      rows[other] = rows[position];
+      rows[position] = row;
+      program.setRow(i, row);
+      position = position + 1 < rows.length ? position + 1 : 0;
+    }
+    Object.assign(this, { position, random });
   }
 }
 
@@ -84,7 +84,7 @@ class Trainer {
 
   take(steps) {
     const { program, order, batchSize } = this;
-    for (let i = 0; i < steps * batchSize; i++) program.setRow(i, order.next());
+    order.fill(program, steps * batchSize);
     const taken = program.run(steps, batchSize);
     this.steps += taken;
     this.diverged = taken < steps;

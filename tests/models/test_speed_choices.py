@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.models.common import briefly_fitted, weights
 from tinygrad_edu import compiler
@@ -83,16 +82,3 @@ model.set_params(compile=True).fit([[1], [2]], [2, 4])
     )
     assert run.stdout == "[2.]\n"
     assert "pip install" in run.stderr.splitlines()[-1]
-
-
-def test_scipys_own_blas_has_one_thread_during_a_search_and_gets_its_others_back(monkeypatch):
-    def threads():
-        return {p["num_threads"] for p in threadpool_info() if "scipy.libs" in p["filepath"]}
-
-    if not threads():
-        pytest.skip("this SciPy shares NumPy's BLAS")
-    seen = set()
-    monkeypatch.setattr(problem.Problem, "record", lambda *args: seen.update(threads()))
-    with threadpool_limits(2):
-        LinearUnit().fit(X, X)
-        assert (seen, threads()) == ({1}, {2})

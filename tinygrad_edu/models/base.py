@@ -3,11 +3,11 @@
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from statistics import median_low
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,22 +17,28 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
-from ..engine import Tensor, as_tensor
+from ..engine import Function, Tensor, as_tensor
 from ..optim import SGD, Adam
 from . import outliers
 from .inputs import prediction_data, refuse_masked, training_data
 from .scaling import Scaling
 from .settings import Settings, check_settings
-from .solvers import Problem, outputs
+from .solvers import Problem, Solver, linear_layers, outputs
 
 _TEXTBOOK_EPOCHS = 100
 _SETTLED_STEPS = 10_000
+_FORMULAS = {
+    nn.perceptron_loss: "Σ (step(net) − t)·net",
+    nn.squared_error: "½ Σ (t − y)²",
+    nn.binary_cross_entropy_with_logits: "−t log σ(y) − (1 − t) log(1 − σ(y))",
+    nn.cross_entropy: "−Σ t log softmax(y)",
+}
 
 
 class Model(Settings, BaseEstimator):
     """A hypothesis and a loss. A subclass gives those two, and says how it tunes itself."""
 
-    _can_diverge = True
+    _loss: ClassVar[Function]  # of the output, the targets t, and the reduction
     _likely_epochs = 0  # of gradient descent, when it tunes itself
     _reach = _last_distance = 1.0  # how far out partial_fit's samples have lain: ever, and lately
     n_outputs_: int
@@ -52,11 +58,8 @@ class Model(Settings, BaseEstimator):
     # --- What a model is ---
 
     @abstractmethod
-    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
-        """The untrained network."""
-
-    @abstractmethod
-    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor: ...
+    def _hypothesis(self, features: int, dtype: np.dtype) -> list[nn.Module]:
+        """The untrained layers."""
 
     @abstractmethod
     def _targets(self, y: np.ndarray) -> np.ndarray:
@@ -162,10 +165,11 @@ class Model(Settings, BaseEstimator):
         self._untrained_loss: float | None = None
         if self.learning_rate is None:
             self._scaling = self._scaling_for(X, t)
-            self.network_ = self._scaling.untrained(lambda n: self._hypothesis(n, X.dtype))
+            layers = self._scaling.untrained(lambda n: self._hypothesis(n, X.dtype))
         else:
-            self.network_ = self._hypothesis(X.shape[1], X.dtype)
+            layers = self._hypothesis(X.shape[1], X.dtype)
             self.__dict__.pop("_scaling", None)
+        self.network_ = nn.Sequential(*layers)
 
     def _problem(self, X: np.ndarray, t: np.ndarray) -> Problem:
         options = (self._batch(len(X)), self.shuffle, self._rng, self.compile)
@@ -184,16 +188,15 @@ class Model(Settings, BaseEstimator):
         problem.reduction = self.reduction
         if self.l2:
             problem.l2 = [float(self.l2)] * len(problem.layers)
-        if self._can_diverge and self._untrained_loss is None:
+        # The perceptron's loss is 0 at the start, and need not fall.
+        if self._loss is not nn.perceptron_loss and self._untrained_loss is None:
             self._untrained_loss = problem.objective()
         sgd = SGD(problem.parameters, lr=self.learning_rate or 0.0)
         problem.solve(lambda problem: problem.descend(sgd, epochs), epochs)
         self._record(problem)
-        if self._untrained_loss is not None:
-            self._check_descent(problem, self._untrained_loss, partial)
-
-    def _check_descent(self, problem: Problem, start: float, partial: bool) -> None:
-        end = problem.objective()
+        if self._untrained_loss is None:
+            return
+        start, end = self._untrained_loss, problem.objective()
         if partial:  # these samples may be harder than the first ones were
             zeros = Tensor(np.zeros((len(problem.t), self.n_outputs_)))
             start = self._untrained_loss = max(start, self._loss(zeros, problem.t, "mean").item())
@@ -205,7 +208,7 @@ class Model(Settings, BaseEstimator):
         if not math.isfinite(end) or end > 100 * start:
             raise ValueError(f"{type(self).__name__} diverged: {details}")
         if end > start * (1 + 1e-6) and not partial:
-            warnings.warn(f"{type(self).__name__} got worse: {details}", ConvergenceWarning, 4)
+            warnings.warn(f"{type(self).__name__} got worse: {details}", ConvergenceWarning, 3)
 
     # --- Without one ---
 
@@ -251,7 +254,7 @@ class Model(Settings, BaseEstimator):
         return self._batch(samples) if self.reduction == "sum" else 1
 
     def _solve_standardised(
-        self, X: np.ndarray, t: np.ndarray, solver: Callable[[Problem], str | None], epochs: int
+        self, X: np.ndarray, t: np.ndarray, solver: Solver, epochs: int
     ) -> str | None:
         """Solve the problem in standard units. Afterwards, all is in the user's units again."""
         scaling, summed = self._scaling, self._summed(len(X))
@@ -281,9 +284,26 @@ class Model(Settings, BaseEstimator):
 
     # --- Once fitted ---
 
-    def _outputs(self, X: ArrayLike, layers: slice = slice(None)) -> np.ndarray:
+    def _layers(self) -> list[nn.Linear]:
         check_is_fitted(self)
-        return outputs(self.network_[layers], prediction_data(self, X))
+        return linear_layers(self.network_)
+
+    def _biases(self) -> list[np.ndarray]:
+        layers = self._layers()
+        return [
+            np.zeros_like(f.weight.data[:, 0]) if f.bias is None else f.bias.data for f in layers
+        ]
+
+    def _outputs(self, X: ArrayLike) -> np.ndarray:
+        """The net inputs of the last layer, before any sigmoid."""
+        last = self._layers()[-1]
+        network = self.network_ if self.network_[-1] is last else self.network_[:-1]
+        return outputs(network, prediction_data(self, X))
+
+    @property
+    def loss_formula(self) -> str:
+        """The loss as text."""
+        return _FORMULAS[self._loss]
 
     def loss_of(self, output: Tensor, y: ArrayLike) -> Tensor:
         """The model's loss, with no penalty, for `output = network_(X)` and targets like `fit`'s.

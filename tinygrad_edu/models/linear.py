@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
-from ..engine import Tensor
 from ..optim import SGD
 from .base import Model
 from .settings import check_settings
@@ -19,39 +17,34 @@ from .tasks import Classifier, ProbabilisticClassifier, Regressor
 
 
 class LinearModel(Model):
-    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
+    def _hypothesis(self, features: int, dtype: np.dtype) -> list[nn.Module]:
         layer = nn.Linear(features, self.n_outputs_, self.fit_intercept, dtype, rng=0)
         for parameter in layer.parameters():
             parameter.data = 0
-        return nn.Sequential(layer)
+        return [layer]
 
     def _step_size(self) -> float:
         return min(0.1, 0.5 / math.sqrt(self.n_features_in_))
 
-    def _layer(self) -> nn.Linear:
-        check_is_fitted(self)
-        return self.network_[0]
-
     @property
     def coef_(self) -> np.ndarray:
         """The weights of `network_` themselves, with a row for each output."""
-        w = self._layer().weight.data
+        w = self._layers()[0].weight.data
         return w[0] if isinstance(self, Regressor) and len(w) == 1 else w
 
     @coef_.setter
     def coef_(self, w: ArrayLike) -> None:
-        self._layer().weight.data = np.atleast_2d(w)
+        self._layers()[0].weight.data = np.atleast_2d(w)
 
     @property
     def intercept_(self) -> np.ndarray | float:
         """The bias of each output."""
-        layer = self._layer()
-        b = np.zeros(self.n_outputs_, layer.weight.dtype) if layer.bias is None else layer.bias.data
+        b = self._biases()[0]
         return b[0] if isinstance(self, Regressor) and len(b) == 1 else b
 
     @intercept_.setter
     def intercept_(self, b: ArrayLike) -> None:
-        if (bias := self._layer().bias) is None:
+        if (bias := self._layers()[0].bias) is None:
             raise AttributeError("This model has no bias to set. Fit with fit_intercept=True.")
         bias.data = b
 
@@ -61,10 +54,16 @@ class LinearClassifier(Classifier, LinearModel):
         """w·x + b: for two classes one number, which is high for `classes_[1]`, else one each."""
         return self._scores(X)
 
+
+class LogLinearClassifier(ProbabilisticClassifier, LinearClassifier):
+    """The net inputs are logits, and the loss is convex."""
+
     def _tune(self, problem: Problem) -> str | None:
-        tolerance = 2e-7 if self._is_exact() else 2e-4
+        # A gain of 0.05 a class, in the log-likelihood of all samples, is far within its noise.
+        noise = 0.05 * len(self.classes_) / (len(problem.X) + 100)
+        tolerance = 1e-12 if self._is_exact() else noise
         for _ in range(4):
-            warning = fit_convex(problem, self._epochs, curvature=0.05, tolerance=tolerance)
+            warning = fit_convex(problem, self._epochs, (0.2, 0.03), tolerance)
             if warning or self.l2 is not None or not self._weaken_penalty(problem):
                 break
         return warning
@@ -100,13 +99,9 @@ class Perceptron(LinearClassifier):
     (array([[0.1, 0.2]]), array([-0.2]))
     """
 
-    _can_diverge = False  # its loss is 0 at the start, and need not fall
+    _loss = staticmethod(nn.perceptron_loss)
     _likely_epochs = 15
     batch_size: int | None = 1
-    loss_formula = "Σ (step(net) − t)·net"
-
-    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
-        return nn.perceptron_loss(output, t, reduction)
 
     def _tune(self, problem: Problem) -> None:
         fit_pocket(problem, self._epochs)
@@ -121,12 +116,6 @@ class Perceptron(LinearClassifier):
             f"it saw, with {wrong} of {len(X)} samples wrong. For classes that overlap, use "
             "SoftmaxRegression; for a curved boundary, MLPClassifier."
         )
-
-    def _default_l2(self, samples: int, total_variance: float) -> float:
-        return 0.0
-
-    def _is_exact(self) -> bool:
-        return False
 
     def _one_pass(self, problem: Problem) -> None:
         problem.descend(SGD(problem.parameters, lr=1.0), epochs=1)
@@ -144,11 +133,11 @@ class LinearUnit(Regressor, LinearModel):
         return True
 
     def _tune(self, problem: Problem) -> str | None:
-        return fit_convex(problem, self._epochs, curvature=1.0, tolerance=1e-12)
+        return fit_convex(problem, self._epochs, curvature=(1, 1), tolerance=1e-16)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
+class LogisticRegression(LogLinearClassifier):
     """y = σ(w·x + b) for two classes, with the loss −[t log y + (1 − t) log(1 − y)].
 
     It predicts `classes_[1]` where y > `threshold`.
@@ -158,11 +147,8 @@ class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
     ['fail', 'pass']
     """
 
+    _loss = staticmethod(nn.binary_cross_entropy_with_logits)
     threshold: float = 0.5
-    loss_formula = "−t log σ(y) − (1 − t) log(1 − σ(y))"
-
-    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
-        return nn.binary_cross_entropy_with_logits(output, t, reduction)
 
     def _learn_outputs(self, y: np.ndarray) -> None:
         super()._learn_outputs(y)
@@ -184,7 +170,7 @@ class LogisticRegression(ProbabilisticClassifier, LinearClassifier):
         return tags
 
 
-class SoftmaxRegression(ProbabilisticClassifier, LinearClassifier):
+class SoftmaxRegression(LogLinearClassifier):
     """z = softmax(h) with h = θᵀx + b, and the loss ℓ = −h_y + log Σⱼ exp(hⱼ).
 
     `coef_` is θᵀ, with a row for each class, also when there are only two.
@@ -194,14 +180,8 @@ class SoftmaxRegression(ProbabilisticClassifier, LinearClassifier):
     ['a', 'b', 'c']
     """
 
-    loss_formula = "−Σ t log softmax(y)"
-
-    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
-        return nn.cross_entropy(output, t, reduction)
+    _loss = staticmethod(nn.cross_entropy)
 
     def _learn_outputs(self, y: np.ndarray) -> None:
         super()._learn_outputs(y)
         self.n_outputs_ = len(self.classes_)
-
-    def _targets(self, y: np.ndarray) -> np.ndarray:
-        return self._labels(y)

@@ -11,30 +11,32 @@ from scipy.special import log_expit
 from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
-from ..engine import Tensor
+from ..engine import Function
 from ..optim import Adam
 from .base import Model
-from .linear import LinearUnit, LogisticRegression, SoftmaxRegression
-from .solvers import Problem, fit_network, linear_layers
+from .solvers import Problem, fit_network
 from .tasks import ProbabilisticClassifier, Regressor
 
 # "logistic" is scikit-learn's name for the sigmoid.
 _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "logistic": nn.Sigmoid}
 
 
+@dataclass(eq=False, repr=False)
 class MultilayerModel(Model):
-    hidden_layer_sizes: int | Sequence[int]
-    activation: str
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    learning_rate: float | None = None
     _likely_epochs = 400
 
-    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
+    def _hypothesis(self, features: int, dtype: np.dtype) -> list[nn.Module]:
         sizes = [features, *np.ravel(self.hidden_layer_sizes).tolist(), self.n_outputs_]
         layers: list[nn.Module] = []
         for inputs, neurons in pairwise(sizes):
             if layers and self.activation != "identity":
                 layers.append(_ACTIVATIONS[self.activation]())
             layers.append(nn.Linear(inputs, neurons, self.fit_intercept, dtype, self._rng))
-        return nn.Sequential(*layers)
+        return layers
 
     def _tune(self, problem: Problem) -> str | None:
         # Gradients through sigmoids are so small that even this decay would outweigh them.
@@ -49,10 +51,6 @@ class MultilayerModel(Model):
         flat = _ACTIVATIONS.get(self.activation) is nn.Sigmoid  # its slope is at most ¼
         return min(0.03, (0.15 if flat else 0.05) / math.sqrt(inputs))
 
-    def _layers(self) -> list[nn.Linear]:
-        check_is_fitted(self)
-        return linear_layers(self.network_)
-
     @property
     def coefs_(self) -> list[np.ndarray]:
         """The weights of `network_` themselves. As in scikit-learn, each is (inputs, neurons)."""
@@ -65,10 +63,7 @@ class MultilayerModel(Model):
     @property
     def intercepts_(self) -> list[np.ndarray]:
         """The biases of each layer."""
-        return [
-            np.zeros(f.out_features, f.weight.dtype) if f.bias is None else f.bias.data
-            for f in self._layers()
-        ]
+        return self._biases()
 
     @intercepts_.setter
     def intercepts_(self, biases: Sequence[ArrayLike]) -> None:
@@ -83,8 +78,8 @@ class MultilayerModel(Model):
         self.network_.load_state_dict(state | dict(zip(names, arrays, strict=True)))
 
 
-@dataclass(eq=False, repr=False)
-class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class MLPClassifier(MultilayerModel, ProbabilisticClassifier):
     """Hidden layers under a logistic or softmax output, with the cross-entropy loss.
 
     With `loss="squared_error"` the outputs are sigmoids and E = ½ Σ (t − y)². With
@@ -95,47 +90,28 @@ class MLPClassifier(ProbabilisticClassifier, MultilayerModel):
     array([0, 1, 1, 0])
     """
 
-    hidden_layer_sizes: int | Sequence[int] = (100,)
-    activation: str = "relu"
-    _: KW_ONLY
-    learning_rate: float | None = None
     loss: str = "cross_entropy"
 
     def _learn_outputs(self, y: np.ndarray) -> None:
         super()._learn_outputs(y)
         self._sigmoid_outputs = self.loss == "squared_error"  # fixed until the next fit
 
-    def _hypothesis(self, features: int, dtype: np.dtype) -> nn.Sequential:
-        network = super()._hypothesis(features, dtype)
-        return nn.Sequential(*network, nn.Sigmoid()) if self._sigmoid_outputs else network
+    def _hypothesis(self, features: int, dtype: np.dtype) -> list[nn.Module]:
+        layers = super()._hypothesis(features, dtype)
+        return [*layers, nn.Sigmoid()] if self._sigmoid_outputs else layers
 
     @property
-    def loss_formula(self) -> str:
+    def _loss(self) -> Function:  # type: ignore[override]
         if self._sigmoid_outputs:
-            return LinearUnit.loss_formula
-        return (LogisticRegression if self.n_outputs_ == 1 else SoftmaxRegression).loss_formula
-
-    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
-        if self._sigmoid_outputs:
-            return nn.squared_error(output, t, reduction)
-        if self.n_outputs_ == 1:
-            return nn.binary_cross_entropy_with_logits(output, t, reduction)
-        return nn.cross_entropy(output, t, reduction)
-
-    def _targets(self, y: np.ndarray) -> np.ndarray:
-        softmax = self.n_outputs_ > 1 and not self._sigmoid_outputs
-        return self._labels(y) if softmax else super()._targets(y)
+            return nn.squared_error
+        return nn.binary_cross_entropy_with_logits if self.n_outputs_ == 1 else nn.cross_entropy
 
     def _scores(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        if not self._sigmoid_outputs:
-            return super()._scores(X)
-        net = self._outputs(X, slice(-1))
-        # The softmax of log y is y / Σ y: the outputs, scaled to add up to 1.
-        return net[:, 0] if self.n_outputs_ == 1 else log_expit(net)
+        net = super()._scores(X)
+        # The softmax of log y is y / Σ y: the sigmoid outputs, scaled to add up to 1.
+        return log_expit(net) if self._sigmoid_outputs and net.ndim == 2 else net
 
 
-@dataclass(eq=False, repr=False)
 class MLPRegressor(Regressor, MultilayerModel):
     """Hidden layers under a linear output, with the loss E = ½ Σ (t − y)².
 
@@ -143,8 +119,3 @@ class MLPRegressor(Regressor, MultilayerModel):
     >>> MLPRegressor(random_state=0).fit(x, x**2).score(x, x**2) > 0.99
     True
     """
-
-    hidden_layer_sizes: int | Sequence[int] = (100,)
-    activation: str = "relu"
-    _: KW_ONLY
-    learning_rate: float | None = None

@@ -17,10 +17,12 @@ def median_and_deviation(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     if len(data) > 1000:
         data = data[np.random.default_rng(0).integers(len(data), size=500)]
-    median = np.sort(data, axis=0)[(len(data) - 1) // 2].astype(float)
-    deviations = np.sort(abs(data - median), axis=0)
-    quartile = len(data) - 1 - (np.count_nonzero(deviations, axis=0) + 2) // 4
-    typical = deviations[quartile, np.arange(data.shape[1])]
+    columns = np.array(data.T, float, order="C")  # a row in memory sorts much faster
+    columns.sort()
+    median = columns[:, (len(data) - 1) // 2]
+    deviations = np.sort(abs(columns - median[:, None]))
+    quartile = len(data) - 1 - (np.count_nonzero(deviations, axis=1) + 2) // 4
+    typical = deviations[np.arange(len(columns)), quartile]
     return median, np.where(typical, typical, np.inf)  # a constant has no outliers
 
 

@@ -88,20 +88,20 @@ class Scaling:
         strengths = [l2 / self.loss_unit] * (layers - 1) + [l2]
         return [strengths[0] / self.x.scale / self.x.scale, *strengths[1:]]
 
-    def untrained(self, hypothesis: Callable[[int], nn.Sequential]) -> nn.Sequential:
+    def untrained(self, hypothesis: Callable[[int], list[nn.Module]]) -> list[nn.Module]:
         """`hypothesis(features)` in standard units, with no weight on what is constant.
 
         So a constant column changes nothing, not even the random start.
         """
         constant = self.x.constant & ~self.x.constant.all()
-        network = hypothesis(int(np.count_nonzero(~constant)))
-        first, last = linear_layers(network)[0], linear_layers(network)[-1]
+        layers = hypothesis(int(np.count_nonzero(~constant)))
+        first, last = linear_layers(layers)[0], linear_layers(layers)[-1]
         weight = np.zeros((first.out_features, len(constant)), first.weight.dtype)
         weight[:, ~constant] = first.weight.snapshot()
         first.weight, first.in_features = Tensor(weight, requires_grad=True), len(constant)
         if self.t is not None and self.t.constant.any():
             _rescale(last, y=(~self.t.constant, 0))
-        return nn.Sequential(*network)  # which labels the new weight
+        return layers
 
     def to_user_units(self, network: nn.Sequential) -> None:
         layers = linear_layers(network)

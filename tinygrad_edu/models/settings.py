@@ -30,8 +30,8 @@ def _number(x: object, least: float = 0, kind: type = Real) -> bool:
     return is_number and least <= x < math.inf  # type: ignore[operator]
 
 
-def _count(x: object) -> bool:
-    return _number(x, 1, Integral)
+def _count(x: object, least: int = 1) -> bool:
+    return _number(x, least, Integral)
 
 
 def _flag(x: object) -> bool:
@@ -52,10 +52,7 @@ _RULES: dict[str, Rule] = {
         lambda x: x is None or (_number(x) and x > 0),
         "a number above 0, or None for a model that tunes itself",
     ),
-    "epochs": (
-        lambda x: x is None or _number(x, 0, Integral),
-        "a whole number of at least 0, or None",
-    ),
+    "epochs": (lambda x: x is None or _count(x, 0), "a whole number of at least 0, or None"),
     "batch_size": (
         lambda x: x is None or _count(x),
         "a whole number of at least 1, or None for the whole set",
@@ -65,7 +62,7 @@ _RULES: dict[str, Rule] = {
     "shuffle": (_flag, "True or False"),
     "fit_intercept": (_flag, "True or False"),
     "random_state": (
-        lambda x: isinstance(x, _Generator | None) or _number(x, 0, Integral),
+        lambda x: isinstance(x, _Generator | None) or _count(x, 0),
         "a whole number of at least 0, a NumPy Generator or RandomState, or None",
     ),
     "compile": (lambda x: _flag(x) or str(x) == "auto", "True, False or 'auto'"),

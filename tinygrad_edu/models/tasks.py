@@ -10,7 +10,6 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .. import nn
-from ..engine import Tensor
 from .base import Model
 from .inputs import is_clean, refuse_masked, unboxed
 from .outliers import before_the_gap, distances
@@ -18,8 +17,6 @@ from .outliers import before_the_gap, distances
 
 class Classifier(ClassifierMixin, Model):
     """Two classes share one output, which is high for `classes_[1]`. More have one each."""
-
-    _sigmoid_outputs = False
 
     def _check_y(self, y: ArrayLike) -> None:
         super()._check_y(y)
@@ -43,8 +40,8 @@ class Classifier(ClassifierMixin, Model):
             )
         self.n_outputs_ = 1 if len(self.classes_) == 2 else len(self.classes_)
 
-    def _labels(self, y: np.ndarray) -> np.ndarray:
-        """The position of each label in `classes_`."""
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        """For a softmax, each label's position in `classes_`. Else a 0 or a 1 for each output."""
         self._check_y(y)
         y = y if y.ndim == 1 else column_or_1d(y)
         known = np.isin(y, self.classes_)
@@ -54,16 +51,16 @@ class Classifier(ClassifierMixin, Model):
                 f"{np.array2string(self.classes_, threshold=20, separator=', ')}. Use one of "
                 "those, or fit again with every class."
             )
-        return np.searchsorted(self.classes_, y)
-
-    def _targets(self, y: np.ndarray) -> np.ndarray:
-        """A 0 or a 1 for each output."""
-        return self._labels(y)[:, None] == np.arange(len(self.classes_))[-self.n_outputs_ :]
+        labels = np.searchsorted(self.classes_, y)
+        if self._loss is nn.cross_entropy:
+            return labels
+        return labels[:, None] == np.arange(len(self.classes_))[-self.n_outputs_ :]
 
     def _error(self, output: np.ndarray, t: np.ndarray) -> float:
         """The share of wrong classes."""
         if self.n_outputs_ == 1:
-            return float(np.mean((output > 0.5 * self._sigmoid_outputs) != t))
+            middle = 0.5 if self._loss is nn.squared_error else 0  # of a sigmoid, or of a net input
+            return float(np.mean((output > middle) != t))
         return float(np.mean(output.argmax(axis=1) != (t if t.ndim == 1 else t.argmax(axis=1))))
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -111,6 +108,8 @@ class ProbabilisticClassifier(Classifier):
 class Regressor(RegressorMixin, Model):
     """One output for each column of y. A single column counts as a vector."""
 
+    _loss = staticmethod(nn.squared_error)
+
     def _learn_outputs(self, y: np.ndarray) -> None:
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
 
@@ -123,11 +122,6 @@ class Regressor(RegressorMixin, Model):
                 "Give one target for each output."
             )
         return t
-
-    loss_formula = "½ Σ (t − y)²"
-
-    def _loss(self, output: Tensor, t: Tensor | np.ndarray, reduction: str) -> Tensor:
-        return nn.squared_error(output, t, reduction)
 
     def _error(self, output: np.ndarray, t: np.ndarray) -> float:
         """The mean squared error, with the mean absolute one to decide between close fits.

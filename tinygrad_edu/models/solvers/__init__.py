@@ -3,4 +3,4 @@
 from .early_stopping import fit_network
 from .lbfgs import fit_convex
 from .pocket import fit_pocket
-from .problem import Problem, chunks, linear_layers, outputs
+from .problem import Problem, Solver, chunks, linear_layers, outputs

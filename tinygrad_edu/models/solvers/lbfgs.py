@@ -1,93 +1,119 @@
-"""How a linear model tunes itself: SciPy's L-BFGS, fed with the engine's gradients."""
+"""How a linear model tunes itself: L-BFGS, a quasi-Newton method, on the engine's gradients.
 
-from collections.abc import Callable
-from functools import cache
+SciPy's takes no preconditioner, and on small data its overhead is a fifth of a fit.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
-from scipy import optimize
-from threadpoolctl import ThreadpoolController
 
 from ...engine import Tensor
 from .problem import Problem, chunks
+
+Preconditioner = Callable[[np.ndarray], np.ndarray]  # multiplies by a guess at the inverse Hessian
+Pair = tuple[np.ndarray, np.ndarray, float]  # a step s, the gradient's change y over it, and s·y
 
 _MAX_ITERATIONS = 1000
 _MAX_FEATURES_TO_DECORRELATE = 2000
 
 
-@cache
-def _scipys_blas() -> ThreadpoolController:
-    """SciPy's wheel has a BLAS of its own. Its idle threads and NumPy's compete for the cores,
-    and a fit then takes many times as long."""
-    pools = ThreadpoolController()
-    paths = [pool["filepath"] for pool in pools.info()]
-    return pools.select(filepath=[path for path in paths if "scipy.libs" in path])
-
-
-def minimise(
-    problem: Problem,
-    iterations: int,
+def lbfgs(
+    loss_fn: Callable[[], Tensor],
+    parameters: list[Tensor],
+    precondition: Preconditioner,
     tolerance: float,
-    after_step: Callable[[float], bool | None],
-    basis: np.ndarray | None = None,
-) -> bool:
-    """Minimise the loss of one layer, from zero weights, until no gradient is over `tolerance`.
+    memory: int = 10,
+) -> Iterator[float]:
+    """Move the parameters towards the minimum of a convex loss, and yield the loss after each step.
 
-    SciPy sees a vector, with the weights w = v @ basis as v, and then the biases.
-    `after_step(loss)` ends the search by returning True. Returns whether it converged.
+    It ends once a step would gain less than `tolerance`. With no `memory` of earlier steps,
+    and the inverse Hessian as the preconditioner, this is Newton's method.
     """
-    weight, *bias = problem.parameters
-    X, t = Tensor.constant(problem.X), Tensor.constant(problem.t)
-    size = weight.size if basis is None else len(weight) * len(basis)
-    rounding = float(np.finfo(X.dtype).eps)
 
     def place(theta: np.ndarray) -> None:
-        v = theta[:size].reshape(len(weight), -1)
-        w = v if basis is None else v @ basis
-        for parameter, data in zip(problem.parameters, (w, theta[size:]), strict=False):
-            parameter.assign(data.astype(X.dtype))
-            parameter.zero_grad()
+        for p in parameters:
+            p.assign(theta[: p.size].reshape(p.shape))
+            theta = theta[p.size :]
 
-    def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
+    def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray]:
         place(theta)
-        loss = problem.batch_loss(X, t)
+        loss = loss_fn()
         loss.backward()
-        grad = weight.grad if basis is None else weight.grad @ basis.T
-        return loss.item(), np.concatenate([grad.ravel(), *(b.grad for b in bias)])
+        gradient = np.concatenate([p.grad.ravel() for p in parameters], dtype=float)
+        for p in parameters:
+            p.zero_grad()
+        return loss.item(), gradient
 
-    def callback(intermediate_result: optimize.OptimizeResult) -> None:
-        if after_step(float(intermediate_result.fun)):
-            raise StopIteration
+    theta = np.concatenate([p.snapshot().ravel() for p in parameters], dtype=float)
+    loss, gradient = evaluate(theta)
+    rounding = float(np.finfo(parameters[0].dtype).eps)  # a smaller share of the loss is not seen
+    pairs: deque[Pair] = deque(maxlen=memory)
+    step = _direction(gradient, pairs, precondition)
+    while max(tolerance, rounding * loss) < (gain := -gradient.dot(step)) < np.inf:
+        new_loss, new_gradient = evaluate(theta + step)
+        if loss - new_loss > 1e-4 * gain:
+            change = new_gradient - gradient
+            if (curvature := step.dot(change)) > 0:
+                pairs.append((step, change, curvature))
+            theta, loss, gradient = theta + step, new_loss, new_gradient
+            yield loss
+            step = _direction(gradient, pairs, precondition)
+        else:  # too far: go back to the minimum of a parabola through what is known of the loss
+            step = step * np.fmax(0.1, gain / (gain + new_loss - loss) / 2)
+    place(theta)
 
-    start = np.zeros(size + len(bias) * len(weight))
-    limits = {"maxiter": iterations, "gtol": tolerance, "ftol": rounding}
-    with _scipys_blas().limit(limits=1):
-        result = optimize.minimize(
-            loss_and_gradient, start, method="L-BFGS-B", jac=True, callback=callback, options=limits
-        )
-    place(result.x)
-    if not result.nit:
-        after_step(float(result.fun))
-    # Near the minimum, rounding hides any further gain from the line search, which then gives up.
-    return bool(result.success or abs(result.jac).max() < 10 * np.sqrt(rounding))
+
+def _direction(
+    gradient: np.ndarray, pairs: Sequence[Pair], precondition: Preconditioner
+) -> np.ndarray:
+    """−H⁻¹·gradient, for a Hessian H that agrees with the pairs: Nocedal's two-loop recursion."""
+    q, alphas = -gradient, []
+    for s, y, sy in reversed(pairs):
+        alphas.append(s.dot(q) / sy)
+        q -= alphas[-1] * y
+    q = precondition(q)
+    if pairs:  # the latest step tells the scale of the curvature
+        s, y, sy = pairs[-1]
+        q *= sy / y.dot(precondition(y))
+    for s, y, sy in pairs:
+        q += (alphas.pop() - y.dot(q) / sy) * s
+    return q
 
 
 def fit_convex(
-    problem: Problem, epochs: int | None, curvature: float, tolerance: float
+    problem: Problem, epochs: int | None, curvature: tuple[float, float], tolerance: float
 ) -> str | None:
-    """Minimise the loss of one layer. `curvature` is roughly its second derivative in net.
+    """Minimise the loss of one layer. `curvature` is roughly its second derivative in net, at the
+    start and at the minimum."""
+    limit = _MAX_ITERATIONS if epochs is None else epochs
+    if not limit:
+        return None
+    X, t, weight = Tensor.constant(problem.X), Tensor.constant(problem.t), problem.layers[0].weight
+    basis = _whitening(problem, curvature[1])
 
-    Returns a warning for the user, if there is one.
-    """
-    iterations = (_MAX_ITERATIONS if epochs is None else epochs) - len(problem.curve)
-    if iterations <= 0:
-        return problem.unfinished() if problem.curve else None
-    basis = _whitening(problem, curvature)
-    converged = minimise(problem, iterations, tolerance, lambda x: problem.record([x]), basis)
-    return None if converged else problem.unfinished()
+    def precondition(gradient: np.ndarray) -> np.ndarray:
+        result = gradient / curvature[0]
+        if basis is not None:
+            for_weights = result[: weight.size].reshape(weight.shape)
+            for_weights[:] = for_weights @ basis.T @ basis
+        return result
+
+    steps = lbfgs(lambda: problem.batch_loss(X, t), problem.parameters, precondition, tolerance)
+    for loss in islice(steps, limit - len(problem.curve)):
+        problem.record([loss])
+    last = problem.weights
+    if next(steps, None) is not None:  # there was more to gain
+        problem.weights = last
+        return problem.unfinished()
+    if not problem.curve:  # the start was the minimum
+        problem.record([problem.objective()])
+    return None
 
 
 def _whitening(problem: Problem, curvature: float) -> np.ndarray | None:
-    """A preconditioner: directions for w along which the loss curves equally and independently.
+    """Directions for w along which the loss curves equally and independently.
 
     Correlated features make the loss ill-conditioned in w, and descent slow. With w = v @ basis it
     is well-conditioned in v, and has the same minimum.
@@ -101,13 +127,11 @@ def _whitening(problem: Problem, curvature: float) -> np.ndarray | None:
         # Between a column in °C and the same in K, all that differs is rounding. Leave that out.
         noise = np.linalg.norm(directions * np.minimum(problem.rounding, 0.5), axis=1)
         real = spread > noise + np.finfo(X.dtype).eps * np.sqrt(features) * spread[0] * 10
-        basis = directions[real] / spread[real, None] if real.any() else np.zeros((1, features))
-        basis[:, ~X.any(axis=0)] = 0  # a constant column gets no weight, not even by rounding
-    elif features <= min(samples, _MAX_FEATURES_TO_DECORRELATE):
-        parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
-        hessian = sum(part.T @ part for part in parts) / samples
-        hessian[np.diag_indices(features)] += np.maximum(problem.l2[0] / curvature, 1e-10)
-        basis = np.linalg.inv(np.linalg.cholesky(hessian))
-    else:
+        # A constant column gets no weight, not even by rounding.
+        return directions[real] / spread[real, None] * X.any(axis=0)
+    if features > min(samples, _MAX_FEATURES_TO_DECORRELATE):
         return None
-    return basis
+    parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
+    hessian = sum(part.T @ part for part in parts) / samples
+    hessian.flat[:: features + 1] += np.maximum(problem.l2[0] / curvature, 1e-10)
+    return np.linalg.inv(np.linalg.cholesky(hessian))

@@ -1,14 +1,14 @@
 """How the perceptron tunes itself: Gallant's pocket algorithm, which keeps the best weights."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
-from ...engine import Tensor
+from ...engine import Numeric, Tensor
 from ...optim import SGD
-from .lbfgs import minimise
-from .problem import Descent, Problem, outputs
+from .lbfgs import lbfgs
+from .problem import Descent, Problem
 
 _MAX_EPOCHS = 1000
 _STEPS_PER_ROUND = 500
@@ -16,27 +16,36 @@ _MAX_ROUNDS_PER_EPOCH = 30
 _PATIENCE_IN_SAMPLES = 500  # a tiny set gets many rounds, which cost little
 _TRUTH_TABLE = 16  # samples; on so few, each step is a round
 _HINGE_ITERATIONS = 100
+_MAX_WEIGHTS_FOR_NEWTON = 200
+_MARGIN = 1e-4  # a sample this near the line is wrong: in the user's units, rounding would decide
 
 
 def fit_pocket(problem: Problem, epochs: int | None) -> None:
-    """Follow the perceptron rule until there is no error left, or the errors stop falling."""
-    patience = int(np.clip(_PATIENCE_IN_SAMPLES // len(problem.X), 5, 100))
-    pocket, fewest, last_gain = problem.weights, len(problem.X) + 1, 0
-    mean = problem.weights  # on noisy data the rule never converges, and the mean does better
+    """Follow the perceptron rule until there is no error left, or the errors stop falling.
+
+    Here the weights are one matrix, with a row for each neuron and any bias in the last column.
+    `x` and `t` have a column for each sample, since NumPy is slow along short rows.
+    """
+    samples, features = problem.X.shape
+    pocket, fewest, last_gain = np.column_stack(problem.weights), samples + 1, 0
+    x, t = np.ones((pocket.shape[1], samples), pocket.dtype), problem.t.T.copy()
+    x[:features] = problem.X.T  # the input of a bias stays 1
+    patience = min(max(_PATIENCE_IN_SAMPLES // samples, 5), 100)
+    mean = pocket  # on noisy data the rule never converges, and the mean does better
     for rounds in _rounds(problem, _MAX_EPOCHS if epochs is None else epochs):
-        now, before = problem.weights, fewest
-        mean = [m + (w - m) / rounds for m, w in zip(mean, now, strict=True)]
+        now, before = np.column_stack(problem.weights), fewest
+        mean = mean + (now - mean) / rounds
         for weights in (now, mean):
-            problem.weights = weights
-            if (errors := _errors(problem)) < fewest:
+            if (errors := _errors(_margins(weights @ x, t))) < fewest:
                 pocket, fewest = weights, errors
-        problem.weights = now
         if fewest < 0.99 * before:
             last_gain = rounds
         if not fewest or rounds - last_gain >= patience:
             break
-    if not (fewest and problem.curve and _separated_by_hinge_loss(problem)):
-        problem.weights = pocket
+    if fewest and problem.curve:
+        pocket = _separating(pocket, x, t)
+    weight, bias = pocket[:, :features].copy(), pocket[:, -1].copy()
+    problem.weights = [weight, bias] if len(x) > features else [weight]
 
 
 def _rounds(problem: Problem, epochs: int) -> Iterator[int]:
@@ -44,7 +53,7 @@ def _rounds(problem: Problem, epochs: int) -> Iterator[int]:
     # From a zero start, η only scales the weights.
     descent = Descent(problem, SGD(problem.parameters, lr=1.0))
     samples, steps = len(problem.X), problem.steps_per_epoch
-    parts = int(np.clip(steps // _STEPS_PER_ROUND, 1, _MAX_ROUNDS_PER_EPOCH))
+    parts = min(max(steps // _STEPS_PER_ROUND, 1), _MAX_ROUNDS_PER_EPOCH)
     parts = steps if samples <= _TRUTH_TABLE else parts
     for epoch in range(epochs):
         plan, losses = descent.plan(1, np.arange(samples)), np.empty(steps)
@@ -53,36 +62,68 @@ def _rounds(problem: Problem, epochs: int) -> Iterator[int]:
             start, stop = part * steps // parts, (part + 1) * steps // parts
             descent.steps.run(plan, start, stop, losses)
             descent.optimizer.zero_grad()
-            problem.curve[-1] = float(losses[:stop].mean())
+            problem.curve[-1] = float(losses[:stop].sum() / stop)
             yield epoch * parts + part + 1
 
 
-def _errors(problem: Problem) -> int:
-    """A sample on the line counts as wrong: in the user's units, rounding would decide it."""
-    net, t = outputs(problem.network, problem.X), problem.t
-    if net.shape[1] == 1:
-        margin = (2 * t - 1) * net
-    else:  # by how much the right class beats the best of the others
-        others = np.where(t, -np.inf, net).T.copy()  # NumPy is slow along short rows
-        margin = np.einsum("ij,ij->i", t, net) - others.max(axis=0)
-    return int(np.count_nonzero(~(margin > 1e-4)))
+def _margins(net: Numeric, t: np.ndarray) -> Numeric:
+    """By how much each sample's class beats each other class. Against itself, that counts as 1."""
+    if len(t) == 1:
+        return net * (2 * t - 1)
+    return (net * t).sum(axis=0) - net + t
 
 
-def _separated_by_hinge_loss(problem: Problem) -> bool:
-    """The rule needs up to (radius / margin)² updates, so it may just have been too slow.
+def _errors(margins: np.ndarray) -> int:
+    return int(np.count_nonzero(~(margins.min(axis=0) > _MARGIN)))
 
-    Σ max(0, 1 − side·net)² can reach 0 exactly when a separating line exists, and is smooth
-    enough for L-BFGS.
+
+def _separating(pocket: np.ndarray, x: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """Weights that make no error, or else the pocket's.
+
+    The rule needs up to (radius / margin)² updates, so it may just have been too slow.
     """
-    losses: list[float] = []
+    # The rule's scale is arbitrary. At this one, the samples near the line have margins below 1.
+    w = Tensor(pocket * 3 / (np.linalg.norm(pocket) or 1), requires_grad=True)
+    # If nothing separates the samples, a small part of them usually shows it.
+    stride = max(1, x.shape[1] // (30 * len(x)))
+    while _minimise_hinge_loss(w, *(np.ascontiguousarray(a[:, ::stride]) for a in (x, t))):
+        if stride == 1:
+            return w.snapshot()
+        stride = max(1, stride // 8)
+    return pocket
 
-    def hinge(net: Tensor, t: Tensor, reduction: str) -> Tensor:
-        return ((1 - (2 * t - 1) * net).relu() ** 2).sum() / len(t)
 
-    def is_decided(loss: float) -> bool:
+def _minimise_hinge_loss(w: Tensor, x: np.ndarray, t: np.ndarray) -> bool:
+    """Move w until it makes no error, and say if it got there.
+
+    Σ max(0, 1 − margin)² can reach 0 exactly when such weights exist, and it is convex and smooth.
+    """
+    inputs, samples = Tensor.constant(x), x.shape[1]
+    margins: Tensor
+
+    def hinge() -> Tensor:
+        nonlocal margins
+        margins = _margins(w @ inputs, t)
+        shortfall = (1 - margins).relu()
+        return (shortfall * shortfall).sum()
+
+    def newton(gradient: np.ndarray) -> np.ndarray:
+        # Each margin is z·w for some z. Only those below 1 add to the loss, and to its Hessian.
+        rival, sample = np.nonzero(margins.snapshot() < 1)
+        signs = t[:, sample] - np.eye(len(t))[:, rival] if len(t) > 1 else np.ones((1, 1))
+        Z = (signs[:, None] * x[:, sample]).reshape(w.size, -1)
+        # Damping keeps a step within a few times the size of w. Small weights generalise better.
+        damping = np.linalg.norm(gradient) / (3 * np.maximum(np.linalg.norm(w.snapshot()), 1))
+        return np.linalg.solve(2 * (Z @ Z.T) + (damping + 1e-9) * np.eye(w.size), gradient)
+
+    is_small = w.size <= _MAX_WEIGHTS_FOR_NEWTON
+    precondition, memory = (newton, 0) if is_small else (lambda gradient: gradient / samples, 10)
+    # With one rare sample among many, the first steps gain only about 1 / samples.
+    steps, losses = lbfgs(hinge, [w], precondition, 0.1 / samples, memory), []
+    for loss in islice(steps, _HINGE_ITERATIONS):
         losses.append(loss)
-        errors, stalled = _errors(problem), len(losses) > 5 and loss > 0.98 * losses[-6]
-        return not errors or (stalled and errors > 0.05 * len(problem.X))
-
-    minimise(replace(problem, loss=hinge), _HINGE_ITERATIONS, 1e-10, is_decided)
-    return not _errors(problem)
+        errors = _errors(margins.snapshot())
+        stalled = not is_small and len(losses) > 5 and loss > 0.98 * losses[-6]
+        if not errors or (stalled and errors > 0.05 * samples):
+            break
+    return not _errors(_margins(w.snapshot() @ x, t))

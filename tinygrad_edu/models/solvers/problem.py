@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ from ...training import Batches, EagerStep, Progress, train
 _NUMBERS_PER_CHUNK = 2**18
 
 
-def linear_layers(network: nn.Sequential) -> list[nn.Linear]:
+def linear_layers(network: Iterable[nn.Module]) -> list[nn.Linear]:
     return [layer for layer in network if isinstance(layer, nn.Linear)]
 
 
@@ -92,7 +92,7 @@ class Problem:
         job = (self.batch_loss, optimizer, self.X, self.t, epochs, self.batch_size, self.shuffle)
         self.curve += train(*job, self.rng, bool(self.compile)).loss
 
-    def solve(self, solver: Callable[["Problem"], str | None], epochs: int) -> str | None:
+    def solve(self, solver: "Solver", epochs: int) -> str | None:
         """Run a solver that takes about so many epochs, compiled if that pays and works."""
         with closing(self.progress):
             if self.compile == "auto" and self._worth_compiling(epochs):
@@ -124,6 +124,9 @@ class Problem:
             f"had not converged when it stopped, after {len(self.curve)} epochs. Allow more "
             "epochs, or set a larger l2."
         )
+
+
+Solver = Callable[[Problem], str | None]  # it trains, and may return a warning for the user
 
 
 class Descent:

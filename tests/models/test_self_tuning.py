@@ -16,7 +16,6 @@ from tests.models.common import (
     MODELS,
     XOR,
     briefly_fitted,
-    may_not_converge,
     two_clusters,
     weights,
 )
@@ -46,6 +45,22 @@ WINE = datasets.load_wine(return_X_y=True)
 def test_the_perceptron_separates_what_can_be_separated(x, y, seed):
     X = np.reshape(x, (-1, 1))
     assert Perceptron(random_state=seed).fit(X, y).predict(X).tolist() == y
+
+
+def narrow_gaps():
+    rng = np.random.default_rng(0)
+    z, x = rng.normal(size=(1000, 2)), np.linspace(0, 1, 200)
+    yield np.column_stack([z[:, 0], z[:, 0] + 1e-3 * z[:, 1]]), z[:, 1] > 0
+    yield np.vander(x, 6)[:, :-1], np.sin(15 * x) > 0  # it changes its sign four times
+    yield x[:, None], (6 * x).astype(int)  # no line has a middle class alone on one side
+    yield np.arange(3000, dtype=np.float32)[:, None], np.arange(3000) == 2999
+    yield datasets.load_breast_cancer(return_X_y=True)
+    yield datasets.load_digits(return_X_y=True)  # too many weights for Newton's method
+
+
+@pytest.mark.parametrize(("X", "y"), list(narrow_gaps()))
+def test_the_perceptron_finds_a_gap_that_is_too_narrow_for_its_rule(X, y):
+    assert Perceptron(random_state=0).fit(X, y).score(X, y) == 1
 
 
 @pytest.mark.parametrize(("seed", "shuffle"), [(0, True), (1, True), (2, True), (0, False)])
@@ -129,8 +144,16 @@ def test_l2_means_the_same_as_with_a_learning_rate():
     assert_allclose(SoftmaxRegression(l2=0.05).fit(X, y).coef_, peer.fit(X, y).coef_, atol=1e-4)
 
 
+def test_a_weak_signal_in_many_samples_is_not_taken_for_convergence():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 1))
+    y = 0.02 * X[:, 0] + rng.logistic(size=len(X)) > 0
+    peer = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    assert_allclose(LogisticRegression().fit(X, y).coef_, peer.coef_, rtol=0.05)
+
+
 def test_a_networks_l2_and_loss_curve_are_in_the_users_units():
-    x = np.linspace(0, 50, 30)[:, None]
+    x = np.linspace(0, 50, 128)[:, None]
     y = 30 * x[:, 0] + 100
     model = MLPRegressor((5,), l2=20, random_state=0).fit(x, y)
     penalty = 0.5 * 20 * sum(np.square(w).sum() for w in model.coefs_)
@@ -198,10 +221,15 @@ def spirals(points, turns):
     return np.vstack([arm, -arm]), np.arange(2 * points) >= points
 
 
-def test_a_network_goes_on_past_the_plateau_of_two_spirals():
+def test_a_network_learns_two_spirals_or_says_that_it_has_not():
+    """With seeds 2 and 11, the validation set takes the network back to where it had learnt a
+    little. With seed 9, it would take it back to the start."""
     X, y = spirals(200, turns=3)
-    with may_not_converge():
-        assert MLPClassifier(epochs=5000, random_state=1).fit(X, y).score(X, y) > 0.9
+    for seed, learns in (2, False), (9, True), (11, False):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            score = MLPClassifier(epochs=5000, random_state=seed).fit(X, y).score(X, y)
+        warned = any("has learnt little" in str(w.message) for w in caught)
+        assert score > 0.9 or (warned and not learns)
 
 
 WAVE = np.linspace(0, 60, 300)[:, None]

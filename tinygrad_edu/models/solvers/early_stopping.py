@@ -14,27 +14,26 @@ _FEWEST_SAMPLES_TO_VALIDATE = 40
 _NEGLIGIBLE = 1e-3  # of the untrained loss
 _FEW_SAMPLES = range(17, 400)
 _FOLDS, _TRIAL_STEPS, _TRIAL_CHECKS = 4, 150, 15
+_PLATEAU, _LEAVING_PLATEAU, _PAST_PLATEAU = 0.85, 0.5, 0.25  # of a constant prediction's loss
 _PLATEAU_PATIENCE = 5000  # steps
-_DECAY = (1 / 2, 1 / 4, 1 / 10, 1 / 40)
+_DECAY = (1 / 3, 1 / 20)  # few stages, since a compiled step is recorded again for each
 
 
 def fit_network(problem: Problem, adam: Adam, epochs: int | None) -> str | None:
-    """Train at a fixed learning rate, and then, on all samples, half as long at a decaying one.
-
-    Returns a warning for the user, if there is one.
-    """
+    """Train at a fixed learning rate, and then half as long, on all samples, at a falling one."""
     descent, lr, every_row = Descent(problem, adam), adam.lr, np.arange(len(problem.X))
     per_round = math.ceil(_STEPS_PER_ROUND / problem.steps_per_epoch)
     limit = _MAX_ROUNDS * per_round if epochs is None else epochs
     search_limit = limit - limit // 4
     useful = _epochs_before_overfitting(problem, descent, search_limit)
+    plateau = False
     if useful is None:
-        useful = _train_until_stop(problem, descent, per_round, search_limit)
+        useful, plateau = _train_until_stop(descent, per_round, search_limit)
     else:
         problem.record(descent.run(useful, every_row))
 
     done = len(problem.curve)
-    decay = min(max(len(_DECAY), (useful or done) // 2), limit - done)
+    decay = min(max(4, (useful or done) // 2), limit - done)
     for factor, stage in zip(_DECAY, np.array_split(range(decay), len(_DECAY)), strict=True):
         adam.lr = lr * factor
         descent.steps.refresh()
@@ -42,22 +41,23 @@ def fit_network(problem: Problem, adam: Adam, epochs: int | None) -> str | None:
             problem.record(descent.run(min(per_round, len(stage) - start), every_row))
     if useful is None:
         return problem.unfinished() if limit else None
-    if _underfits(problem, every_row):
+    # A network may leave its plateau only in part, or be set back to weights from before it did.
+    if (share := _unexplained(problem, every_row)) > (_PAST_PLATEAU if plateau else _PLATEAU):
         return (
-            f"has learnt little: after {len(problem.curve)} epochs its loss is near that of a "
-            "constant prediction. Either X says little about y, or the network is on a plateau: "
-            "try more samples, or more hidden layers, such as hidden_layer_sizes=(100, 100)."
+            f"has learnt little: after {len(problem.curve)} epochs its loss is {share:.0%} of "
+            "that of a constant prediction. Either X says little about y, or the network is on a "
+            "plateau: try more samples, or more layers, such as hidden_layer_sizes=(100, 100)."
         )
     return None
 
 
-def _underfits(problem: Problem, rows: np.ndarray) -> bool:
-    """Whether the network does little better than if it gave its median output for every sample."""
+def _unexplained(problem: Problem, rows: np.ndarray) -> float:
+    """The loss, as a share of what it would be if every sample got the network's median output."""
     output, t = outputs(problem.network, problem.X)[rows], Tensor.constant(problem.t[rows])
     constant = np.broadcast_to(np.median(output, axis=0), output.shape)
     loss, baseline = (problem.loss(Tensor(y), t, "mean").item() for y in (output, constant))
-    varies = np.ptp(problem.t, axis=0).any() and np.ptp(problem.X, axis=0).any()
-    return bool(varies and loss > 0.85 * baseline)
+    varies = baseline and np.ptp(problem.t, axis=0).any() and np.ptp(problem.X, axis=0).any()
+    return loss / baseline if varies else 0.0
 
 
 def _epochs_before_overfitting(problem: Problem, descent: Descent, limit: int) -> int | None:
@@ -77,7 +77,7 @@ def _epochs_before_overfitting(problem: Problem, descent: Descent, limit: int) -
         for check in range(1, 1 + checks):
             descent.run(per_check, training)
             losses[check, validation] = problem.sample_losses(validation)
-        learnt = not _underfits(problem, training)
+        learnt = _unexplained(problem, training) <= _PLATEAU
         problem.weights, descent.optimizer.state = start, [{} for _ in start]
     best = int(losses.mean(axis=1).argmin())
     # If no training helps on unseen samples, as with a truth table, the table is all there is.
@@ -87,9 +87,10 @@ def _epochs_before_overfitting(problem: Problem, descent: Descent, limit: int) -
     return best * per_check if overfits else None
 
 
-def _train_until_stop(problem: Problem, descent: Descent, per_round: int, limit: int) -> int | None:
+def _train_until_stop(descent: Descent, per_round: int, limit: int) -> tuple[int | None, bool]:
     """Train until the loss stalls, or the network overfits. Returns how many epochs were useful,
-    or None if the limit came first."""
+    or None if the limit came first, and whether the network began on a plateau."""
+    problem = descent.problem
     samples, steps, curve = len(problem.X), problem.steps_per_epoch, problem.curve
     held_out = min(0.15 * samples, 5000) if samples >= _FEWEST_SAMPLES_TO_VALIDATE else 0
     validation = problem.rng.permutation(samples)[: math.ceil(held_out)]
@@ -117,16 +118,18 @@ def _train_until_stop(problem: Problem, descent: Descent, per_round: int, limit:
         # A network that has learnt little by now is on a plateau. Its loss will fall slowly, and
         # that of the validation set may rise before it falls, so it gets much more time.
         if len(curve) == patience:
-            plateau = _underfits(problem, training)
+            plateau = _unexplained(problem, training) > _PLATEAU
         waited = len(curve) - lowest_at
         stalled = waited >= patience
         if plateau or noise:
             stalled = stalled and waited * steps >= _PLATEAU_PATIENCE
         done = stalled or loss <= negligible or (overfits and not plateau)
-    if (overfits or plateau) and best is not None and (done or best_at < limit / 2):
+    # A small validation set is noisy, and is no reason to give up real progress from a plateau.
+    stuck = plateau and _unexplained(problem, training) > _LEAVING_PLATEAU
+    if (overfits or stuck) and best is not None and (done or best_at < limit / 2):
         problem.weights = best_weights
-        return best_at
-    return len(curve) if done else None
+        return best_at, plateau
+    return len(curve) if done else None, plateau
 
 
 def _tail_noise(untrained: np.ndarray) -> float:

@@ -15,19 +15,28 @@ X, Y = make_moons(60, noise=0.2, random_state=0)
 _, THREE = make_blobs(60, centers=3, random_state=0)
 GATES, AND = [[1, 1], [0, 0], [1, 0], [0, 1]], [1, 0, 0, 0]
 SESSION = "document.querySelector('.backprop').session"
+IS_DRAWN = f"['changed', 'pending', 'scoresAreOld', 'measuring'].every((busy) => !{SESSION}[busy])"
 
 bump = Op("bump", lambda x: 1 / (1 + x * x), lambda grad, out, x: grad * -2 * x * out * out)
 
 
+def wait_until(page, condition):
+    """Playwright's own waits look less often, and first load a large script into each page."""
+    script = """async () => {
+        for (const start = Date.now(); !(%s); await new Promise((go) => setTimeout(go))) {
+            if (Date.now() - start > 30000) throw new Error("The page took too long.");
+        }
+    }"""
+    page.evaluate(script % condition)
+
+
 def ready(page):
-    page.wait_for_selector("[aria-busy=false]")
-    drawn(page)
+    wait_until(page, f"document.querySelector('[aria-busy=false]') && {IS_DRAWN}")
     return page
 
 
 def drawn(page):
-    busy = ["changed", "pending", "scoresAreOld", "measuring"]
-    page.wait_for_function(f"{busy}.every((name) => !{SESSION}[name])")
+    wait_until(page, IS_DRAWN)
 
 
 def read(page, path):
@@ -45,7 +54,7 @@ def click(page, name):
 
 def choose(page, menu, name):
     page.select_option(f".bp-{menu}", name)
-    page.wait_for_function(f"name => {SESSION}.setup.choice.{menu} === name", arg=name)
+    wait_until(page, f"{SESSION}.setup.choice.{menu} === '{name}'")
     ready(page)
 
 
@@ -73,7 +82,7 @@ def regularised():
 def train_in_order(page, batch_size):
     """Takes 250 steps in the page, and returns the rows that it was told to use."""
     rows = np.random.default_rng(1).integers(len(X), size=250 * batch_size)
-    page.evaluate(f"rows => {SESSION}.useOrder(rows, false)", rows.tolist())
+    page.evaluate(f"{SESSION}.useOrder({rows.tolist()}, false)")
     page.evaluate(f"{SESSION}.train(250)")
     drawn(page)
     assert read(page, "state.steps") == 250
@@ -155,7 +164,7 @@ def test_play_pause_speed_reset_and_new_weights(visit):
     start = weights(page)
     slide(page, "speed", "End")
     page.click(".bp-play")
-    page.wait_for_function(f"{SESSION}.state.steps > 20000")
+    wait_until(page, f"{SESSION}.state.steps > 20000")
     click(page, "play")  # it responds at full speed
     steps = read(page, "state.steps")
     assert number(page.inner_text(".bp-steps")) == steps
@@ -222,7 +231,7 @@ def test_the_menus_and_the_keys(visit):
     page.keyboard.press("n")
     assert weights(page).all()
     page.keyboard.press(" ")
-    page.wait_for_function(f"{SESSION}.state.steps > 0")
+    wait_until(page, f"{SESSION}.state.steps > 0")
 
 
 def pixel_of(page, x):
@@ -338,7 +347,7 @@ def test_on_a_phone_a_tap_adds_a_point_and_play_stays_in_view(visit):
 
 def test_two_in_one_notebook_train_apart(visit):
     page = visit(course()._repr_html_() * 2)
-    page.wait_for_function("document.querySelectorAll('[aria-busy=false]').length === 2")
+    wait_until(page, "document.querySelectorAll('[aria-busy=false]').length === 2")
     page.locator(".bp-one-step").last.click()
     page.wait_for_selector(".bp-steps:text-is('1')")
     assert page.locator(".bp-steps").all_inner_texts() == ["0", "1"]

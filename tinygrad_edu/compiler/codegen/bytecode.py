@@ -17,13 +17,10 @@ from .driver import Executable, Step, link
 from .ir import Module
 from .machine import Processor
 from .memory import Place
-from .vector_math import OPS
+from .vector_math import OPS, REDUCTIONS
 
 MAX_ENTRIES = 20_000_000
 _CODES = {op: code for code, op in enumerate(OPS)}
-_COMBINED_BY = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
-_NEUTRAL = {"sum": 0.0, "prod": 1.0}
-
 
 Cells = Any  # the number of one cell, or an array of such numbers
 
@@ -67,12 +64,13 @@ class _Bytecode:
         return results
 
     def reduce(self, op: str, cells: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+        combine, neutral = REDUCTIONS[op]
         terms = np.moveaxis(cells, axes, range(len(axes)))
         terms = terms.reshape(math.prod(terms.shape[: len(axes)]), *terms.shape[len(axes) :])
         if not len(terms):
-            return np.full(terms.shape[1:], self.constant(_NEUTRAL[op]))
+            return np.full(terms.shape[1:], self.constant(neutral))
         while (half := len(terms) // 2) > 0:
-            pairs = self.elementwise(_COMBINED_BY[op], terms[:half], terms[half : 2 * half])
+            pairs = self.elementwise(combine, terms[:half], terms[half : 2 * half])
             terms = np.concatenate([pairs, terms[2 * half :]])
         return terms[0]
 
@@ -80,13 +78,11 @@ class _Bytecode:
         """`take` and `put`. Bytecode has no indirect addressing, so it tests each position."""
         every = self.constant(np.arange(size, dtype=float))
         hits = self.elementwise("equal", positions.reshape(-1, 1), every)
-        items = (
-            items.ravel()
-            if op == "take"
-            else np.broadcast_to(items, positions.shape).reshape(-1, 1)
-        )
-        picked = self.elementwise("where", hits, items, self.constant(0.0))
-        return self.reduce("sum", picked, (1 if op == "take" else 0,))
+        if op == "take":
+            items, axis = items.ravel(), 1
+        else:
+            items, axis = np.broadcast_to(items, positions.shape).reshape(-1, 1), 0
+        return self.reduce("sum", self.elementwise("where", hits, items, self.zero), (axis,))
 
     def fixed_lookup(
         self, op: str, items: Cells, positions: Numeric, shape: tuple[int, ...]
@@ -133,10 +129,9 @@ class _Bytecode:
                 result = batch.get(detail, detail)
             elif op in ("constant", "zero"):
                 result = self.zero if op == "zero" else self.constant(constants[detail])
-            elif (
-                op in ("take", "put") and (where := program.instructions[args[1]]).op == "constant"
-            ):
-                result = self.fixed_lookup(op, cells[args[0]], constants[where.detail], shape)
+            elif op in ("take", "put") and program.instructions[args[1]].op == "constant":
+                positions = constants[program.instructions[args[1]].detail]
+                result = self.fixed_lookup(op, cells[args[0]], positions, shape)
             else:
                 result = self.array(instruction, [np.asarray(cells[arg]) for arg in args])
             cells.append(result if shape else int(result))
@@ -166,18 +161,14 @@ def build(
     for program, numbers in zip(programs, constants, strict=True):
         start = len(bytecode.entries)
         parts.append((bytecode.add(program, numbers), start, len(bytecode.entries)))
-    memory = np.concatenate(
-        [
-            np.array(bytecode.cells, float).view(np.uint8),
-            np.array(bytecode.entries, np.int32).view(np.uint8),
-        ]
-    )
+    cells, entries = np.array(bytecode.cells, float), np.array(bytecode.entries, np.int32)
+    memory = np.concatenate([cells.view(np.uint8), entries.view(np.uint8)])
     _write_interpreter(module)
     steps = []
     for places, start, stop in parts:
-        name, first = module.name("step"), 8 * len(bytecode.cells)
+        name = module.name("step")
         with module.function(f"internal void @{name}(ptr %memory)"):
-            bounds = f"i64 {first + 4 * start}, i64 {first + 4 * stop}"
+            bounds = f"i64 {cells.nbytes + 4 * start}, i64 {cells.nbytes + 4 * stop}"
             module.do(f"call void @interpret(ptr %memory, {bounds})")
         steps.append(Step([name], *places))
     places = [_place(cell) for cell in range(variables)]

@@ -142,9 +142,8 @@ class Module:
         if lanes == 1 or stride in (None, BYTES[kind]):
             return vector.like(f"load {vector.type}, ptr {pointer}, align 4")
         for lane in range(lanes if stride else 1):
-            number = self.value(
-                f"load {kind}, ptr {self.pointer(lane * (stride or 0), base=pointer)}"
-            )
+            address = self.pointer(lane * (stride or 0), base=pointer)
+            number = self.value(f"load {kind}, ptr {address}")
             vector = vector.like(f"insertelement {vector}, {kind} {number}, i32 {lane}")
         return vector if stride else vector.shuffle(vector, [0] * lanes)
 
@@ -160,14 +159,11 @@ class Module:
         return Vector(self, f"<{', '.join([literal] * lanes)}>", kind, lanes)
 
 
-def _arithmetic(
-    on_floats: str, on_integers: str = "", reflected: bool = False
-) -> Callable[..., "Vector"]:
+def _arithmetic(on_floats: str, on_integers: str = "") -> Callable[["Vector", Operand], "Vector"]:
     def method(self: "Vector", other: Operand) -> "Vector":
-        a, b = (self.lift(other), self) if reflected else (self, self.lift(other))
         instruction = on_floats if self.kind in BYTES else on_integers
         kind = "i1" if instruction.startswith("fcmp") else self.kind
-        return self.like(f"{instruction} {a}, {b.name}", kind)
+        return self.like(f"{instruction} {self}, {self.lift(other).name}", kind)
 
     return method
 
@@ -183,13 +179,13 @@ class Vector:
         return f"{self.type} {self.name}"
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
-    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", reflected=True)
+    __sub__ = _arithmetic("fsub", "sub")
     __mul__ = __rmul__ = _arithmetic("fmul")
     __truediv__ = _arithmetic("fdiv")
     __lt__, __le__ = _arithmetic("fcmp olt"), _arithmetic("fcmp ole")
     __gt__, __ge__ = _arithmetic("fcmp ogt"), _arithmetic("fcmp oge")
     equals, differs = _arithmetic("fcmp oeq"), _arithmetic("fcmp une")
-    __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
+    __and__, __or__ = _arithmetic("", "and"), _arithmetic("", "or")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "ashr")
 
     def __neg__(self) -> "Vector":
@@ -235,10 +231,6 @@ class Vector:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         name = self.module.value(f"shufflevector {self}, {other}, {mask}")
         return Vector(self.module, name, self.kind, len(picks))
-
-    def halves(self) -> tuple["Vector", "Vector"]:
-        half = self.lanes // 2
-        return self.shuffle(self, range(half)), self.shuffle(self, range(half, self.lanes))
 
     def scalar(self, lane: int = 0) -> str:
         return self.module.value(f"extractelement {self}, i32 {lane}")

@@ -22,9 +22,9 @@ class Kernel(Protocol):
 
 def compute(op: str, args: Sequence[Vector], result: str | None) -> Vector:
     """One elementwise op. `result` is its float type, or None for a mask."""
-    kind = result or ("float" if {a.kind for a in args} - {"i1"} == {"float"} else "double")
-    selecting = op in ("where", "zero_wins")  # then the first input only has to be 0 or not
-    if selecting and args[0].kind != "i1":
+    floats = {arg.kind for arg in args if arg.kind != "i1"}
+    kind = result or ("float" if floats == {"float"} else "double")
+    if op in ("where", "zero_wins") and args[0].kind != "i1":  # it only has to be 0 or not
         return OPS[op](args[0], *(arg.to(kind) for arg in args[1:]))
     return OPS[op](*(arg.to(kind) for arg in args))
 
@@ -132,8 +132,8 @@ class Loop:
         return module.tiles(padded, [self._step(axis) for axis in axes])
 
     def _reduce(self, module: Module, reduction: Reduction, tile: list[Position]) -> list[Values]:
-        combine, start = REDUCTIONS[reduction.op]
-        add_term: Callable[..., Vector] = multiply_add if len(reduction.terms) == 2 else combine
+        op, start = REDUCTIONS[reduction.op]
+        add_term: Callable[..., Vector] = multiply_add if len(reduction.terms) == 2 else OPS[op]
         neutral = module.constant(start, reduction.kind, self.lanes)
         totals = [module.variable(neutral.type) for _ in tile]
         for total in totals:
@@ -165,8 +165,9 @@ class Loop:
                         accumulate(at | {self.axis: (whole, 0)}, used=rest)
         module.next_block()
         results = [module.load(total, reduction.kind, self.lanes) for total in totals]
-        while self.axis in reduction.axes and results[0].lanes > 1:
-            results = [combine(*result.halves()) for result in results]
+        while self.axis in reduction.axes and (half := results[0].lanes // 2):
+            low, high = range(half), range(half, 2 * half)
+            results = [OPS[op](r.shuffle(r, low), r.shuffle(r, high)) for r in results]
         return [{reduction.result: result} for result in results]
 
 
@@ -188,9 +189,10 @@ class Transpose:
             while size := size // 2:
                 upper = [n + k - size if k & size else k for k in range(n)]
                 lower = [pick + size for pick in upper]
-                for k in (k for k in range(n) if not k & size):
-                    a, b = rows[k], rows[k + size]
-                    rows[k], rows[k + size] = a.shuffle(b, upper), a.shuffle(b, lower)
+                for k in range(n):
+                    if k & size:  # a row in the bottom half of its square
+                        a, b = rows[k - size], rows[k]
+                        rows[k - size], rows[k] = a.shuffle(b, upper), a.shuffle(b, lower)
             for k, column in enumerate(rows):
                 module.store(address(module, self.target, {0: (i, 0), 1: (j, k)}), column)
 

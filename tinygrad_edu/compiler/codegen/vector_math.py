@@ -113,14 +113,6 @@ def arctan(x: Vector) -> Vector:
     return result
 
 
-def maximum(x: Vector, y: Vector) -> Vector:
-    return x.differs(x).select(x, (x > y).select(x, y))
-
-
-def minimum(x: Vector, y: Vector) -> Vector:
-    return x.differs(x).select(x, (x < y).select(x, y))
-
-
 OPS: dict[str, Callable[..., Vector]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -140,8 +132,8 @@ OPS: dict[str, Callable[..., Vector]] = {
     "log": log,
     "log1p": log1p,
     "tanh": tanh,
-    "maximum": maximum,
-    "minimum": minimum,
+    "maximum": lambda x, y: x.differs(x).select(x, (x > y).select(x, y)),  # a NaN passes
+    "minimum": lambda x, y: x.differs(x).select(x, (x < y).select(x, y)),
     "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x.intrinsic("fabs"))),
     "where": lambda condition, x, y: condition.to("i1").select(x, y),
     "zero_wins": lambda factor, x: (factor.equals(0) & x.differs(x)).select(0, x),
@@ -160,9 +152,9 @@ OPS: dict[str, Callable[..., Vector]] = {
 LONG = {"exp", "expm1", "log", "log1p", "tanh", "pow", "sin", "cos", "arctan"}
 
 # For each reduction: its binary op, and that op's neutral element.
-REDUCTIONS: dict[str, tuple[Callable[..., Vector], float]] = {
-    "sum": (operator.add, 0.0),
-    "prod": (operator.mul, 1.0),
-    "max": (maximum, -math.inf),
-    "min": (minimum, math.inf),
+REDUCTIONS = {
+    "sum": ("add", 0.0),
+    "prod": ("mul", 1.0),
+    "max": ("maximum", -math.inf),
+    "min": ("minimum", math.inf),
 }

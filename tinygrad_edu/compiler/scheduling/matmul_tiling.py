@@ -4,6 +4,7 @@ A small product is a loop over rows, columns and the shared axis. Vectors may ru
 three. A tile of the other two keeps its totals in registers, so each load serves several of them.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -62,8 +63,10 @@ class Product:
 
     def tiling_for_fusion(self, operands: int) -> Tiling | None:
         """A tiling to fuse with elementwise ops that need registers for `operands`, if it pays."""
+        if self.is_large:
+            return None
         saved = _ROUND_TRIP * math.prod(self.shape) / self.memory.width
-        for tiling in [] if self.is_large else self.tilings:
+        for tiling in self.tilings:
             if (
                 tiling.cycles <= self.tilings[0].cycles + saved
                 and tiling.axis == self.memory.vector_axis(self.shape)
@@ -92,7 +95,8 @@ class Product:
         new = self.operands[side] = self.memory.allocate(old.shape, old.dtype, axis)
         is_matrix = len(old.shape) == 2 and min(old.shape) >= self.memory.width
         if is_matrix and old.strides[1 - axis] == old.dtype.itemsize:
-            return Transpose(*((old.T, new.T) if axis else (old, new)), self.memory.width)
+            source, target = (old, new) if axis == 0 else (old.T, new.T)
+            return Transpose(source, target, self.memory.width)
         return Loop(old.shape, axis, self.memory.lanes(old.shape[axis]), Body.copy(old, new))
 
     def _factors(self) -> tuple[Place, Place]:
@@ -113,8 +117,11 @@ class Product:
             if axis not in (shared, self.memory.vector_axis(self.shape)):
                 moved += space[rows] * space[columns]  # what comes next wants the other layout
             outer, inner = (columns, rows) if axis == rows else (rows, columns)
-            for height, width in self._tiles(trips[outer], trips[inner]):
+            sides = [range(1, min(trips[i], self.registers) + 1) for i in (outer, inner)]
+            for height, width in itertools.product(*sides):
                 totals, loads = height * width, height + width
+                if totals + (width if height > 1 else 1) + 1 > self.registers:
+                    continue  # the totals must fit beside one row of loads and one more
                 each_term = max(_LATENCY, totals / _PER_CYCLE, loads / _PER_CYCLE)
                 each_term += 0.1 * loads  # not every load hits the nearest cache
                 finish = totals * (_ADD_LANES if axis == shared else 1) + 2
@@ -122,13 +129,6 @@ class Product:
                 cycles = tiles * (trips[shared] * each_term + finish) + moved * _REPACK
                 overlaps = bool(trips[outer] % height or trips[inner] % width)
                 yield Tiling(cycles, axis, {outer: height, inner: width}, overlaps)
-
-    def _tiles(self, rows: int, columns: int) -> Iterator[tuple[int, int]]:
-        """The tiles whose totals fit in the registers, beside one row of loads and one more."""
-        for height in range(1, min(rows, self.registers) + 1):
-            for width in range(1, min(columns, self.registers) + 1):
-                if height * width + (width if height > 1 else 1) + 1 <= self.registers:
-                    yield height, width
 
 
 def _is_contiguous(place: Place, axis: int) -> bool:

@@ -193,3 +193,17 @@ def test_a_bad_option_is_refused_before_any_step(name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         train(lambda x, t: w * w, optim.SGD([w], lr=1), X, T, **{name: value})
     assert w.data == 1
+
+
+def test_a_comparison_of_tensors_in_the_callback_ends_the_training():
+    net, X, y = nn.Linear(1, 1, rng=0), [[1.0], [2.0]], [3.0, 5.0]
+
+    def loss_fn(x, t):
+        return nn.mse_loss(net(x), t)
+
+    sgd = optim.SGD(net.parameters(), 0.01)
+    assert len(train(loss_fn, sgd, X, y, 9, callback=lambda _: loss_fn(X, y) < 100).loss) == 1
+    assert len(train(loss_fn, sgd, X, y, 9, callback=lambda _: loss_fn(X, y) < 0).loss) == 9
+    assert len(train(loss_fn, sgd, X, y, 9, callback=lambda _: loss_fn(X, y)).loss) == 9
+    with pytest.raises(IndexError, match=r"Tensor\(array\)\[t\]"):
+        train(lambda x, t: loss_fn(x, np.arange(9)[t]), sgd, X, y)

@@ -29,6 +29,8 @@ class Optimizer:
             raise TypeError("Pass the parameters as a list: [w, b], or net.parameters().")
         params = list(params)
         for position, p in enumerate(params):
+            if isinstance(p, dict):
+                raise TypeError("There are no parameter groups. Make one optimiser for each.")
             if not isinstance(p, Node):
                 raise TypeError(
                     f"Parameter {position} is a {type(p).__name__}, not a Value or a Tensor. "

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tinygrad_edu import Op, Tensor, Value, diagnose, nn, no_grad, optim, train, where
+from tinygrad_edu import Op, Tensor, Value, diagnose, grad, nn, no_grad, optim, train, where
 from tinygrad_edu.engine import Builtin
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the graphs are meant to break
@@ -180,3 +180,9 @@ def test_a_number_is_refused():
 def test_a_nan_is_followed_through_ops_that_only_pick_elements():
     x = Tensor([1.0, np.nan, np.nan], requires_grad=True, label="x")
     assert "'x' already holds nan at [2]" in str(diagnose(np.stack([x[0], x[2]]).sum()))
+
+
+def test_the_input_of_a_gradient_inside_the_loss_is_no_forgotten_weight():
+    net = nn.Sequential(nn.Linear(1, 8, rng=0), nn.Tanh(), nn.Linear(8, 1, rng=1))
+    x = np.linspace(0, 1, 16)[:, None]
+    assert diagnose(((grad(lambda x: net(x).sum())(x) + net(x)) ** 2).mean(), net).ok

@@ -642,3 +642,38 @@ def test_an_estimator_pays_for_no_checksum(model, monkeypatch):
     monkeypatch.delattr(fingerprint, "_crc")
     fitted = model(learning_rate=0.5, epochs=2000, compile=True, random_state=0).fit(X, T)
     assert list(fitted.predict(X)) == list(T)
+
+
+def through_a_column(x):
+    column = x[:, 0]
+    column *= 1.001
+    return x
+
+
+def under_a_column(x):
+    column = x[:, :1]
+    x *= 1.001
+    return x + column
+
+
+def only_the_view(x):
+    rows = x.reshape(len(x), -1)
+    rows /= 2
+    return rows
+
+
+@pytest.mark.parametrize("change", [through_a_column, under_a_column, only_the_view])
+def test_a_write_through_a_view_is_refused_if_another_view_would_miss_it(change):
+    X = np.random.default_rng(0).normal(size=(8, 2)).astype("float32")
+
+    def trained(compile):
+        net = nn.Linear(2, 1, dtype="float32", rng=0)
+        sgd = optim.SGD(net.parameters(), 0.1)
+        train(lambda x, t: nn.mse_loss(net(change(x)), t), sgd, X, X[:, 0], 5, compile=compile)
+        return net.weight.data
+
+    if change is only_the_view:
+        np.testing.assert_allclose(trained(True), trained(False), rtol=1e-5)
+    else:
+        with pytest.raises(CompileError, match="another view"):
+            trained(True)

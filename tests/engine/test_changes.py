@@ -242,3 +242,14 @@ def test_holding_puts_everything_back(node):
         assert x.grad == 10
         raise KeyError
     assert ((x * 1).item(), x.grad) == (3, 6)
+
+
+def test_no_grad_on_a_generator_holds_while_it_runs_and_not_in_between():
+    w = Tensor([1.0], requires_grad=True)
+
+    @no_grad()
+    def doubles(count):
+        for _ in range(count):
+            yield 2 * w
+
+    assert [(y.requires_grad, (2 * w).requires_grad) for y in doubles(2)] == [(False, True)] * 2

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tinygrad_edu import Tensor, Value, nn, no_grad, optim
+from tinygrad_edu import Tensor, Value, diagnose, nn, no_grad, optim
 
 X = np.array([[1.0, 2.0], [3.0, 5.0], [0.0, -1.0]])
 
@@ -234,3 +234,63 @@ def test_an_initial_state_that_is_no_dict_is_an_error(state):
     with pytest.raises(TypeError, match="must return a dict"):
         Mine([w], 0.1).step()
     assert w.tolist() == [1, 2]
+
+
+def test_a_frozen_parameter_stays_one_and_can_be_unfrozen():
+    net = nn.Sequential(nn.Linear(2, 2, rng=0), nn.Linear(2, 1, rng=1))
+    sgd, first = optim.SGD(net.parameters(), 0.1), net[0].weight
+    net(np.ones(2)).backward()
+    first.requires_grad, before = False, first.data.copy()
+    net.zero_grad()
+    (loss := net(np.ones(2)).sum()).backward()
+    sgd.step()
+    assert np.array_equal(first.data, before) and "unreached" not in str(diagnose(loss, net))
+    for module in (copy.deepcopy(net), net):
+        assert len(module.parameters()) == 4
+        for p in module.parameters():
+            p.requires_grad = True
+        assert module[0].weight.requires_grad
+
+
+def test_a_transpose_cannot_replace_a_parameter_because_it_would_not_follow_the_training():
+    encoder, decoder = nn.Linear(3, 2), nn.Linear(2, 3)
+    with pytest.raises(TypeError, match="tie weights"):
+        decoder.weight = encoder.weight.T
+    assert decoder.weight.op is None
+
+
+def test_a_modules_own_train_is_called_from_outside_unless_it_takes_data():
+    class Backbone(nn.Module):
+        def __init__(self):
+            self.norm, self.modes = nn.BatchNorm1d(2), []
+
+        def train(self, mode=True):
+            super().train(mode)
+            self.modes.append(mode)
+            self.norm.eval()
+            return self
+
+    class Learner(nn.Module):
+        def train(self, X, y):
+            raise AssertionError
+
+    net = nn.Sequential(backbone := Backbone(), Learner()).train()
+    assert backbone.training and not backbone.norm.training
+    assert not net.eval()[1].training and not backbone.eval().training
+    assert backbone.modes == [True, False, False]
+
+
+def test_a_hidden_state_comes_back_as_a_tensor(tmp_path):
+    class Recurrent(nn.Module):
+        def __init__(self):
+            self.layer, self.h = nn.Linear(2, 2), None
+
+        def forward(self, x):
+            self.h = self.layer(x if self.h is None else x + self.h.detach()).tanh()
+            return self.h
+
+    saved, loaded, x = Recurrent(), Recurrent(), np.ones(2)
+    saved(x)
+    nn.save(saved, tmp_path / "weights")
+    nn.load(loaded, tmp_path / "weights")
+    assert np.array_equal(loaded(x).data, saved(x).data)

@@ -12,7 +12,7 @@ Parameters = Module | Node | Mapping[str, Node] | Iterable[Node | tuple[str, Nod
 
 
 def named_parameters(parameters: Parameters | None) -> dict[Node, str]:
-    """Each leaf that needs a gradient, with a name, from a module, a node or a collection."""
+    """Each leaf that is not frozen, with a name, from a module, a node or a collection."""
     if parameters is None:
         return {}
     if hasattr(parameters, "named_parameters"):
@@ -30,7 +30,8 @@ def named_parameters(parameters: Parameters | None) -> dict[Node, str]:
                 f"parameters[{i}] must be a leaf Value or Tensor, but is {what}. "
                 "Pass net.parameters(), or the nodes that you created yourself."
             )
-        names.setdefault(node, str(name or name_of(node, f"parameters[{i}]")))
+        if not node.is_frozen:
+            names.setdefault(node, str(name or name_of(node, f"parameters[{i}]")))
     return dict(zip(names, distinct(names.values()), strict=True))
 
 

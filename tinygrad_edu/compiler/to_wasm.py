@@ -100,7 +100,7 @@ class _Instrumented(Optimizer):
         self.inner, self.params = copy(inner), inner.params
         self.state = variables(inner)
         for own in self.state:  # tracing needs only each entry's shape and type
-            own |= {_RATE: inner.lr, _GRADIENT: own.pop("")}
+            own |= {_RATE: inner.lr, _GRADIENT: 0 * own.pop("")}
 
     def update(self, theta: Numeric, grad: Numeric, state: State) -> tuple[Numeric, State]:
         self.inner.lr = rate = state.pop(_RATE)

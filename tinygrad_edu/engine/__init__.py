@@ -5,7 +5,7 @@ What this file imports is all that the rest of the library uses.
 
 from . import arrays, ops
 from .arrays import broadcasts
-from .batch_values import DataValue, as_value
+from .batch_values import DataTensor, DataValue, as_value
 from .data import (
     CHEAP_TO_COPY,
     Data,

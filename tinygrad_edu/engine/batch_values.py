@@ -1,4 +1,4 @@
-"""Between arrays and nested lists of Values."""
+"""Nodes that stand for plain data, such as the Values in a batch."""
 
 from typing import Any
 
@@ -30,3 +30,9 @@ class DataValue(Value):
 
     def item(self) -> Any:
         return whole_or_float(super().item())
+
+
+class DataTensor(Tensor):
+    """Plain data that `grad` differentiates by. It needs a gradient, but is no weight."""
+
+    __slots__ = ()

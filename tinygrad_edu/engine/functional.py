@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from .arrays import gathered, stack
-from .data import as_array, nested
+from .batch_values import DataTensor, as_value
+from .data import data_of, nested
 from .domain_edges import gradients
 from .graph import Totals, along_edge, contribution, order
 from .interop import Node
-from .mixing import moved_into
 from .op import Function, Numeric
 from .ops import identity
-from .recording import DIFFERENTIATING, RECORDING, UPDATING, switched
+from .recording import DIFFERENTIATING, RECORDING, UPDATING, Switched
 from .tensor import Tensor
 from .value import Value
 
@@ -105,7 +105,7 @@ class _Call:
         positions = [argnums] if isinstance(argnums, int) else list(argnums)
         if not all(-len(args) <= position < len(args) for position in positions):
             raise TypeError(f"argnums is {argnums}, but the call has {len(args)} argument(s).")
-        with switched({RECORDING: True, UPDATING: False, DIFFERENTIATING: True}):
+        with Switched({RECORDING: True, UPDATING: False, DIFFERENTIATING: True}):
             for position in {position % len(args) for position in positions}:
                 args[position] = nested.map_leaves(self._variable, args[position], _parts)
             self.out = _as_result(f(*args, **kwargs))
@@ -126,9 +126,7 @@ class _Call:
 
     def _variable(self, path: nested.Path, arg: Numeric) -> Tensor:
         if not (isinstance(arg, Node) and arg.requires_grad):
-            leaf = arg.detach() if isinstance(arg, Tensor) else Tensor(as_array(arg))
-            arg = leaf.astype(float) if leaf.dtype == bool else leaf
-            arg.requires_grad = True
+            arg = DataTensor(data_of(arg), requires_grad=True, label=getattr(arg, "label", ""))
         # A node of its own keeps this variable apart from other uses of the same argument.
         self.variables.append(Tensor.apply(identity, [arg], {}))
         return self.variables[-1]
@@ -159,7 +157,7 @@ class _Call:
         if not self.returns_nodes:
             return np.array(tensor.snapshot()) if tensor.shape else float(tensor.snapshot())
         if self.returns_values and not tensor.shape:
-            return moved_into(Value, identity(tensor))
+            return as_value(identity(tensor))
         return tensor
 
 

@@ -8,11 +8,19 @@ arrives at the op's result `out`, and the rule multiplies it by the local deriva
 from collections.abc import Sequence
 from typing import Any
 
-from .data import Function, Numeric, Params, checked_keywords, compute, guarded, recorder_among
-from .op_facts import OpFacts
+from .data import (
+    Function,
+    Numeric,
+    Params,
+    checked_keywords,
+    compute,
+    guarded,
+    recorder_among,
+    unguarded,
+)
 
 
-class Op(OpFacts):
+class Op:
     """Your own operation: a name, a forward function, and one rule for each input.
 
     >>> from tinygrad_edu import Op, Value
@@ -25,6 +33,16 @@ class Op(OpFacts):
     The functions get copies of the numbers, and the keyword arguments of the call. `None` in
     place of a rule marks an input that has no gradient, such as a label.
     """
+
+    # What a row of ops.py may also state. Backpropagation needs none of it.
+    on_floats: Any = None  # a faster forward function, for Python floats
+    notation = ""  # its operator or symbol in a formula, such as + or σ
+    activation = ""  # for an activation: "saturates", "dies", "flat" or "unbounded"
+    elementwise = True  # each output depends only on the inputs at its own position
+    takes_booleans = False  # if not, booleans become 0.0 and 1.0 first
+    bounded_slope = False  # its slope is never infinite
+    domain_edge = True  # its slope can be infinite where its value is finite, as √x at 0
+    is_product = False  # its result does not depend on one factor where the other is 0
 
     def __init__(self, name: str, forward: Function, *rules: Function | None) -> None:
         self.name = name
@@ -54,8 +72,8 @@ class Op(OpFacts):
         """Run the rule for one input."""
         return self.rules[position](grad, out, *operands, **params)
 
-    def __reduce__(self) -> tuple[Any, ...]:  # for pickle
-        return Op, (self.name, *(f and f.function for f in (self.forward, *self.rules)))
+    def __reduce__(self) -> tuple[Any, ...]:  # pickle stores the arguments of __init__
+        return Op, (self.name, *map(unguarded, (self.forward, *self.rules)))
 
     def __repr__(self) -> str:
         return self.name
@@ -66,12 +84,9 @@ ACTIVATIONS: dict[str, "Builtin"] = {}
 
 
 class Builtin(Op):
-    """An op of the library. Its functions never change their arguments, so they get no copies.
+    """An op of the library. Its functions never change their arguments, so they get no copies."""
 
-    The `facts` are optional, and are listed in op_facts.py.
-    """
-
-    domain_edge = False
+    domain_edge = False  # unless its row says so
 
     def __init__(self, name: str, forward: Function, *rules: Function | None, **facts: Any) -> None:
         self.name, self.forward, self.rules = name, forward, rules

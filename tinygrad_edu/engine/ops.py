@@ -1,8 +1,8 @@
 """The table of elementwise ops: a name, the forward function, and a rule for each input.
 
-To add an op, add a row. The keywords are optional. A function of one input also becomes a method,
-as in `x.exp()`. A rule that must give exactly 0 where a is 0, even if b is infinite, writes
-`times(a, b)` for a × b.
+To add an op, add a row. The keywords are optional, and op.py explains them. A function of one input
+also becomes a method, as in `x.exp()`. A rule that must give exactly 0 where a is 0, even if b is
+infinite, writes `times(a, b)` for a × b.
 """
 
 import math

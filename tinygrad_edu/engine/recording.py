@@ -1,8 +1,9 @@
 """Whether ops are recorded in a graph. Each thread has its own switches."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
+from inspect import isgeneratorfunction
 from typing import Any
 
 RECORDING = ContextVar("recording", default=True)
@@ -10,21 +11,41 @@ UPDATING = ContextVar("updating", default=False)  # `p -= step` moves a paramete
 DIFFERENTIATING = ContextVar("differentiating", default=False)  # inside `grad` or `train`
 
 
-@contextmanager
-def switched(switches: dict[ContextVar[bool], bool]) -> Iterator[None]:
-    before = {switch: switch.get() for switch in switches}
-    for switch, on in switches.items():
-        switch.set(on)
-    try:
-        yield
-    finally:
-        for switch, on in before.items():
+class Switched:
+    """Sets some of the switches in a `with` block, or in a function that it decorates."""
+
+    def __init__(self, switches: dict[ContextVar[bool], bool]) -> None:
+        self.switches = switches
+        self.before: list[list[bool]] = []
+
+    def __enter__(self) -> None:
+        self.before.append([switch.get() for switch in self.switches])
+        for switch, on in self.switches.items():
             switch.set(on)
 
+    def __exit__(self, *error: object) -> None:
+        for switch, on in zip(self.switches, self.before.pop(), strict=True):
+            switch.set(on)
 
-def recording(on: bool) -> Any:
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with Switched(self.switches):
+                return function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
+            resume, sent = self(function(*args, **kwargs).send), None  # only while it runs
+            try:
+                while True:
+                    sent = yield resume(sent)
+            except StopIteration as stop:
+                return stop.value
+
+        return wraps(function)(generate if isgeneratorfunction(function) else call)
+
+
+def recording(on: bool) -> Switched:
     """Switch recording on or off in a `with` block. Either way, no parameter moves in place."""
-    return switched({RECORDING: on, UPDATING: False})
+    return Switched({RECORDING: on, UPDATING: False})
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
@@ -40,5 +61,5 @@ def no_grad(function: Callable[..., Any] | None = None) -> Any:
     >>> w.data
     1.5
     """
-    switch = switched({RECORDING: False, UPDATING: True})
+    switch = Switched({RECORDING: False, UPDATING: True})
     return switch if function is None else switch(function)

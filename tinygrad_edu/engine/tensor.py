@@ -37,7 +37,7 @@ class Tensor(ArrayNode):
         dtype: DType = None,
     ) -> None:
         self.become_leaf(new_leaf_data(data, requires_grad, dtype), label)
-        self.requires_grad = bool(requires_grad)
+        self.requires_grad = self._was_trainable = bool(requires_grad)
 
     @staticmethod
     def constant(data: Numeric, label: str = "") -> "Tensor":

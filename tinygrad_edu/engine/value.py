@@ -86,7 +86,7 @@ class Value(ScalarNode):
                 total[node.left] += rules[0](upstream, node.result, node.x, node.y)
             if node.right is not None:
                 total[node.right] += rules[1](upstream, node.result, node.x, node.y)
-        require_no_nan(total)
+        require_no_nan(total)  # a NaN is a rare case: the pass for Tensors then starts afresh
         for node, grad in total.items():
             if node.op is None:
                 node.grad = (node.grad or 0.0) + grad  # a leaf adds up all passes, until zero_grad
@@ -111,11 +111,11 @@ def record(op: Op, a: Numeric, b: Numeric = NO_INPUT) -> Value:
     if type(result) is not float or not isfinite(result):  # an array, or ∞ or NaN, as from 1 / 0
         return general_record(Value, op, (a,) if b is NO_INPUT else (a, b), {})
     node = empty(Value)
-    node.number = node.result = result
+    node.number = node.result = result  # users may change the first, so the rules read the second
     node.grad, node.label = 0.0, ""
     if RECORDING.get():
         node.op, node.left, node.right = op, left, right
-        node.x, node.y = x, y  # the rules read these, so a later change of `.data` does no harm
+        node.x, node.y = x, y  # likewise, a later change of an input's `.data` does no harm
     else:  # under `no_grad`
         node.op = node.left = node.right = None
     return node

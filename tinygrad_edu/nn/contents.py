@@ -1,6 +1,6 @@
 """Find what a module holds, by name, and put saved numbers back."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -19,9 +19,12 @@ class Container:
 
 
 class StateDict(dict[str, np.ndarray]):
-    """`buffers` names the entries that a new module need not have yet, such as a running mean."""
+    """`buffers` names the entries that a new module need not have yet, such as a running mean.
 
-    buffers: Collection[str] = ()
+    For each, it tells whether that was a Tensor.
+    """
+
+    buffers: Mapping[str, bool] = {}
 
 
 def _children(item: object) -> Any:
@@ -43,7 +46,7 @@ def walk(
     return nested.leaves(item, children_once, path)
 
 
-def modules_in(module: Container) -> list[Container]:
+def modules_in(module: Container) -> list[Any]:
     """The module, and all that it holds."""
     found, seen = [module], {id(module)}
     for holder in found:  # it grows
@@ -78,8 +81,10 @@ def _set_by_forward(module: Container, path: nested.Path) -> str:
 
 
 def is_parameter(module: Container, path: nested.Path, item: object) -> bool:
-    if not isinstance(item, Node) or item.op is not None or not item.requires_grad:
+    if not isinstance(item, Node) or item.op is not None:
         return False
+    if not item.requires_grad:
+        return item.is_frozen
     # Every Value needs a gradient, even an output that a forward pass kept under no_grad.
     is_output_or_input = item.is_computed or isinstance(item, DataValue)
     return not (is_output_or_input and _set_by_forward(module, path))
@@ -121,13 +126,17 @@ def _is_buffer(module: Container, name: str, item: object) -> bool:
 def state_of(module: Container) -> StateDict:
     items = _state_items(module)
     state = StateDict({name: np.array(data_of(item)) for name, item in items.items()})
-    state.buffers = [name for name, item in items.items() if _is_buffer(module, name, item)]
+    state.buffers = {
+        name: isinstance(item, Tensor)
+        for name, item in items.items()
+        if _is_buffer(module, name, item)
+    }
     return state
 
 
 def load_state(module: Container, state: Mapping[str, Any]) -> None:
     """Check all of `state`, and only then change the module."""
-    own, buffers = _state_items(module), set(getattr(state, "buffers", ()))
+    own, buffers = _state_items(module), getattr(state, "buffers", {})
     changes: list[Callable[[], None]] = []
     loaded: dict[Node, tuple[str, np.ndarray]] = {}
     extra, problems = [], []
@@ -141,7 +150,10 @@ def load_state(module: Container, state: Mapping[str, Any]) -> None:
                 problems.append(f"the module ties {other!r} to {name!r}, but their numbers differ")
             changes.append(partial(item.assign, array.copy()))
         elif _is_buffer(module, name, item) and (name in buffers or name in own):
-            changes.append(partial(_put, module, path, _like(item, data)))
+            is_tensor = isinstance(item, Tensor) or buffers.get(name)
+            changes.append(
+                partial(_put, module, path, Tensor(data) if is_tensor else _like(item, data))
+            )
         elif is_leaf:
             problems.append(f"{name!r} has shape {array.shape}, but the module's has {item.shape}")
         else:
@@ -163,11 +175,8 @@ def load_state(module: Container, state: Mapping[str, Any]) -> None:
 
 
 def _like(item: object, data: Any) -> Any:
-    if isinstance(item, Tensor):
-        return Tensor(data)
-    return (
-        np.array(data) if np.ndim(data) or isinstance(item, np.ndarray) else np.array(data).item()
-    )
+    is_array = np.ndim(data) or isinstance(item, np.ndarray)
+    return np.array(data) if is_array else np.array(data).item()
 
 
 def _put(holder: Any, path: nested.Path, value: Any) -> Any:

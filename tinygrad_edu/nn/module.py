@@ -1,12 +1,13 @@
 """`Module`: a function with parameters."""
 
+import inspect
 from collections.abc import Mapping
 from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Node
+from ..engine import Node, Tensor, arrays
 from ..other_spellings import answers_spellings_of
 from .contents import Container, is_parameter, load_state, modules_in, name_of, state_of, walk
 from .side_effects import Buffer, watched
@@ -23,7 +24,7 @@ class Module(Container):
     """Base class of networks. Calling a module runs its `forward`.
 
     Its parameters are the leaves that need a gradient among its attributes, inside lists and
-    dicts too, and those of the modules found there.
+    dicts too, and those of the modules found there. One that you freeze stays a parameter.
 
     >>> from tinygrad_edu import Value, nn
     >>> class Line(nn.Module):
@@ -51,9 +52,16 @@ class Module(Container):
                     setattr(cls, name, watched(vars(cls)[name]))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(buffer := vars(self).get(name), Buffer) and not isinstance(value, Buffer):
-            buffer.data = value
+        old = vars(self).get(name)
+        if isinstance(old, Buffer) and not isinstance(value, Buffer):
+            old.data = value
             return
+        if isinstance(old, Tensor) and old.requires_grad and old.op is None and _is_view(value):
+            raise TypeError(
+                f"As {name!r}, a {value.op.name} of a parameter would keep today's numbers, and "
+                "not follow its training. To tie weights, assign the parameter itself, or use it "
+                "in forward, as in h @ self.encoder.weight."
+            )
         super().__setattr__(name, value)
         for path, item in walk(value, (name,), skip=[id(self)]):
             is_new_leaf = isinstance(item, Node) and item.requires_grad and not item.is_computed
@@ -79,13 +87,17 @@ class Module(Container):
                 "net.train() only switches dropout and batch norm to training mode. To fit the "
                 "network, call tinygrad_edu.train(loss_fn, optimizer, X, y)."
             )
-        for module in modules_in(self):
+        modules = modules_in(self)
+        for module in modules:
             vars(module)["training"] = bool(mode)
+        for module in reversed(modules):  # so that an outer module has the last word
+            if _has_own_switch(module) and self not in modules_in(module):
+                module.train(mode)
         return self
 
     def eval(self) -> Self:
         """Switch to evaluation mode, to predict: no dropout, and running statistics."""
-        return Module.train(self, False)
+        return self.train(False) if _has_own_switch(self) else Module.train(self, False)
 
     def zero_grad(self) -> None:
         for parameter in self.parameters():
@@ -98,3 +110,14 @@ class Module(Container):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the data from a `state_dict`. If any of it does not fit, nothing changes."""
         load_state(self, state)
+
+
+def _is_view(value: Any) -> bool:
+    is_moved = isinstance(value, Tensor) and value.op in (arrays.transpose, arrays.reshape)
+    return is_moved and value.sources[0].op is None
+
+
+def _has_own_switch(module: Any) -> bool:
+    """Whether it has its own `train(mode)`. A method `train(X, y)` is something else."""
+    train = type(module).train
+    return train is not Module.train and list(inspect.signature(train).parameters)[1:] == ["mode"]

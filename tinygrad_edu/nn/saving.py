@@ -50,7 +50,7 @@ def load(module: Module, path: FilePath) -> None:
                 )
             names = file.keys()
             state = StateDict({name: _array(file, name, path) for name in names})
-            state.buffers = json.loads(metadata.get(_BUFFERS_KEY, "[]"))
+            state.buffers = json.loads(metadata.get(_BUFFERS_KEY, "{}"))
     except SafetensorError as error:
         raise ValueError(
             f"{path} is truncated, damaged or not a safetensors file ({error}). Copy or save it "

@@ -45,6 +45,10 @@ class EagerStep:
         before = DIFFERENTIATING.set(True)
         try:
             loss = self.loss_fn(x, y)
+        except IndexError as error:
+            if "integer" in str(error):  # NumPy takes a Tensor of labels for floats
+                error.add_note("A batch is a Tensor. To index by it, write Tensor(array)[t].")
+            raise
         finally:
             DIFFERENTIATING.reset(before)
         if not isinstance(loss, Node):

@@ -80,14 +80,19 @@ def train(
             with np.errstate(all="ignore"):  # a lesson may diverge
                 history.loss += losses.reshape(len(plan), -1).mean(axis=1).tolist()
             if callback is not None:
-                verdict = callback(history)
-                if verdict is True or verdict is np.True_:
+                if _is_true(callback(history)):
                     break
                 if len(history.loss) < epochs:
                     steps.refresh()
     finally:
         progress.close()
     return history
+
+
+def _is_true(verdict: Data) -> bool:
+    """A comparison counts, be it of Tensors. Anything else that a callback returns does not."""
+    is_comparison = getattr(verdict, "dtype", None) == np.bool_ and verdict.size == 1
+    return verdict is True or (is_comparison and bool(verdict))
 
 
 def _run_length(steps: int, seconds: float) -> int:

@@ -5,9 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from ...engine import Builtin, DataValue, Node, Numeric, Op, Totals, Value, arrays, ops, order
+from ...engine import (
+    Builtin,
+    DataTensor,
+    DataValue,
+    Node,
+    Numeric,
+    Op,
+    Totals,
+    Value,
+    arrays,
+    ops,
+    order,
+)
 from ...nn import ParameterName
 from ...symbolic import describe
+
+_DATA = (DataValue, DataTensor)
 
 
 def moves_elements(op: Op) -> bool:
@@ -50,7 +64,7 @@ class LossGraph:
         self.users = users_of(self.nodes)
 
         # A leaf Value may be data. If nothing tells the weights apart, all leaves count as weights.
-        leaves = [n for n in self.nodes if n.op is None and not isinstance(n, DataValue)]
+        leaves = [n for n in self.nodes if n.op is None and not isinstance(n, _DATA)]
         known = {n for n in leaves if n in parameters or isinstance(n.label, ParameterName)}
         self.has_guessed = not known and any(isinstance(leaf, Value) for leaf in leaves)
         data = {loss: loss.snapshot()}  # from the ops' records, as a leaf may have moved since

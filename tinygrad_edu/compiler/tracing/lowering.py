@@ -7,7 +7,7 @@ is `take` and `put` at positions in a flat array.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ...engine import require
 from ...engine.arrays import ARRAY, axes_of, concatenate, count, full_key
 from ...engine.ops import sqrt, where
 from .identities import IDENTITIES
-from .symbols import BOOL, FLOAT32, FLOAT64, REDUCTIONS, Symbol, elementwise, symbol
+from .symbols import BOOL, FLOAT32, FLOAT64, REDUCTIONS, CompileError, Symbol, elementwise, symbol
 
 _LONG_SUM = 4096  # beyond this many terms, a running float32 total loses digits that NumPy keeps
 
@@ -130,8 +130,16 @@ def _axis_indexed(parts: list[object], place: int, ndim: int) -> int:
     return axes_used(parts[:place])
 
 
+def _overwritten(s: Symbol, x: Symbol) -> NoReturn:
+    raise CompileError(
+        "It changes an array in place, and then reads it through another view, as x after "
+        "`column = x[:, 0]; column *= 2`. Build a new array, as in x * [2, 1, 1]."
+    )
+
+
 _RULES: dict[str, Callable[..., Symbol]] = {
     "pow": _power,
+    "overwritten": _overwritten,
     "matmul": _matmul,
     "stack": _stack,
     "index": _index,

@@ -25,7 +25,7 @@ ELEMENTWISE = BOOLEAN | {
 }
 VIEWS = {"reshape", "transpose", "broadcast_to", "index", "windows"}
 REDUCTIONS = {"sum", "max", "min", "prod"}
-_STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "add_windows", "stack", "concatenate"}
+_STRUCTURAL = VIEWS | REDUCTIONS | {"scatter", "add_windows", "stack", "concatenate", "overwritten"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "zero_wins"}
 _OWN_TYPE = {"where", "zero_wins"}  # their first input only selects, and sets no precision
 

@@ -16,4 +16,4 @@ from .conversion import (
     whole_numbers,
 )
 from .operands import Operand, as_data, compute, data_of, prepare, recorder_among, run
-from .user_functions import UserFunction, checked_keywords, guarded
+from .user_functions import UserFunction, checked_keywords, guarded, unguarded

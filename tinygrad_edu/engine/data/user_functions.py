@@ -50,6 +50,10 @@ def guarded(name: str, forward: Any, rules: Sequence[Any]) -> tuple[Any, tuple[A
     )
 
 
+def unguarded(function: Any) -> Function | None:
+    return None if function is None else function.function
+
+
 def checked_keywords(op: Any, args: Sequence[Numeric], params: Params) -> dict[str, Any]:
     """Refuse arguments that an op would misread. Returns keywords that are safe to keep."""
     if not isinstance(op.forward, UserFunction):

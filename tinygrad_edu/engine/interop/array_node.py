@@ -27,7 +27,7 @@ from ..data import (
     read_only,
     snapshot,
 )
-from ..op import Function, Numeric, Op, Params
+from ..op import Builtin, Function, Numeric, Op, Params
 from ..recording import UPDATING
 from .methods import ArrayMethods
 from .node import Node
@@ -36,6 +36,7 @@ from .origin import VIEWS, Origin, origin_of, stays_boolean
 
 _NO_PARAMS: Params = {}
 _COMPUTED = (Origin.PARAMETER, Origin.PARAMETER_VIEW, Origin.PARAMETER_ROW)
+_overwritten = Builtin("overwritten", lambda x: x, takes_booleans=True)  # it does not compile
 
 
 def _in_place(op: Op) -> Function:
@@ -63,6 +64,9 @@ def _in_place(op: Op) -> Function:
                 "Write `x = x + y` to get a new node."
             )
         self.assign(new.snapshot())
+        for alias in self._aliases or ():
+            if alias is not self:
+                alias.result = _overwritten(alias.result)
         self.origin = new.origin if new.origin is Origin.MASKS else None
         return self
 
@@ -74,10 +78,10 @@ class ArrayNode(Node, ArrayMethods):
     """The base class of `Tensor`."""
 
     __slots__ = (
-        *("_grad", "_own_grad", "_shared", "origin"),
+        *("_grad", "_own_grad", "_shared", "_aliases", "origin", "_was_trainable"),
         *("operands", "params", "requires_grad", "sources"),
     )
-    _contents = ("result", "_shared", "_grad", "_own_grad")
+    _contents = ("result", "_shared", "_grad", "_own_grad", "_aliases")
     precedence = 2
 
     def become_leaf(self, data: Numeric, label: str) -> None:
@@ -85,6 +89,7 @@ class ArrayNode(Node, ArrayMethods):
         self.label, self.requires_grad = label, False
         self.op = self._grad = self._own_grad = None
         self._shared: Any = None
+        self._aliases: Any = None
         self.origin: Origin | None = None
         self.sources = self.operands = ()
         self.params = _NO_PARAMS
@@ -127,6 +132,12 @@ class ArrayNode(Node, ArrayMethods):
         key = operands[1:]
         if any(isinstance(operand, Operand) for operand in operands):
             operands[0] = self.snapshot()
+            if not (self.requires_grad or self.is_computed or key):
+                # Symbols share no memory, so note which Tensors would be views of each other.
+                view = self.record(op, inputs, operands, params)
+                view._aliases = self._aliases = self._aliases or [self]
+                view._aliases.append(view)
+                return view
         elif not (self.requires_grad or self.is_computed):
             current = self.result if self._shared is None else self._shared
             node = self.constant(op.forward(current, *key, **params))
@@ -142,6 +153,11 @@ class ArrayNode(Node, ArrayMethods):
     @property
     def is_computed(self) -> bool:
         return self.op is not None or (self.origin in _COMPUTED and not self.requires_grad)
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it was made with `requires_grad=True`, and that has since been switched off."""
+        return not self.requires_grad and getattr(self, "_was_trainable", False)
 
     # --- The data ---
 
@@ -181,7 +197,7 @@ class ArrayNode(Node, ArrayMethods):
         if data.dtype is not dtype and dtype.kind == "f":
             data = data.astype(dtype)
         if self._shared is not None:
-            if data.dtype == dtype and not isinstance(data, Operand):
+            if data.dtype == dtype or isinstance(data, Operand):  # a symbol refuses this
                 self._shared[...] = data
             elif self._is_view:
                 raise TypeError("A part of a mask cannot hold numbers. Use mask.astype(float).")

@@ -48,6 +48,10 @@ class Node(NumberMethods):
         """Whether an op made it from a node that needs a gradient, be it under `no_grad`."""
         raise NotImplementedError
 
+    @property
+    def is_frozen(self) -> bool:
+        return False
+
     def named(self, label: str) -> Self:
         """Set the label, and return this node: `y = (w * x).named("y")`."""
         if not isinstance(label, str):

@@ -25,6 +25,7 @@ def state_of(node: Any) -> dict[str, Any]:
         "grad": node.peek_grad(),
         "label": node.label,
         "requires_grad": node.requires_grad,
+        "is_frozen": node.is_frozen,
         "origin": origin and origin.name,
         "result": node.result,
         "call": node.call() if node.op else None,  # op, inputs, sources, operands, params
@@ -42,6 +43,7 @@ def restore(node: Any, state: Any) -> None:
     node.become_leaf(state["data"], state["label"])
     if hasattr(node, "origin"):  # a Tensor
         node.requires_grad = state["requires_grad"]
+        node._was_trainable = state["requires_grad"] or state["is_frozen"]
         node.origin = state["origin"] and Origin[state["origin"]]
     else:
         node.result = state["result"]

@@ -133,7 +133,7 @@ class Learner:
             self.penalty = problem.penalty
 
     def optimizer(self, choice: OptimizerChoice) -> Optimizer:
-        parameters = self.network.parameters()
+        parameters = [p for p in self.network.parameters() if p.requires_grad]
         made = choice(parameters) if callable(choice) else choice or SGD(parameters, self.rate)
         if not isinstance(made, Optimizer) or not set(made.params) & set(parameters):
             raise TypeError(

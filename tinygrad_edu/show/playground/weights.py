@@ -39,7 +39,7 @@ def new_weights(network: nn.Module, rng: np.random.Generator) -> dict[Node, Nume
     for old, new in pairs:
         state = new.state_dict()
         drawn |= {p: state[k].reshape(p.shape) for k, p in old.named_parameters() if k in state}
-    return in_own_type(drawn)
+    return in_own_type({p: data for p, data in drawn.items() if p.requires_grad})
 
 
 def weights_file(network: nn.Module, params: list[Node]) -> tuple[bytes, dict[str, int]]:

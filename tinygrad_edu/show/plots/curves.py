@@ -98,11 +98,8 @@ def _rms_by_layer(net: Model, X: Data, y: Data, loss: Function | None) -> np.nda
 
     sizes = []
     for layer in dict.fromkeys(nn.layers_of(network, open_own=True)):
-        if isinstance(layer, nn.Module):
-            parameters = layer.parameters()
-        else:
-            parameters = [layer] if getattr(layer, "requires_grad", False) else []
-        if parameters:
+        held = layer.parameters() if isinstance(layer, nn.Module) else [layer]
+        if parameters := [p for p in held if getattr(p, "requires_grad", False)]:
             parts = [np.zeros(p.shape) if grads.get(p) is None else grads[p] for p in parameters]
             flat = np.abs(np.concatenate(parts, axis=None), dtype=float)
             # Unlike a sum of squares, hypot cannot underflow.

@@ -1,4 +1,4 @@
-"""PyTorch's and micrograd's names for what has another name here. Each gets an error with ours."""
+"""Other libraries' names for what has another name here. Each gets an error with ours."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -78,6 +78,10 @@ KEYWORDS = {
     "retain_graph": "Leave retain_graph= out: a graph always stays, and can run again.",
     "create_graph": "In place of create_graph=, use grad(f) inside the loss, or hessian(f).",
     "gradient": "Write backward(upstream).",
+    "max_iter": "Write epochs= for max_iter=.",
+    **dict.fromkeys(("eta0", "learning_rate_init"), "Write learning_rate=, or leave it out."),
+    **dict.fromkeys(("alpha", "C", "penalty"), "Write l2=, which adds l2 / 2 * sum(w**2)."),
+    "solver": "Leave solver= out. With a learning_rate a model uses SGD, and else it tunes itself.",
 }
 
 

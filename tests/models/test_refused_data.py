@@ -62,3 +62,9 @@ def test_a_matrix_of_0s_and_1s_as_y(Model, form):
 def test_the_remedy_for_several_labels_works(Model):
     labels = np.column_stack([y, y, 1 - y])
     assert MultiOutputClassifier(Model(random_state=0)).fit(X, labels).score(X, labels) == 1
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("max_iter", "epochs="), ("alpha", "l2=")])
+def test_a_keyword_of_scikit_learn_gets_ours(theirs, ours):
+    with pytest.raises(TypeError, match=ours):
+        CLASSIFIERS[0](**{theirs: 1})

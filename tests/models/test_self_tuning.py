@@ -296,3 +296,13 @@ def test_partial_fit_takes_one_sample_at_a_time_if_told_the_classes():
     assert_array_equal(model.predict(X), y)
     with pytest.raises(ValueError, match="label 2 is none of the model's classes"):
         model.partial_fit(X[:1], [2])
+
+
+def test_ridge_with_more_features_than_samples_in_mixed_units_reaches_the_closed_form():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 80)) * 10 ** rng.uniform(-3, 4, 80), rng.normal(size=30)
+    centred = X - X.mean(axis=0)
+    w = centred.T @ np.linalg.solve(centred @ centred.T + 30 * 0.01 * np.eye(30), y - y.mean())
+    model = LinearUnit(l2=0.01).fit(X, y)
+    assert model.n_iter_ < 20
+    np.testing.assert_allclose(model.predict(X), centred @ w + y.mean(), atol=1e-6)

@@ -268,3 +268,13 @@ def test_a_target_of_one_leaves_the_slope_of_the_sigmoid_in_its_usual_form():
     y = w.sigmoid().named("y")
     assert "σ(w)(1 − σ(w)) = y(1 − y)" in str(derive((y - 1) ** 2))
     assert derive(0.5 * (1 - y) ** 2).text(w) == "−y(1 − y)²"
+
+
+def test_the_normal_distribution_function_is_a_capital_phi_in_latex():
+    assert r"\Phi" in derive(nn.GELU()(Tensor([0.3, 0.5], True, "x")).sum()).latex
+
+
+def test_constants_that_cancel_leave_no_factor_of_one():
+    x, mean, std = Value(0.3, "x"), Value(0.1, "μ"), Value(0.9, "σ")
+    density = exp(-((x - mean) ** 2) / (2 * std**2)) / (std * np.sqrt(2 * np.pi))
+    assert derive(-log(density)).text(x) == "(x − μ)/σ²"

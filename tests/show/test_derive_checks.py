@@ -346,6 +346,13 @@ def test_each_suffix_saves_its_format(tmp_path):
         assert part in (tmp_path / f"d.{suffix}").read_text(encoding="utf-8")
 
 
+def test_a_long_mean_is_broken_into_lines(xelatex, tmp_path):
+    w, samples = Value(0.3, "w"), [(Value(i / 7, f"x{i}"), Value(i % 2, f"t{i}")) for i in range(8)]
+    loss = sum(nn.binary_cross_entropy((w * x).sigmoid(), t) for x, t in samples) / 8
+    derive(loss, w).save(tmp_path / "d.tex")
+    assert "Overfull" not in xelatex(tmp_path / "d.tex")
+
+
 def test_the_tex_file_typesets(xelatex, tmp_path):
     a = Tensor(np.arange(9).reshape(3, 3) / 9, True, "Θ")
     terms = (op(a, a * a).named("λ2").sum() for op in ON_MATRICES + OTHERS)

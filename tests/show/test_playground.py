@@ -71,6 +71,8 @@ def test_the_model_its_gradients_and_its_optimiser_stay_as_they_were(last):
         (nn.MLP(2, [1], output_activation="sigmoid"), XOR == 1, None, [[0], [1]], 0.5),
         (nn.Linear(2, 3), [5, 6, 7, 5], None, [[0], [1], [2]], None),
         (nn.Linear(2, 2), XOR, nn.squared_error, [[1, 0], [0, 1]], None),
+        (mlp(nn.Tanh()), XOR, nn.binary_cross_entropy_with_logits, [[0], [1]], 0.5),
+        (nn.Linear(2, 2), XOR, nn.binary_cross_entropy_with_logits, [[1, 0], [0, 1]], None),
         (LinearUnit(), XOR, None, [[0], [1]], 0.5),
         (LogisticRegression(threshold=0.75), XOR, None, [[0], [1]], np.log(3)),
     ],
@@ -194,3 +196,39 @@ def test_a_missing_llvmlite_is_named(monkeypatch):
     monkeypatch.setattr(machine, "_failure", lambda: "No module named 'llvmlite'")
     with pytest.raises(ImportError, match=r"pip install.*damaged\.$"):
         show.playground(mlp(), X, XOR)
+
+
+def test_an_own_loss_gets_outputs_and_targets_of_one_shape_from_a_network_of_values():
+    shapes = set()
+
+    def loss(output, target):
+        shapes.add((output.shape[1:], target.shape[1:]))
+        return ((output - target) ** 2).mean()
+
+    x = np.linspace(-1, 1, 20)
+    setups(nn.MLP(1, [1]), x, 2 * x + 1, loss)
+    assert shapes == {((1,), (1,))}
+
+
+def test_an_own_loss_that_pairs_every_output_with_every_target_is_refused():
+    net, x = nn.Linear(1, 1), np.linspace(-1, 1, 20)
+    with pytest.raises(ValueError, match="targets of all samples"):
+        setups(net, x, 2 * x, lambda y, t: ((y.ravel() - t) ** 2).mean())
+    with pytest.raises(ValueError, match="targets of all samples"):
+        show.plot_gradient_flow(net, x[:, None], 2 * x, loss=lambda y, t: ((y - t) ** 2).mean())
+
+
+def test_the_columns_of_one_hot_targets_name_the_classes():
+    (setup,) = setups(nn.Linear(2, 2), X, pd.get_dummies(list("abba")))
+    assert setup["classes"] == ["a", "b"]
+
+
+def test_the_default_rate_allows_for_large_targets():
+    area = np.linspace(40, 200, 80)[:, None]
+    net = nn.Sequential(nn.Linear(1, 8, rng=0), nn.ReLU(), nn.Linear(8, 1, rng=1))
+    (setup,) = setups(net, area, 3000 * area)
+    sgd = optim.SGD(net.parameters(), setup["rate"])
+    history = train(
+        lambda x, t: nn.squared_error(net(x), t, "mean"), sgd, area, 3000 * area, 20, 10, rng=0
+    )
+    assert history.loss[-1] < 1e-3 * history.loss[0]

@@ -33,7 +33,7 @@ def assert_keys(sheet, solve, tmp_path, decimals=9):
         given, answers = listed(page, "given"), listed(key, "answers")
         expected = solve(given)
         assert answers.keys() == expected.keys()
-        assert len(re.findall("<li>[^<]* = <u>", page)) == len(answers)
+        assert len(re.findall(r"<li>[^<]* = \[*<u>", page)) == len(answers)
         for name, number in answers.items():
             assert np.all(abs(number - expected[name]) <= 0.501 * 10.0**-decimals), (name, given)
             if decimals > 4:
@@ -263,3 +263,10 @@ def test_a_key_leaves_out_an_update_that_was_not_asked_for(tmp_path):
     for ask in (["gradients"], ["gradients", "update"]):
         show.worksheet(loss, ask=ask, learning_rate=0.5).key.save(tmp_path / "key.html")
         assert ("new w" in (tmp_path / "key.html").read_text("utf-8")) == ("update" in ask)
+
+
+def test_a_matrix_has_a_blank_for_each_entry(tmp_path):
+    W = Tensor(np.ones((2, 3)), requires_grad=True, label="W")
+    show.worksheet((W * W).sum().named("E"), ask="gradients").save(tmp_path / "sheet.html")
+    row = "[<u></u>, <u></u>, <u></u>]"
+    assert f"∂E/∂W = [{row}, {row}]" in (tmp_path / "sheet.html").read_text("utf-8")

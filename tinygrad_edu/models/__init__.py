@@ -1,5 +1,6 @@
 """Six scikit-learn estimators. Each is a hypothesis and a loss; the engine finds its gradient."""
 
+from ..other_spellings import answers_keywords
 from .linear import LinearUnit, LogisticRegression, Perceptron, SoftmaxRegression
 from .mlp import MLPClassifier, MLPRegressor
 
@@ -11,3 +12,6 @@ __all__ = [
     "Perceptron",
     "SoftmaxRegression",
 ]
+
+for _model in map(globals().__getitem__, __all__):
+    _model.__init__ = answers_keywords(_model.__init__)

@@ -125,18 +125,19 @@ def aligned(sides: Sequence[str], new_line: str = r" \\ ") -> str:
 
 
 def _is_long(latex: str) -> bool:
-    return len(re.sub(r"\\[a-z]+|[{}^_ ]", "", latex)) > _LATEX_LINE
+    return text.latex_length(latex) > _LATEX_LINE
+
+
+def _in_lines(latex: str) -> str:
+    """In a paragraph TeX breaks a long sum into lines, but never between \\left and \\right."""
+    latex = re.sub(r"\\(l)eft\b|\\(r)ight\b", r"\\big\1\2", latex)
+    return rf"\parbox[t]{{0.75\linewidth}}{{\raggedright$\displaystyle {latex}$\strut}}"
 
 
 def _latex_row(lead: str, equation: Equation) -> str:
     if len(equation.sides) == 1:  # a list of shapes
         return rf"&{lead} & \text{{{equation.role}}} &: {equation}"
-    sides = [  # in a paragraph, TeX breaks a long sum into lines
-        rf"\parbox[t]{{0.75\linewidth}}{{\raggedright$\displaystyle {side}$\strut}}"
-        if _is_long(side)
-        else side
-        for side in equation.sides
-    ]
+    sides = [_in_lines(side) if _is_long(side) else side for side in equation.sides]
     return f"&{lead} & " + aligned(sides, r" \\* && ")
 
 

@@ -1,19 +1,19 @@
 """A formula as LaTeX, for maths mode."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
-from ..engine import BUILTINS, Numeric
+from ..engine import Numeric
 from . import text
 from .formula import Formula
 from .printer import ATOM, LOWEST, POWER, PRODUCT, SUM, Operator, Printed
 from .text_printer import Text
 
 _COMPARISONS = {"<": "<", "<=": r"\le", ">": ">", ">=": r"\ge", "==": "=", "!=": r"\ne"}
+_LONGEST_FRACTION = 50  # characters. TeX cannot break a longer one into lines
 
 
 class Latex(Text):
@@ -64,12 +64,16 @@ class Latex(Text):
         return rf"\text{{{text.latex(words)}}}"
 
     def function(self, name: str) -> str:
-        if not name.isascii() and any(op.notation == name for op in BUILTINS.values()):
-            return "\\" + unicodedata.name(name).split()[-1].lower()  # a Greek letter, such as σ
+        if len(name) == 1 and name in text.GREEK:
+            return text.greek_in_latex(name)
         return rf"\mathop{{{self.words(name)}}}\!"
 
     def brackets(self, inside: str) -> str:
         return rf"\left({inside}\right)"
 
-    def shorter(self, op: str, parts: Sequence[Printed]) -> None:
+    def shorter(self, op: str, parts: Sequence[Printed]) -> Printed | None:
+        if op == "div" and any(text.latex_length(part.text) > _LONGEST_FRACTION for part in parts):
+            return Printed(
+                f"{self.within(parts[0], PRODUCT)}/{self.within(parts[1], POWER)}", PRODUCT
+            )
         return None

@@ -99,7 +99,7 @@ class Lecture(Text):
         is_sum_over_array = formula.args[1].size > 1 and "sum" in _kinds_in(formula.args[0])
         if is_sum_over_array or _ENDS_IN_PARTIAL.search(top.text):
             top = Printed(top.text, SUM)
-        return self.write(formula, [top, bottom])
+        return self.shorter("div", [top, bottom]) or self.write(formula, [top, bottom])
 
     def summation(self, formula: Formula) -> Printed:
         (terms,) = formula.args

@@ -123,3 +123,8 @@ _LATEX = {
 
 def latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text)
+
+
+def latex_length(maths: str) -> int:
+    """About how many characters it takes on the page."""
+    return len(re.sub(r"\\[a-z]+|[{}^_ ]", "", maths))

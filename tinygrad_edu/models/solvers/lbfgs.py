@@ -16,7 +16,7 @@ Preconditioner = Callable[[np.ndarray], np.ndarray]  # multiplies by a guess at 
 Pair = tuple[np.ndarray, np.ndarray, float]  # a step s, the gradient's change y over it, and s·y
 
 _MAX_ITERATIONS = 1000
-_MAX_FEATURES_TO_DECORRELATE = 2000
+_MAX_FEATURES_TO_DECORRELATE = (200, 2000)  # between these, as many as there are samples
 
 
 def lbfgs(
@@ -129,7 +129,7 @@ def _whitening(problem: Problem, curvature: float) -> np.ndarray | None:
         real = spread > noise + np.finfo(X.dtype).eps * np.sqrt(features) * spread[0] * 10
         # A constant column gets no weight, not even by rounding.
         return directions[real] / spread[real, None] * X.any(axis=0)
-    if features > min(samples, _MAX_FEATURES_TO_DECORRELATE):
+    if features > np.clip(samples, *_MAX_FEATURES_TO_DECORRELATE):
         return None
     parts = (X[rows].astype(float, copy=False) for rows in chunks(samples, features))
     hessian = sum(part.T @ part for part in parts) / samples

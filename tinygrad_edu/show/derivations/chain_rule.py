@@ -118,7 +118,10 @@ class ChainRule:
                 f"{self.graph.symbols[v]}. Use fewer samples, or put them in one Tensor."
             )
         closed = [self.results[path.user] for path in paths]
-        names = [1 if path.user is self.root else self.gradients[path.user] for path in paths]
+        names = [
+            result if result.is_Number else self.gradients[path.user]
+            for path, result in zip(paths, closed, strict=True)
+        ]
         # A gradient that several nodes share, such as a δ, is the one worth referring to.
         shared = [
             name if self.inputs[path.user] > 1 and size(result) > 3 else result
@@ -126,10 +129,7 @@ class ChainRule:
         ]
 
         def total(upstreams: Sequence[Expr]) -> Expr:
-            new = {
-                self.gradients[p.user]: sympy.S.One * g
-                for p, g in zip(paths, upstreams, strict=True)
-            }
+            new = {self.gradients[p.user]: g for p, g in zip(paths, upstreams, strict=True)}
             return Add(*(self.algebra.substitute(path.rule, new) for path in paths))
 
         choices = [
@@ -155,7 +155,7 @@ class ChainRule:
             upstreams, result = names, self.checker.first_right([total(names)], expected)
         if result is None:
             raise self._unchecked(self.root, v)
-        self.results[v], self.upstreams[v] = result, [sympy.S.One * g for g in upstreams]
+        self.results[v], self.upstreams[v] = result, upstreams
 
     def _unchecked(self, of: Node, by: Node) -> ValueError:
         return ValueError(

@@ -101,7 +101,7 @@ class Writer:
         top, bottom = sympy.fraction(abs(number))
         if bottom > 4 and 10**6 % bottom == 0:  # 0.35, and not 7/20
             top, bottom = abs(number), 1
-        if top != 1 or not above:
+        if abs(top - 1) > 1e-12 or not above:  # floats may have cancelled
             above.insert(0, as_formula(float(top)))
         if bottom != 1:
             below.insert(0, as_formula(float(bottom)))

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...engine import Data, Function, Tensor, Totals, Value, as_tensor, gradients, order, recording
+from ...engine import (
+    Data,
+    Function,
+    Node,
+    Tensor,
+    Totals,
+    Value,
+    as_tensor,
+    gradients,
+    order,
+    recording,
+)
 from ...engine.arrays import stack
 
 Model = Any  # a module, a fitted estimator or, for `plot_boundary`, a function
@@ -95,3 +106,15 @@ def gradients_of(loss: Tensor) -> Totals:
             f"nn.squared_error does, but it returned {loss!r}."
         )
     return gradients(order(loss), np.ones_like(loss.snapshot())[()])
+
+
+def require_pairs(loss: Node, samples: int) -> None:
+    """Refuse a loss in which a column meets a vector, and so each output meets every target."""
+    shapes = {(samples, 1), (samples,)}
+    for node in order(loss):
+        if node.shape == (samples, samples) != (1, 1) and {*map(np.shape, node.operands)} == shapes:
+            raise ValueError(
+                f"The loss broadcasts shapes {(samples, 1)} and {(samples,)}, so each output "
+                "meets the targets of all samples. Give both one shape, as in "
+                "output.ravel() - target.ravel(), or use a loss from nn."
+            )

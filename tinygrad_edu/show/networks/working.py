@@ -90,8 +90,6 @@ class WorkingText(Text):
         if formula.op == "pow" and "^" in args[0].params.get("tex", "") and not self.values:
             bracketed = Formula("terms", args[:1], 0)  # (a²₁)², where the first ² is the layer
             return super().printed(Formula("pow", [bracketed, args[1]], 0))
-        if formula.op == "div" and args[1].length > 12:  # a long denominator can then wrap
-            return Printed(f"{self(args[0], PRODUCT)}/{self.brackets(self(args[1]))}", PRODUCT)
         if formula.op != "mul":
             return super().printed(formula)
         left, right = (self(factor, PRODUCT) for factor in args)

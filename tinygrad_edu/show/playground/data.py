@@ -27,6 +27,7 @@ class Dataset:
         self._check()
         numbered = ["x" + text.subscript(i + 1) for i in range(self.X[0].size)]
         self.features = [str(name) for name in getattr(X, "columns", numbered)]
+        self.columns = [str(name) for name in getattr(y, "columns", ())]
         self.held_out = np.zeros(len(self.X), bool)
         if len(self.X) >= _FEWEST_TO_HOLD_OUT:
             self.held_out[rng.choice(len(self.X), len(self.X) // 5, replace=False)] = True
@@ -52,7 +53,7 @@ class Dataset:
         if y.ndim == 2:
             if not is_one_hot(y):
                 return None
-            classes, labels = np.arange(y.shape[1]), y.argmax(axis=1)
+            classes, labels = np.array(self.columns or range(y.shape[1])), y.argmax(axis=1)
         else:
             classes, labels = np.unique(y, return_inverse=True)
         if self.is_numeric and y.ndim == 1 and outputs == 1 and len(classes) != 2:

@@ -47,7 +47,7 @@ class Learner:
         self.batch_size = min(self.batch_size, int((~data.held_out).sum()))
         self._check_size()
         output = self._checked_output()
-        self.outputs = output[0].size
+        self.outputs, self.output_shape = output[0].size, output.shape[1:]
         self.last_op = _last_op(self.network, data.X[:1])
         self.is_bounded = self.last_op in ("sigmoid", "tanh", "softmax")  # so it gives no logits
         self.classes, self.labels = data.classes(self.outputs) or (np.empty(0), np.empty(0))
@@ -61,10 +61,16 @@ class Learner:
             self.targets = self._targets(output.shape, is_default=loss is None)
             if loss is None and self.loss is nn.squared_error:
                 self.loss = _mean_squared_error
-        with evaluation.unchanged_models(record=False):  # a bad target raises the loss's own error
+        with evaluation.unchanged_models(record=True):  # a bad target raises the loss's own error
             for first in range(0, len(output), self.batch_size):
                 rows = slice(first, first + self.batch_size)
-                self.loss(output[rows], Tensor.constant(self.targets[rows]))
+                guess, t = Tensor(output[rows], True), Tensor.constant(self.targets[rows])
+                evaluation.require_pairs(as_tensor(self.loss(guess, t)), len(t))
+        has_own_rate = self.estimator is not None and model.learning_rate
+        if not (has_own_rate or self.classes.size) and len(self.network.parameters()) > 2:
+            # So do large targets, if there is a hidden layer: its weights must grow to match them.
+            gain = np.sqrt(np.mean(self.targets**2) / max(1, np.mean(data.X**2)))
+            self.rate = float(f"{self.rate / max(1, gain / 2):.1g}")
 
     def _untrained(self, model: Model, seed: int) -> Model:
         """A copy of an estimator, as `fit` has it before its first step."""
@@ -114,11 +120,11 @@ class Learner:
         """Classes become what the loss needs. For an own loss, numbers stay as they are."""
         y, is_squared = self.data.y, self.loss in (nn.squared_error, nn.mse_loss)
         if self.classes.size and y.ndim == 1:
-            needs_labels = is_default or self.loss in _LOSSES_OF_ZERO_AND_ONE
+            is_binary = self.loss in _LOSSES_OF_ZERO_AND_ONE
             if self.outputs > 1:
-                y = np.eye(self.outputs)[self.labels] if is_squared else self.labels
-            elif needs_labels or not self.data.is_numeric:
-                y = 2 * self.labels - 1 if self.last_op == "tanh" else self.labels
+                y = np.eye(self.outputs)[self.labels] if is_squared or is_binary else self.labels
+            elif is_default or is_binary or not self.data.is_numeric:
+                y = 2 * self.labels - 1 if self.last_op == "tanh" and not is_binary else self.labels
         # In the output's shape, so that `output - target` cannot broadcast to a square.
         return (y.reshape(shape) if y.size == math.prod(shape) else y).astype(float)
 
@@ -161,12 +167,17 @@ class Learner:
         return middle.item() if tie or self.is_bounded else 0.0
 
 
+def on_tensors(loss: Function, shape: tuple[int, ...]) -> Function:
+    """The loss gets Tensors, with outputs of this shape, also from a network of Values."""
+    return lambda output, t: loss(as_tensor(output).reshape(len(t), *shape), as_tensor(t))
+
+
 def batch_loss(network: nn.Module, loss: Function, penalty: Function | None) -> Function:
-    """The `loss_fn` of `train`. The loss gets Tensors, also from a network of Values."""
+    """The `loss_fn` of `train`."""
 
     def loss_fn(x: Numeric, t: Numeric) -> Node:
         output = [network(sample) for sample in x] if isinstance(x, list) else network(x)
-        error = loss(as_tensor(output), as_tensor(t))
+        error = loss(output, t)
         return error if penalty is None else error + penalty()
 
     return loss_fn

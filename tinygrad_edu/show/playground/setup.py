@@ -12,7 +12,7 @@ from ...optim import SGD, Optimizer
 from ...training import Batches, EagerStep
 from ..web import Json
 from . import layers, weights
-from .learner import Learner, batch_loss
+from .learner import Learner, batch_loss, on_tensors
 
 _OTHER_STARTS = 7
 
@@ -42,7 +42,8 @@ class Blobs:
 def setup(learner: Learner, optimizer: Optimizer, blobs: Blobs, seed: int) -> Json:
     network, params, size = learner.network, optimizer.params, learner.batch_size
     batch = Batches(learner.data.X[:size], learner.targets[:size], None, False, seed)
-    loss_fn = batch_loss(network, learner.loss, learner.penalty)
+    loss = on_tensors(learner.loss, learner.output_shape)
+    loss_fn = batch_loss(network, loss, learner.penalty)
     wasm = compiler.WasmCompiler(EagerStep(loss_fn, optimizer, batch))
     results: list[Node] = []
     description: list[Json] = []
@@ -51,7 +52,7 @@ def setup(learner: Learner, optimizer: Optimizer, blobs: Blobs, seed: int) -> Js
         output, chain = layers.run_layers(network, x)
         description.extend(layers.as_json(chain, params))
         results.extend([output, *(as_tensor(layer.output) for layer in chain[:-1])])
-        return learner.loss(output, as_tensor(t))
+        return loss(output, t)
 
     file, entries = weights.weights_file(network, [*params, *wasm.buffers])
     names = {p: name for name, p in network.named_parameters()}

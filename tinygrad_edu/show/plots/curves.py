@@ -94,7 +94,9 @@ def _rms_by_layer(net: Model, X: Data, y: Data, loss: Function | None) -> np.nda
     else:
         with evaluation.unchanged_models(record=True):
             output = evaluation.forward(network, to_array(evaluation.in_fitted_order(net, X)))
-            grads = evaluation.gradients_of(as_tensor((loss or nn.squared_error)(output, y)))
+            error = as_tensor((loss or nn.squared_error)(output, y))
+        evaluation.require_pairs(error, len(X))
+        grads = evaluation.gradients_of(error)
 
     sizes = []
     for layer in dict.fromkeys(nn.layers_of(network, open_own=True)):

@@ -169,8 +169,9 @@ def _require_workable(nodes: Sequence[Node], keep: Collection[Node]) -> None:
         )
     if len(nodes) > MAX_NODES or not all(text.is_small(node.snapshot()) for node in nodes):
         raise ValueError(
-            f"A worksheet takes at most {MAX_NODES} nodes, and arrays of at most 12 numbers. Use a "
-            "smaller graph or, for a network, pass show.deltas(net, x, target)."
+            f"A worksheet takes at most {MAX_NODES} nodes, and vectors and matrices of at most 12 "
+            "numbers, with 6 along an axis. Use a smaller graph or, "
+            "for a network, pass show.deltas(net, x, target)."
         )
     leaves = {node for node in nodes if node.op is None}
     if any(not isinstance(x, Node) or (x.requires_grad and x not in leaves) for x in keep):

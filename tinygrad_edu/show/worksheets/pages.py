@@ -1,5 +1,6 @@
 """Lay the pages of a worksheet out, as HTML and as LaTeX."""
 
+import re
 from collections.abc import Iterable
 from hashlib import sha256
 from html import escape
@@ -37,6 +38,11 @@ class Page(NamedTuple):
         return [section for section in self.exercise.working if section.items and self.is_key]
 
 
+def _blanks(answer: str, blank: str) -> str:
+    """A blank in place of each number, be it alone or in a matrix."""
+    return re.sub(r"[-−]?\d[\d.]*(e[-−]?\d+| \\cdot 10\^\{-?\d+\})?", lambda _: blank, answer)
+
+
 # --- HTML ---
 
 
@@ -60,7 +66,10 @@ def _html(page: Page) -> str:
         return escape(str(equation))
 
     def question(equation: Equation) -> str:
-        return written(equation) if page.is_key else f"{escape(equation.sides[0])} = <u></u>"
+        name, answer = equation.sides[0], equation.sides[-1]
+        return (
+            written(equation) if page.is_key else f"{escape(name)} = {_blanks(answer, '<u></u>')}"
+        )
 
     exercise = page.exercise
     parts = [
@@ -104,9 +113,8 @@ def _latex(page: Page, picture: str) -> str:
         return rf"\par\smallskip{{{spacing}\textbf{{{title}}}\quad {entries}\par}}"
 
     def question(equation: Equation) -> str:
-        return (
-            str(equation) if page.is_key else rf"{equation.sides[0]} = \rule[-1ex]{{5em}}{{0.4pt}}"
-        )
+        blanks = _blanks(equation.sides[-1], r"\rule[-1ex]{0pt}{4ex}\rule[-1ex]{4.5em}{0.4pt}")
+        return str(equation) if page.is_key else f"{equation.sides[0]} = {blanks}"
 
     exercise, size = page.exercise, page.picture.size
     scale = min(0.8, 490 / size[0], 260 / size[1])  # in points: the room on a page

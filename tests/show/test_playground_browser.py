@@ -9,7 +9,13 @@ import pytest
 from sklearn.datasets import make_blobs, make_moons
 
 from tinygrad_edu import Op, nn, optim, show, train
-from tinygrad_edu.models import MLPClassifier, MLPRegressor, Perceptron, SoftmaxRegression
+from tinygrad_edu.models import (
+    LinearUnit,
+    MLPClassifier,
+    MLPRegressor,
+    Perceptron,
+    SoftmaxRegression,
+)
 
 X, Y = make_moons(60, noise=0.2, random_state=0)
 _, THREE = make_blobs(60, centers=3, random_state=0)
@@ -318,6 +324,16 @@ def test_one_data_set_serves_a_regressor_and_a_classifier(visit):
     assert read(page, "points[60].target") == [1.5]
     choose(page, "model", "classes")
     assert read(page, "points.map(point => point.label)") == THREE.tolist()
+
+
+def test_two_targets_that_the_output_is_to_match_stand_at_their_own_heights(visit):
+    page = ready(visit(show.playground(LinearUnit(0.1), [[1], [2]], [3, 5])))
+    opacity = """(points) => {
+        const { axes, pointLayer } = document.querySelector(".backprop").views.plot;
+        const { context } = pointLayer.surface;
+        return points.map(([x, y]) => context.getImageData(axes.x(x), axes.y(y), 1, 1).data[3]);
+    }"""
+    assert page.evaluate(opacity, [[1, 3], [2, 5], [1, 4]]) == [255, 255, 0]
 
 
 def test_names_stay_text(visit):

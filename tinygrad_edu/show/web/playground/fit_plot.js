@@ -25,6 +25,10 @@ export class FitPlot {
     this.gridSize = work > 3000 ? 36 : 72;
     this.grid = gridOver(ranges, this.isPlane ? this.gridSize : CURVE_SIZE);
     this.targetRange = rangeOf(samples.targets, 0.15);
+    // Two classes have true heights too, if the output is to match their targets.
+    const [low, high] = setup.classTargets?.flat() ?? [];
+    const isMatched = !setup.givesLogits && low < setup.threshold && setup.threshold < high;
+    this.showsTargets = !setup.classes || (setup.outputs === 1 && isMatched);
   }
 
   /** With a `neuron`, it shows that neuron's output in place of the model's. */
@@ -68,7 +72,7 @@ export class FitPlot {
   }
 
   verticalRange(responses, neuron) {
-    if (!neuron && !this.session.setup.classes) return this.targetRange;
+    if (!neuron && this.showsTargets) return this.targetRange;
     const outputs = responses.flatMap((numbers) => [...numbers]).filter(Number.isFinite);
     return rangeOf([...outputs, 0, 1], 0.05 / 0.9);
   }

@@ -38,12 +38,12 @@ export class PointLayer {
   }
 }
 
-/** With one feature, each target has a marker, and classes lie in rows from the bottom up. */
-function positionsOf(point, { axes, isPlane, session }) {
+/** With one feature, each target has a marker, or else classes lie in rows from the bottom up. */
+function positionsOf(point, { axes, isPlane, showsTargets, session }) {
   const { classes } = session.setup;
   const x = axes.x(point.x[0]);
   if (isPlane) return [[x, axes.y(point.x[1])]];
-  if (!classes) return point.target.map((target) => [x, axes.y(target)]);
+  if (showsTargets) return point.target.map((target) => [x, axes.y(target)]);
   return [[x, axes.top + axes.height * (0.95 - (0.9 * point.label) / (classes.length - 1))]];
 }
 

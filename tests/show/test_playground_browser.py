@@ -330,8 +330,10 @@ def test_two_targets_that_the_output_is_to_match_stand_at_their_own_heights(visi
     page = ready(visit(show.playground(LinearUnit(0.1), [[1], [2]], [3, 5])))
     opacity = """(points) => {
         const { axes, pointLayer } = document.querySelector(".backprop").views.plot;
-        const { context } = pointLayer.surface;
-        return points.map(([x, y]) => context.getImageData(axes.x(x), axes.y(y), 1, 1).data[3]);
+        const { context, canvas: { width, height } } = pointLayer.surface;
+        const { data } = context.getImageData(0, 0, width, height);
+        const pixel = ([x, y]) => Math.round(axes.y(y)) * width + Math.round(axes.x(x));
+        return points.map((point) => data[4 * pixel(point) + 3]);
     }"""
     assert page.evaluate(opacity, [[1, 3], [2, 5], [1, 4]]) == [255, 255, 0]
 

@@ -1,13 +1,14 @@
 """Writing a file so that a failure leaves the old one whole."""
 
 import os
-from pathlib import Path
 
 FilePath = str | os.PathLike[str]
 
 
 def write_whole(path: FilePath, contents: bytes) -> None:
     """The new file takes the old one's place in a single rename, once all of it is on the disk."""
+    from pathlib import Path  # imported late, to keep `import tinygrad_edu` quick
+
     target = Path(path).expanduser().resolve()  # a link stays a link
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent} to save in. Create it first.")

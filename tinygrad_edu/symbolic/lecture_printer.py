@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from fractions import Fraction
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,6 +38,7 @@ class Lecture(Text):
 
     def __init__(self) -> None:
         super().__init__(digits=6)
+        self.printed = cache(self.printed)  # type: ignore[method-assign]  # parts recur
 
     def printed(self, formula: Any) -> Printed:
         op, args = formula.op, formula.args

@@ -19,6 +19,8 @@ SMALL_WEIGHTS = "random weights of size about 1/sqrt(inputs)"
 
 def by_depth(graph: LossGraph, marked: Collection[Node]) -> list[list[Node]]:
     """Group the `marked` nodes by the number of marked nodes on the longest path before them."""
+    if not marked:
+        return []
     depth: dict[Node, int] = {}
     layers: list[list[Node]] = []
     for node, sources in graph.sources.items():

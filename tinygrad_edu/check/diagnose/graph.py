@@ -29,11 +29,13 @@ def moves_elements(op: Op) -> bool:
     return op.takes_booleans and op is not ops.where
 
 
-def users_of(nodes: Sequence[Node]) -> dict[Node, list[Node]]:
+def users_of(
+    nodes: Sequence[Node], sources: Mapping[Node, Sequence[Node]]
+) -> dict[Node, list[Node]]:
     """For each node, those that have it as an input: once for each use."""
     users: dict[Node, list[Node]] = {node: [] for node in nodes}
-    for node in nodes:
-        for source in node.sources:
+    for node, given in sources.items():
+        for source in given:
             if source is not None:
                 users[source].append(node)
     return users
@@ -61,7 +63,7 @@ class LossGraph:
         self.nodes, self.value = order(loss), float(np.sum(loss.snapshot()))
         self.totals: Totals = {}  # the gradient at each node, once the backward pass has run
         self.sources = {node: node.sources for node in self.nodes if node.op is not None}
-        self.users = users_of(self.nodes)
+        self.users = users_of(self.nodes, self.sources)
 
         # A leaf Value may be data. If nothing tells the weights apart, all leaves count as weights.
         leaves = [n for n in self.nodes if n.op is None and not isinstance(n, _DATA)]

@@ -151,7 +151,7 @@ def first_in_backward(nodes: Sequence[Node], totals: Totals) -> Finding | None:
     node = next((n for n in nodes if n.op is None and not _finite(totals[n])), None)
     if node is None:
         return None
-    users = users_of(nodes)
+    users = users_of(nodes, {user: user.sources for user in nodes})
     while True:
         passed = (
             (user, position, grad)

@@ -138,10 +138,12 @@ class Derivation(Document):
         return derive(chain.root, x, using=[v for v in chain.graph.nodes if v.label])._chain
 
     def _written(self, write: Lecture) -> list[Section]:
+        plain = Lecture()
+
         def equation(sides: Sequence[Formula]) -> Equation:
             sides = [_in_shape(side, sides[0].shape) for side in sides]
             # A side is left out if a later one only puts its symbols in another order.
-            keys = [sorted(_symbols_in(Lecture()(side))) for side in sides]
+            keys = [sorted(_symbols_in(plain(side))) for side in sides]
             kept = (i for i, key in enumerate(keys) if not i or key not in keys[i + 1 :])
             return Equation("value", [write(sides[i]) for i in kept])
 

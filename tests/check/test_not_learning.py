@@ -244,3 +244,13 @@ def test_a_colon_in_place_of_the_row_numbers_picks_every_label(log_z):
     assert diagnose(-log_z(h)[np.arange(6), labels].mean()).ok
     assert diagnose(-np.diagonal(log_z(h)[:, labels]).mean()).ok
     assert diagnose((h[:, labels] ** 2).mean()).ok  # six columns, and six rows by chance
+
+
+def test_a_penalty_does_not_hide_that_a_layer_is_cut_off():
+    net = nn.Sequential(nn.Linear(2, 4, rng=0), nn.Tanh(), nn.Linear(4, 1, rng=1))
+    x = np.random.default_rng(0).normal(size=(16, 2))
+    hidden, penalty = net[:2](x), 1e-3 * sum((p**2).sum() for p in net.parameters())
+    assert diagnose(nn.mse_loss(net[2](hidden), x[:, 0]) + penalty, net).ok
+    assert (
+        diagnose(nn.mse_loss(net[2](hidden.detach()), x[:, 0]) + penalty, net).kind == "unreached"
+    )

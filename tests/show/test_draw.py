@@ -7,7 +7,7 @@ import pytest
 
 from tests.show import examples
 from tests.show.examples import T, X, arrows, boxes, chain, neuron, texts
-from tinygrad_edu import Op, Tensor, Value, nn, stack, where
+from tinygrad_edu import Op, Tensor, Value, grad, nn, stack, where
 from tinygrad_edu.show import draw, explain, style
 from tinygrad_edu.show.graphs import layout
 
@@ -360,3 +360,15 @@ def test_bad_arguments_are_named():
         draw(Value(1.0), parameters=nn.MLP(2, [1]).parameters)
     with pytest.raises(ValueError, match="max_nodes"):
         draw(Value(1.0), max_nodes=0)
+
+
+def test_a_clipped_gradient_is_not_taken_for_a_rounding_error():
+    clip = Op("clip_grad", lambda x: x, lambda grad, out, x: np.clip(grad, -1, 1))
+    y = 5 * clip(Value(2.0, "w") * 3)
+    y.backward()
+    assert "grad 3" in draw(y).svg and "grad 0" not in draw(y).svg
+
+
+def test_a_gradient_inside_the_loss_shows_no_guard_against_zero_times_infinity():
+    w, x = Value(0.5, "w"), Value(1.5, "x")
+    assert "zero_wins" not in str(explain((grad(lambda x: (w * x).tanh())(x) - 1) ** 2))

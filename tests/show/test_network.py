@@ -212,3 +212,24 @@ def test_a_network_that_starts_with_flatten_takes_an_image(shape):
     assert "6 features" in draw_network(net, x.reshape(shape), [0, 1]).svg
     with pytest.raises(ValueError, match="6 features, but got 12"):
         deltas(net, np.ones((2, 2, 3)), [0, 1])
+
+
+def test_an_update_that_would_miss_the_penalty_is_refused():
+    net = nn.Sequential(nn.Linear(1, 1, rng=0), nn.Sigmoid())
+
+    def loss(y, t):
+        return nn.squared_error(y, t) + (net[0].weight ** 2).sum()
+
+    with pytest.raises(ValueError, match="penalty"):
+        deltas(net, [1.0], [1.0], loss, learning_rate=0.5)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_the_table_has_the_output_of_a_network_with_dropout(training):
+    layers = nn.Linear(6, 4, rng=0), nn.Tanh(), nn.Dropout(rng=1), nn.Linear(4, 1, rng=1)
+    net, x = nn.Sequential(nn.Dropout(rng=0), *layers).train(training), np.arange(1.0, 7)
+    np.testing.assert_allclose(deltas(net, x, [1]).output[-1], net(x).data)
+
+
+def test_the_notes_say_that_a_softmax_has_a_jacobian():
+    assert "Jacobian" in str(deltas(nn.Sequential(nn.Linear(1, 2), nn.softmax), [1], [0, 1]))

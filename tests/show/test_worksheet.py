@@ -270,3 +270,19 @@ def test_a_matrix_has_a_blank_for_each_entry(tmp_path):
     show.worksheet((W * W).sum().named("E"), ask="gradients").save(tmp_path / "sheet.html")
     row = "[<u></u>, <u></u>, <u></u>]"
     assert f"∂E/∂W = [{row}, {row}]" in (tmp_path / "sheet.html").read_text("utf-8")
+
+
+def test_a_sheet_gives_every_constant_that_the_key_uses(tmp_path):
+    w = Tensor(1.0, requires_grad=True, label="w")
+    loss = (nn.LeakyReLU(0.2)(1 / 3 * w) - 0.123456) ** 2
+    show.worksheet(loss).save(tmp_path / "sheet.html")
+    sheet = (tmp_path / "sheet.html").read_text("utf-8")
+    assert all(constant in sheet for constant in ("(1/3)·w", "slope=0.2", "0.123456"))
+
+
+def test_a_network_whose_sheet_could_not_be_solved_is_refused():
+    net = nn.Sequential(nn.Linear(1, 2), nn.Dropout(), nn.Linear(2, 1))
+    with pytest.raises(ValueError, match="eval"):
+        show.worksheet(show.deltas(net, [1], [1]))
+    with pytest.raises(ValueError, match="name its loss"):
+        show.worksheet(show.deltas(net[0], [1], [1, 1], lambda y, t: (y * t).sum()))

@@ -6,7 +6,7 @@ of the branch that was.
 
 import numpy as np
 
-from .data import Operand, has_nan
+from .data import Operand, data_of, has_nan
 from .op import Builtin, Function, Numeric
 
 _NUMPY_FLOATS = (np.float32, np.float64)
@@ -33,7 +33,8 @@ def zero_wins(factor: Numeric, product: Numeric) -> Numeric:
     """`product`, but 0 where it is NaN and its `factor` is 0."""
     if type(factor) in _NUMPY_FLOATS and factor:  # one number, and not 0
         return product
-    if not isinstance(product, Operand) and not has_nan(product):
+    numbers = product if type(product) is np.ndarray else data_of(product)
+    if not isinstance(numbers, Operand) and not has_nan(numbers):  # a symbol may yet have one
         return product
     if type(product) is float:
         return 0.0 if factor == 0 else product

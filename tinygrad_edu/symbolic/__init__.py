@@ -9,6 +9,6 @@ from .modules import Group, Inputs, find_groups, lecture_names, neuron_number
 from .names import Identifiers, Names, describe
 from .numpy_printer import HELPERS as NUMPY_HELPERS
 from .numpy_printer import NumPy
-from .printer import PRODUCT, Printed
+from .printer import PRODUCT, SUM, Printed
 from .text import checked_digits, is_small, number, printable, shortened
 from .text_printer import Text

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..engine import Numeric
+from ..engine import BUILTINS, Numeric
 from . import text
 from .formula import Formula
 from .printer import (
@@ -112,6 +112,9 @@ class Text(Printer):
     def call(self, expression: Any, arguments: list[str]) -> str:
         if axis_of(expression) not in (None, -1) and expression.op not in ("stack", "concatenate"):
             arguments.append(self.words(f"axis={axis_of(expression)}"))
+        if getattr(BUILTINS.get(expression.op), "activation", ""):  # such as a leaky ReLU's slope
+            options = (item for item in expression.params.items() if type(item[1]) is float)
+            arguments += [self.words(f"{option}={x:g}") for option, x in options]
         name = expression.params["name"] if expression.op == "call" else notation_of(expression)
         name = text.printable(_SHORT_NAMES.get(name, name))
         return self.function(name) + self.brackets(", ".join(arguments))

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ...engine import Numeric
+from ...engine import Node, Numeric, arrays, ops
 from ...optim import Optimizer
 from ...phrases import counted, listed
 from .finding import Finding
@@ -33,15 +33,27 @@ def left_out(graph: LossGraph, optimizer: Optimizer | None) -> Iterator[Finding]
             )
             break
     names = graph.parameters
-    if missed := [node for node in names if node not in graph.users]:
+    if missed := [node for node in names if node not in graph.users or _only_decays(graph, node)]:
         yield Finding(
             "unreached",
             missed[0],
             f"The loss never reaches {len(missed):,} of {counted(len(names), 'parameter')}: "
             f"{listed(names[node] for node in missed)}.",
             "They will not learn. Look for a layer that is not called, requires_grad=False, or a "
-            ".detach(), .data or no_grad() on the way.",
+            ".detach(), .data or no_grad() on the way. A penalty alone teaches them nothing.",
         )
+
+
+def _only_decays(graph: LossGraph, weight: Node) -> bool:
+    """Whether a network's matrix of weights is used in nothing but a penalty, such as Σw²."""
+
+    def is_penalty(term: Node) -> bool:
+        is_square = term.op is ops.mul and term.sources[0] is term.sources[1]
+        sums = (arrays.reduce_sum, arrays.reduce_mean)
+        totals = (user.op in sums and not user.shape for user in graph.users[term])
+        return (is_square or term.op in (ops.power, ops.absolute)) and all(totals)
+
+    return weight.ndim > 1 and bool(graph.products) and all(map(is_penalty, graph.users[weight]))
 
 
 def stale_gradient(graph: LossGraph) -> Finding | None:

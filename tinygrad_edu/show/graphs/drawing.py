@@ -115,6 +115,10 @@ class _Drawing:
             return {}
         nodes, upstream = order(root), np.asarray(root.peek_grad())[()]
         passes = {scale: gradients(nodes, upstream * scale) for scale in _SCALES}
+        # Doubling is exact, unless a rule is not linear in its upstream, as one that clips it.
+        doubled = gradients(nodes, 2 * upstream)
+        if not all(np.allclose(doubled[n], 2 * g, 1e-6, 0, True) for n, g in passes[1.0].items()):
+            return {}
         spreads = {
             node: np.ptp([totals[node] / scale for scale, totals in passes.items()], axis=0)
             for node in passes[1.0]

@@ -23,6 +23,7 @@ from .sample_pass import SamplePass
 from .working import MAX_WIDTH, DeltaStep, Working, WorkingText, slope
 
 _LINE = 96  # characters. A longer step has a line for each side
+_JACOBIAN = "each output depends on every net, so f′(net) is the Jacobian matrix, transposed"
 
 
 def deltas(
@@ -169,8 +170,10 @@ class DeltaTable(Document):
             recursion = translate(f"δ = f′(net) Σₖ {self.notation.letter('delta')}ₖ")
             weight = self.notation.letter("weight")
             notes.append(f"Hidden layer: {recursion} {weight}ₖ, over the next layer's neurons")
-        for name in dict.fromkeys(name for layer in run.layers for name in layer.activations):
-            notes.append(f"For {text.printable(name)}, {translate(_slope_in_words(name))}")
+        layers = {name: i for i, layer in enumerate(run.layers) for name in layer.activations}
+        for name, i in layers.items():
+            words = _JACOBIAN if self.working.slopes(i) is None else _slope_in_words(name)
+            notes.append(f"For {text.printable(name)}, {translate(words)}")
         return [*notes, *self._remarks()]
 
     def _remarks(self) -> list[str]:

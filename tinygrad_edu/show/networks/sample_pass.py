@@ -55,7 +55,7 @@ class SamplePass:
         if preparation and nn.is_standard(preparation[0], nn.Flatten):  # x may be an image
             x, preparation = to_array(x).ravel(), preparation[1:]
         x = _one_sample(x)
-        with evaluation.unchanged_models(record=False):
+        with evaluation.unchanged_models(record=True):  # dropout acts as it does in the layers
             for function in preparation:
                 x = as_tensor(function(x))
         self.labels = labels if len(labels) == x.size else [""] * x.size
@@ -70,10 +70,10 @@ class SamplePass:
     def after_update(self, learning_rate: float, biases: bool) -> "SamplePass":
         """The pass after w ← w + η δ x. Frozen parameters stay as they are."""
         parameters = [parameter for layer in self.layers for parameter in layer.parameters]
-        if len(set(parameters)) < len(parameters):
+        if len(set(parameters)) < len(parameters) or any(p in self._totals for p in parameters):
             raise ValueError(
-                "This network uses a parameter in two places, so its update is a sum of several "
-                "terms. Leave learning_rate out, or use explain(loss)."
+                "A parameter is used in two places, as with tied weights or a penalty in the loss, "
+                "so its update is a sum of terms. Leave learning_rate out, or use explain(loss)."
             )
         layers = []
         for i, layer in enumerate(self.layers):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...engine import Numeric
-from ...symbolic import Text
+from ...symbolic import SUM, Formula, Printed, Text, text
 from ..documents import Equation, Section
 from .search import ROUNDED_DECIMALS
 
@@ -33,6 +33,15 @@ def rounding(printer: type[Text]) -> Text:
     class Rounding(printer):  # type: ignore[valid-type,misc]
         def numbers(self, data: Numeric) -> str:
             return super().numbers(as_printed(data))
+
+        def printed(self, formula: Formula) -> Printed:
+            """A constant of the problem, such as 1/3, is not rounded: the key uses all of it."""
+            if formula.op != "number" or formula.size != 1:
+                return super().printed(formula)
+            x = float(np.ravel(formula.data)[0])
+            if as_printed(x) != x and "/" in (fraction := text.exact(x, 10)):
+                return Printed(self.words(fraction), SUM)
+            return printer(digits=10).printed(formula)
 
     return Rounding(digits=10)
 

@@ -36,8 +36,14 @@ class NetworkProblem:
             raise ValueError(f"For a delta table, keep lists some of {_PARTS}.")
         if sum(weights.size for weights in table.weights) > MAX_WEIGHTS:
             raise ValueError(f"A worksheet takes at most {MAX_WEIGHTS} weights. Use fewer neurons.")
+        run = table.working.run
+        functions = (function for layer in run.layers for function in layer.functions)
+        if any(isinstance(f, nn.Dropout) and f.training for f in functions):
+            raise ValueError("A sheet cannot give dropout's random mask. Call net.eval() first.")
+        if run.loss_name == "the loss":
+            raise ValueError("A sheet must name its loss. Define it with def, or use one from nn.")
         self.table, self.learning_rate = table, table.learning_rate
-        parts: dict[tuple, Numeric] = {("x",): table.x, ("target",): table.working.run.targets}
+        parts: dict[tuple, Numeric] = {("x",): table.x, ("target",): run.targets}
         for i, (weights, biases) in enumerate(zip(table.weights, table.biases, strict=True)):
             parts |= {("weights", i): weights, ("biases", i): biases}
         parts = {name: as_printed(data) for name, data in parts.items() if data is not None}

@@ -113,7 +113,7 @@ class Worksheet:
             if UPDATE not in self._ask:
                 exercise.working.pop()  # the update comes last
             if LOCAL in self._ask and not exercise.answers[LOCAL]:
-                raise ValueError("This problem has no elementwise op, and so no local derivative.")
+                raise ValueError("This problem has no local derivative to ask for. Leave it out.")
             values, grads = self._source.results(numbers)
             is_rounded = not all(is_exact(result).all() for result in (*values, *grads))
             rounding = f"Round each answer to {ROUNDED_DECIMALS} decimals, but not before the end."

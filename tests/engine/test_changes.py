@@ -253,3 +253,21 @@ def test_no_grad_on_a_generator_holds_while_it_runs_and_not_in_between():
             yield 2 * w
 
     assert [(y.requires_grad, (2 * w).requires_grad) for y in doubles(2)] == [(False, True)] * 2
+
+
+def test_no_grad_passes_an_error_on_to_its_generator():
+    w, seen = Tensor([1.0], requires_grad=True), []
+
+    @no_grad()
+    def careful():
+        try:
+            yield
+        except KeyError:
+            yield "caught"
+        finally:
+            seen.append((2 * w).requires_grad)
+
+    next(generator := careful())
+    assert generator.throw(KeyError()) == "caught"
+    generator.close()
+    assert seen == [False]

@@ -306,3 +306,19 @@ def test_ridge_with_more_features_than_samples_in_mixed_units_reaches_the_closed
     model = LinearUnit(l2=0.01).fit(X, y)
     assert model.n_iter_ < 20
     np.testing.assert_allclose(model.predict(X), centred @ w + y.mean(), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("Model", [LogisticRegression, SoftmaxRegression])
+def test_many_features_with_a_large_common_part_do_not_stop_the_fit(Model, seed):
+    rng, y = np.random.default_rng(seed), np.arange(600) % 2
+    X = 10 * rng.normal(size=(600, 1)) + rng.normal(size=(600, 500))
+    X[:, :50] += y[:, None]  # the classes are 6.7 standard deviations apart
+    assert Model().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_perceptrons_penalty_keeps_its_weights_small_on_separable_data():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    sizes = [np.linalg.norm(Perceptron(l2=l2, random_state=0).fit(X, y).coef_) for l2 in (0, 1)]
+    assert sizes[1] < sizes[0] / 100

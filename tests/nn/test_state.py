@@ -264,7 +264,7 @@ def test_a_modules_own_train_is_called_from_outside_unless_it_takes_data():
         def __init__(self):
             self.norm, self.modes = nn.BatchNorm1d(2), []
 
-        def train(self, mode=True):
+        def train(self, mode=True, freeze=True):
             super().train(mode)
             self.modes.append(mode)
             self.norm.eval()
@@ -274,7 +274,9 @@ def test_a_modules_own_train_is_called_from_outside_unless_it_takes_data():
         def train(self, X, y):
             raise AssertionError
 
-    net = nn.Sequential(backbone := Backbone(), Learner()).train()
+    outer = Backbone()
+    outer.inner = backbone = Backbone()
+    net = nn.Sequential(outer, Learner()).train()
     assert backbone.training and not backbone.norm.training
     assert not net.eval()[1].training and not backbone.eval().training
     assert backbone.modes == [True, False, False]

@@ -33,12 +33,17 @@ class Switched:
                 return function(*args, **kwargs)
 
         def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
-            resume, sent = self(function(*args, **kwargs).send), None  # only while it runs
-            try:
-                while True:
-                    sent = yield resume(sent)
-            except StopIteration as stop:
-                return stop.value
+            generator = function(*args, **kwargs)
+            resume, sent = generator.send, None
+            while True:
+                try:
+                    item = self(resume)(sent)  # the switches hold only while it runs
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, sent = generator.send, (yield item)
+                except BaseException as error:
+                    resume, sent = generator.throw, error
 
         return wraps(function)(generate if isgeneratorfunction(function) else call)
 

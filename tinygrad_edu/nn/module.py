@@ -90,9 +90,13 @@ class Module(Container):
         modules = modules_in(self)
         for module in modules:
             vars(module)["training"] = bool(mode)
-        for module in reversed(modules):  # so that an outer module has the last word
-            if _has_own_switch(module) and self not in modules_in(module):
-                module.train(mode)
+        done: set[int] = set()
+        for module in modules:  # outer ones first. Their `super().train` reaches the inner ones
+            if id(module) not in done and _has_own_switch(module):
+                inner = set(map(id, modules_in(module)))
+                if id(self) not in inner:
+                    done |= inner
+                    module.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -119,5 +123,9 @@ def _is_view(value: Any) -> bool:
 
 def _has_own_switch(module: Any) -> bool:
     """Whether it has its own `train(mode)`. A method `train(X, y)` is something else."""
-    train = type(module).train
-    return train is not Module.train and list(inspect.signature(train).parameters)[1:] == ["mode"]
+    if type(module).train is Module.train:
+        return False
+    first = list(inspect.signature(module.train).parameters.values())[:1]
+    return any(
+        p.name == "mode" or isinstance(p.default, bool) or p.kind is p.VAR_POSITIONAL for p in first
+    )

@@ -236,6 +236,8 @@ class ArrayNode(Node, ArrayMethods):
                 "One row is a view of the other's array, so a swap or a shuffle would lose rows. "
                 "Write X = X[rng.permutation(len(X))] to shuffle, or X[i] = X[j].copy() to copy."
             )
+        if isinstance(self.result, Operand):
+            self.result[key] = value  # type: ignore[index]  # a symbol says why it cannot
         parts, indices = arrays.split_key(key)
         indices = [as_array(data_of(index)) for index in indices]
         numbers = as_array(nested.map_leaves(lambda _, leaf: data_of(leaf), value))

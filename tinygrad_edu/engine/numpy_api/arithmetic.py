@@ -107,6 +107,7 @@ def diff(a: Numeric, n: int = 1, axis: int = -1) -> Numeric:
 
 
 def rounded(a: Numeric, decimals: int = 0) -> Numeric:
+    decimals = int(decimals)  # NumPy's small integers overflow
     if decimals < 0:
         return ops.rint(a / 10**-decimals) * 10**-decimals
     return ops.rint(a * 10**decimals) / 10**decimals if decimals else ops.rint(a)

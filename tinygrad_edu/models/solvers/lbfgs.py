@@ -28,8 +28,8 @@ def lbfgs(
 ) -> Iterator[float]:
     """Move the parameters towards the minimum of a convex loss, and yield the loss after each step.
 
-    It ends once a step would gain less than `tolerance`. With no `memory` of earlier steps,
-    and the inverse Hessian as the preconditioner, this is Newton's method.
+    It ends once a step would gain less than `tolerance`, and little beside the steps so far. With
+    no `memory` of them, and the inverse Hessian as the preconditioner, this is Newton's method.
     """
 
     def place(theta: np.ndarray) -> None:
@@ -51,7 +51,10 @@ def lbfgs(
     rounding = float(np.finfo(parameters[0].dtype).eps)  # a smaller share of the loss is not seen
     pairs: deque[Pair] = deque(maxlen=memory)
     step = _direction(gradient, pairs, precondition)
-    while max(tolerance, rounding * loss) < (gain := -gradient.dot(step)) < np.inf:
+    start = loss
+    while rounding * loss < (gain := -gradient.dot(step)) < np.inf:
+        if gain < min(tolerance, (start - loss) / 300):
+            break
         new_loss, new_gradient = evaluate(theta + step)
         if loss - new_loss > 1e-4 * gain:
             change = new_gradient - gradient
@@ -91,7 +94,8 @@ def fit_convex(
     if not limit:
         return None
     X, t, weight = Tensor.constant(problem.X), Tensor.constant(problem.t), problem.layers[0].weight
-    basis = _whitening(problem, curvature[1])
+    if (basis := _whitening(problem, curvature[1])) is None:
+        tolerance /= 1000  # steps along correlated features are short, and say little of the rest
 
     def precondition(gradient: np.ndarray) -> np.ndarray:
         result = gradient / curvature[0]

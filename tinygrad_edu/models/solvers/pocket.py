@@ -42,7 +42,7 @@ def fit_pocket(problem: Problem, epochs: int | None) -> None:
             last_gain = rounds
         if not fewest or rounds - last_gain >= patience:
             break
-    if fewest and problem.curve:
+    if fewest and problem.curve and not problem.l2:  # a narrow gap needs large weights
         pocket = _separating(pocket, x, t)
     weight, bias = pocket[:, :features].copy(), pocket[:, -1].copy()
     problem.weights = [weight, bias] if len(x) > features else [weight]

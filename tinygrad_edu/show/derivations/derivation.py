@@ -45,6 +45,7 @@ def derive(node: Node, wrt: Any = None, *, using: Any = ()) -> "Derivation":
     if not np.isfinite(node.result):
         raise ValueError(f"The node's value is {node.result}. Build the graph on other numbers.")
     wrt = [v for v in reached if v.op is None] if wrt is None else _as_nodes(wrt, "wrt")
+    wrt = [v for v in wrt if not v.is_frozen] or wrt
     if not wrt:
         raise ValueError("wrt is empty. Leave it out, for the gradients of all leaves.")
     if unreached := set(wrt) - set(reached):

@@ -87,6 +87,8 @@ def _rms_by_layer(net: Model, X: Data, y: Data, loss: Function | None) -> np.nda
     network, loss = evaluation.network_and_loss(net, loss)
     if not isinstance(network, nn.Module) or not network.parameters():
         raise TypeError(f"Expected a module with parameters or a fitted model, not {net!r}.")
+    if not any(p.requires_grad for p in network.parameters()):
+        raise ValueError("Every parameter is frozen, so there is no gradient to plot.")
     if X is None:
         grads = {p: p.peek_grad() for p in network.parameters()}
         if not any(grad is not None and np.any(grad) for grad in grads.values()):

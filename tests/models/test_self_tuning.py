@@ -317,8 +317,9 @@ def test_many_features_with_a_large_common_part_do_not_stop_the_fit(Model, seed)
     assert Model().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.95
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_perceptrons_penalty_keeps_its_weights_small_on_separable_data():
     X, y = datasets.load_breast_cancer(return_X_y=True)
-    sizes = [np.linalg.norm(Perceptron(l2=l2, random_state=0).fit(X, y).coef_) for l2 in (0, 1)]
-    assert sizes[1] < sizes[0] / 100
+    with pytest.warns(ConvergenceWarning, match="no separating line"):
+        penalised = Perceptron(l2=1, random_state=0).fit(X, y).coef_
+    free = Perceptron(random_state=0).fit(X, y).coef_
+    assert np.linalg.norm(penalised) < np.linalg.norm(free) / 100

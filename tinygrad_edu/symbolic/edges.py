@@ -55,7 +55,7 @@ def local_derivative(node: Node, position: int) -> Numeric:
         probe = np.linspace(2, 3, np.size(node.result)).reshape(shape)[()]
         if not np.allclose(rule(probe), probe * local, 1e-5, 0, equal_nan=True):
             return None
-    return np.broadcast_to(np.asarray(local, dtype=float), shape)[()]
+    return np.broadcast_to(np.asarray(local, dtype=float), shape) if shape else np.float64(local)
 
 
 def _operands(node: Node, name: Namer) -> list[Formula]:

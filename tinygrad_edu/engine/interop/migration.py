@@ -39,7 +39,6 @@ def upgraded(old_state: tuple[Any, ...]) -> dict[str, Any]:
         "grad": slots.get("grad", slots.get("_grad")),
         "label": slots["label"],
         "requires_grad": slots.get("requires_grad", True),
-        "is_frozen": False,
         "origin": None,
         "result": slots.get("result"),
         "call": call,

@@ -43,7 +43,7 @@ def restore(node: Any, state: Any) -> None:
     node.become_leaf(state["data"], state["label"])
     if hasattr(node, "origin"):  # a Tensor
         node.requires_grad = state["requires_grad"]
-        node._was_trainable = state["requires_grad"] or state["is_frozen"]
+        node._was_trainable = state["requires_grad"] or state.get("is_frozen", False)
         node.origin = state["origin"] and Origin[state["origin"]]
     else:
         node.result = state["result"]

@@ -1,11 +1,10 @@
-"""What Python and NumPy expect of a `Tensor`: `.data`, `.grad`, views and assignment.
+"""What Python and NumPy expect of a `Tensor`: `.data`, `.grad` and views.
 
 A graph keeps the arrays that its ops saw, so those must never change. But users write into arrays.
 So a leaf hands out a copy, `_shared`, and each op takes a snapshot of that copy.
 """
 
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 from operator import attrgetter
 from typing import Any
 
@@ -21,14 +20,14 @@ from ..data import (
     Operand,
     as_array,
     as_float,
-    data_of,
     nested,
     prepare,
     read_only,
     snapshot,
 )
-from ..op import Builtin, Function, Numeric, Op, Params
+from ..op import Numeric, Op, Params
 from ..recording import UPDATING
+from .assignment import in_place, set_item
 from .methods import ArrayMethods
 from .node import Node
 from .numbers import Size, whole_or_float
@@ -36,41 +35,6 @@ from .origin import VIEWS, Origin, origin_of, stays_boolean
 
 _NO_PARAMS: Params = {}
 _COMPUTED = (Origin.PARAMETER, Origin.PARAMETER_VIEW, Origin.PARAMETER_ROW)
-_overwritten = Builtin("overwritten", lambda x: x, takes_booleans=True)  # it does not compile
-
-
-def _in_place(op: Op) -> Function:
-    """`t += other` writes into a leaf. It makes a new node if either side was computed."""
-
-    def method(self: "ArrayNode", other: Numeric) -> Any:
-        if self.origin is Origin.PARAMETER_ROW and UPDATING.get():
-            raise RuntimeError(
-                "The rows of a parameter are copies, so this would not move it. Loop over W.data, "
-                f"or write W[i] {op.notation}= .... For a new Tensor, write row = row + ...."
-            )
-        if self.is_computed:
-            return op(self, other)
-        if self.requires_grad and not UPDATING.get():
-            raise RuntimeError(
-                "An in-place operator would replace this leaf with a new node, and the parameter "
-                "would not move. Update it under `with no_grad():`, or change its .data."
-            )
-        new = op(self, other)
-        if new.is_computed and not UPDATING.get():
-            return new
-        if new.shape != self.shape:
-            raise ValueError(
-                f"An in-place operator cannot turn shape {self.shape} into {new.shape}. "
-                "Write `x = x + y` to get a new node."
-            )
-        self.assign(new.snapshot())
-        for alias in self._aliases or ():
-            if alias is not self:
-                alias.result = _overwritten(alias.result)
-        self.origin = new.origin if new.origin is Origin.MASKS else None
-        return self
-
-    return method
 
 
 @answers_spellings_of("Tensor")
@@ -214,34 +178,10 @@ class ArrayNode(Node, ArrayMethods):
             )
         return np.broadcast_to(array, self.shape)
 
-    __iadd__, __isub__, __imul__ = _in_place(ops.add), _in_place(ops.sub), _in_place(ops.mul)
-    __itruediv__, __ipow__ = _in_place(ops.div), _in_place(ops.power)
-    __imatmul__ = _in_place(arrays.matmul)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self.is_computed:
-            raise TypeError(
-                "t[i] = ... cannot change a Tensor that was computed from a parameter. Build a new "
-                "one with where(mask, new, t), or take t.detach() if it needs no gradient. To "
-                "change the parameter itself, index it once: W[i, j], not W[i][j]."
-            )
-        nodes = [self, *(leaf for _, leaf in nested.leaves(value) if isinstance(leaf, Node))]
-        if not UPDATING.get() and any(node.requires_grad or node.is_computed for node in nodes):
-            raise TypeError(
-                "t[i] = ... cannot be differentiated. To change a parameter, write t.data[i] = ... "
-                "or use no_grad. Inside a computation, use where(mask, new, t) or stack([...])."
-            )
-        if isinstance(key, Integral) and _is_another_row(value, self, key):
-            raise ValueError(
-                "One row is a view of the other's array, so a swap or a shuffle would lose rows. "
-                "Write X = X[rng.permutation(len(X))] to shuffle, or X[i] = X[j].copy() to copy."
-            )
-        if isinstance(self.result, Operand):
-            self.result[key] = value  # type: ignore[index]  # a symbol says why it cannot
-        parts, indices = arrays.split_key(key)
-        indices = [as_array(data_of(index)) for index in indices]
-        numbers = as_array(nested.map_leaves(lambda _, leaf: data_of(leaf), value))
-        self.data[arrays.full_key(parts, indices)] = numbers
+    __iadd__, __isub__, __imul__ = in_place(ops.add), in_place(ops.sub), in_place(ops.mul)
+    __itruediv__, __ipow__ = in_place(ops.div), in_place(ops.power)
+    __imatmul__ = in_place(arrays.matmul)
+    __setitem__ = set_item
 
     # --- The gradient. `_grad` may be another node's too, so it is copied on first use. ---
 
@@ -351,13 +291,6 @@ class ArrayNode(Node, ArrayMethods):
         if self.label:
             parts.append(f"label={self.label!r}")
         return f"Tensor({', '.join(parts)})"
-
-
-def _is_another_row(value: Data, tensor: ArrayNode, row: Integral) -> bool:
-    view = getattr(value, "_shared", None)
-    if view is None or not np.may_share_memory(view, tensor.data):
-        return False
-    return not np.shares_memory(view, tensor.data[row])
 
 
 def _frozen(data: Data) -> Numeric:

@@ -28,7 +28,7 @@ from .interop import ArrayMethods, Node, holding, register_old_paths
 from .mixing import along_mixed_edge
 from .numpy_api import OF_SHAPE
 from .op import ACTIVATIONS, BUILTINS, Builtin, Function, Numeric, Op, Params
-from .recording import DIFFERENTIATING, RECORDING, no_grad, recording
+from .recording import DIFFERENTIATING, is_recording, no_grad, recording
 from .replay import leaf_values, quietly, replay
 from .tensor import Tensor, as_tensor
 from .value import Value

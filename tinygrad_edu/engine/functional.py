@@ -18,7 +18,7 @@ from .graph import Totals, along_edge, contribution, order
 from .interop import Node
 from .op import Function, Numeric
 from .ops import identity
-from .recording import DIFFERENTIATING, RECORDING, UPDATING, Switched
+from .recording import DIFFERENTIATING, RECORDING, UPDATING, Switched, is_recording
 from .tensor import Tensor
 from .value import Value
 
@@ -119,7 +119,7 @@ class _Call:
             if node not in self.wanted and any(s in self.wanted for s in node.sources):
                 self.wanted.add(node)
                 self.nodes.append(node)
-            elif node.op is None and node.requires_grad and RECORDING.get():
+            elif node.op is None and node.requires_grad and is_recording():
                 captured.append(node)  # a parameter, which plain numbers would cut off
         self.returns_nodes = DIFFERENTIATING.get() or bool(given or captured)
         self.returns_values = {isinstance(node, Value) for node in given or captured} == {True}

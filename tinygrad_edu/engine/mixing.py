@@ -13,7 +13,7 @@ from .domain_edges import gradients
 from .graph import Totals, along_edge, order
 from .op import Numeric, Op, Params
 from .ops import add, mul
-from .recording import RECORDING
+from .recording import is_recording
 from .scalar_node import NotScalar, ScalarNode, as_constant
 from .tensor import Tensor
 
@@ -27,7 +27,7 @@ def general_record(
         # The result is ∞ or NaN, or the compiler has put symbols in place of the numbers.
         value = value_class.constant(op(*numbers))
         value.result = value.number
-        if RECORDING.get():
+        if is_recording():
             value.op = op
             value.left, value.right = (*map(_as_source, args), None)[:2]
             value.x, value.y = (*numbers, None)[:2]

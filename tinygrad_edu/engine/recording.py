@@ -9,6 +9,7 @@ from typing import Any
 RECORDING = ContextVar("recording", default=True)
 UPDATING = ContextVar("updating", default=False)  # `p -= step` moves a parameter
 DIFFERENTIATING = ContextVar("differentiating", default=False)  # inside `grad` or `train`
+is_recording = RECORDING.get
 
 
 class Switched:

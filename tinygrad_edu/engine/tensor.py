@@ -10,7 +10,7 @@ from .domain_edges import gradients
 from .graph import order
 from .interop import ArrayNode, Node, checked_seed, new_leaf_data
 from .op import Numeric, Op, Params
-from .recording import RECORDING
+from .recording import is_recording
 
 
 class Tensor(ArrayNode):
@@ -55,7 +55,7 @@ class Tensor(ArrayNode):
         sources = inputs.copy()
         for position, source in enumerate(inputs):
             if source is not None and source.requires_grad and op.rule(position):
-                node.requires_grad = RECORDING.get()
+                node.requires_grad = is_recording()
             else:  # a plain number, a constant, or an input with no rule, such as an index
                 sources[position] = None
         if node.requires_grad:

@@ -11,7 +11,7 @@ from math import isfinite
 from . import ops
 from .mixing import general_pass_in_rare_cases, general_record, require_no_nan
 from .op import Numeric, Op, Params
-from .recording import RECORDING
+from .recording import is_recording
 from .scalar_node import NO_INPUT, ScalarNode, as_constant, as_number
 
 empty = object.__new__  # makes an object without running its __init__
@@ -104,8 +104,9 @@ def record(op: Op, a: Numeric, b: Numeric = NO_INPUT) -> Value:
     right = b if isinstance(b, Value) else None
     x = as_constant(a) if left is None else left.number
     y = as_constant(b) if right is None else right.number
+    forward = op.on_floats
     try:
-        result = op.on_floats(x) if b is NO_INPUT else op.on_floats(x, y)
+        result = forward(x) if b is NO_INPUT else forward(x, y)
     except (ArithmeticError, TypeError, ValueError):
         result = None
     if type(result) is not float or not isfinite(result):  # an array, or ∞ or NaN, as from 1 / 0
@@ -113,7 +114,7 @@ def record(op: Op, a: Numeric, b: Numeric = NO_INPUT) -> Value:
     node = empty(Value)
     node.number = node.result = result  # users may change the first, so the rules read the second
     node.grad, node.label = 0.0, ""
-    if RECORDING.get():
+    if is_recording():
         node.op, node.left, node.right = op, left, right
         node.x, node.y = x, y  # likewise, a later change of an input's `.data` does no harm
     else:  # under `no_grad`

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ...engine import (
-    RECORDING,
     ArrayMethods,
     Builtin,
     Function,
@@ -21,6 +20,7 @@ from ...engine import (
     Tensor,
     arrays,
     backward_pass,
+    is_recording,
     order,
 )
 
@@ -88,7 +88,7 @@ class Composite(Builtin):
         super().__init__(function.__name__, function, elementwise=False)
 
     def __call__(self, *inputs: Numeric, **params: Any) -> Numeric:
-        are_recorded = RECORDING.get() and all(isinstance(x, Tensor) for x in inputs)
+        are_recorded = is_recording() and all(isinstance(x, Tensor) for x in inputs)
         wanted = [i for i, x in enumerate(inputs) if are_recorded and x.requires_grad]
         if not wanted:
             return super().__call__(*inputs, **params)

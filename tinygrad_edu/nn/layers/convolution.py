@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import RECORDING, Builtin, Data, DType, Numeric, Seed, Tensor, as_tensor, times
+from ...engine import Builtin, Data, DType, Numeric, Seed, Tensor, as_tensor, is_recording, times
 from ...engine.arrays import concatenate, scatter, windows
 from ...validation import checked_count
 from ..module import Module
@@ -105,7 +105,7 @@ class _Sliding(Module):
         x = x.astype(float) if x.dtype == bool else x
         if x.ndim == 3:  # one image
             return op(x[None], *inputs, **params)[0]
-        if not RECORDING.get() and len(x) > _AT_ONCE:  # the copied windows need much memory
+        if not is_recording() and len(x) > _AT_ONCE:  # the copied windows need much memory
             parts = (x[first : first + _AT_ONCE] for first in range(0, len(x), _AT_ONCE))
             return concatenate([op(part, *inputs, **params) for part in parts])
         return op(x, *inputs, **params)

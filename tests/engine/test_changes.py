@@ -1,5 +1,6 @@
 """A graph's gradient is that of the values it was built from, whatever changes afterwards."""
 
+import asyncio
 import operator
 
 import numpy as np
@@ -253,6 +254,19 @@ def test_no_grad_on_a_generator_holds_while_it_runs_and_not_in_between():
             yield 2 * w
 
     assert [(y.requires_grad, (2 * w).requires_grad) for y in doubles(2)] == [(False, True)] * 2
+
+
+def test_no_grad_on_a_coroutine_holds_in_it_and_not_in_other_tasks():
+    w = Tensor([1.0], requires_grad=True)
+
+    async def is_recorded():
+        await asyncio.sleep(0)
+        return (2 * w).requires_grad
+
+    async def both():
+        return await asyncio.gather(no_grad(is_recorded)(), is_recorded())
+
+    assert asyncio.run(both()) == [False, True]
 
 
 def test_no_grad_passes_an_error_on_to_its_generator():

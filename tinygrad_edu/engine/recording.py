@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import wraps
-from inspect import isgeneratorfunction
+from inspect import iscoroutinefunction, isgeneratorfunction
 from typing import Any
 
 RECORDING = ContextVar("recording", default=True)
@@ -33,6 +33,10 @@ class Switched:
             with Switched(self.switches):
                 return function(*args, **kwargs)
 
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            with Switched(self.switches):
+                return await function(*args, **kwargs)
+
         def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
             generator = function(*args, **kwargs)
             resume, sent = generator.send, None
@@ -46,6 +50,8 @@ class Switched:
                 except BaseException as error:
                     resume, sent = generator.throw, error
 
+        if iscoroutinefunction(function):
+            return wraps(function)(call_async)
         return wraps(function)(generate if isgeneratorfunction(function) else call)
 
 

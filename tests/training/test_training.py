@@ -207,3 +207,22 @@ def test_a_comparison_of_tensors_in_the_callback_ends_the_training():
     assert len(train(loss_fn, sgd, X, y, 9, callback=lambda _: loss_fn(X, y)).loss) == 9
     with pytest.raises(IndexError, match=r"Tensor\(array\)\[t\]"):
         train(lambda x, t: loss_fn(x, np.arange(9)[t]), sgd, X, y)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("on_values", [False, True])
+def test_a_result_computed_from_a_parameter_before_the_training_is_refused(on_values, compile):
+    if compile:
+        pytest.importorskip("llvmlite")
+    w = Value(1.0) if on_values else Tensor(1.0, requires_grad=True)
+    doubled, sgd = 2 * w, optim.SGD([w], 0.1)
+    with pytest.raises(ValueError, match=r"'mul' on a parameter.*inside loss_fn"):
+        train(lambda x, t: (doubled - t[0]) ** 2, sgd, [0.0], [0.0], epochs=9, compile=compile)
+    assert w.item() == pytest.approx(1.0 if compile else 1 - 0.1 * 8)  # at most one, right, step
+
+
+def test_a_result_computed_from_another_network_may_serve_every_step():
+    features, net = nn.Linear(2, 2)(X), nn.Linear(2, 1)
+    sgd = optim.SGD(net.parameters(), 0.05)
+    losses = train(lambda x, t: nn.mse_loss(net(features), T), sgd, X, T, epochs=3).loss
+    assert losses[0] > losses[1] > losses[2]

@@ -1,13 +1,13 @@
 """Find what a module holds, by name, and put saved numbers back."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import partial, wraps
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..engine import DataValue, Node, Tensor, as_array, data_of, nested
+from ..engine import DataValue, Function, Node, Tensor, as_array, data_of, nested
 from ..phrases import listed
 from .side_effects import SET_BY_FORWARD
 
@@ -88,6 +88,24 @@ def is_parameter(module: Container, path: nested.Path, item: object) -> bool:
     # Every Value needs a gradient, even an output that a forward pass kept under no_grad.
     is_output_or_input = item.is_computed or isinstance(item, DataValue)
     return not (is_output_or_input and _set_by_forward(module, path))
+
+
+def storing_only_leaves(init: Function) -> Function:
+    """An `__init__` that refuses `self.w = 0.1 * leaf`: training would never change that node."""
+
+    @wraps(init)
+    def checked(module: Container, /, *args: Any, **kwargs: Any) -> None:
+        init(module, *args, **kwargs)
+        for path, item in walk(vars(module), opened=nested.children):
+            if isinstance(item, Node) and item.op is not None and not _set_by_forward(module, path):
+                raise ValueError(
+                    f"{type(module).__name__}.__init__ stores {name_of(path)!r}, the result of "
+                    f"{item.op.name!r}, and training would never change it. For a parameter, do "
+                    "that arithmetic on the data, then wrap it. To follow a parameter, compute it "
+                    "in forward. For a constant, store its .data."
+                )
+
+    return checked
 
 
 def _is_state(module: Container, path: nested.Path, item: object) -> bool:

@@ -9,7 +9,16 @@ import numpy as np
 
 from ..engine import Node, Tensor, arrays
 from ..other_spellings import answers_spellings_of
-from .contents import Container, is_parameter, load_state, modules_in, name_of, state_of, walk
+from .contents import (
+    Container,
+    is_parameter,
+    load_state,
+    modules_in,
+    name_of,
+    state_of,
+    storing_only_leaves,
+    walk,
+)
 from .side_effects import Buffer, watched
 
 
@@ -47,9 +56,10 @@ class Module(Container):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if not cls.__module__.startswith(f"{__package__}."):
-            for name in {"forward", "__call__"} & vars(cls).keys():
-                if isinstance(vars(cls)[name], FunctionType):
-                    setattr(cls, name, watched(vars(cls)[name]))
+            wrappers = {"__init__": storing_only_leaves, "forward": watched, "__call__": watched}
+            for name, wrap in wrappers.items():
+                if isinstance(vars(cls).get(name), FunctionType):
+                    setattr(cls, name, wrap(vars(cls)[name]))
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)

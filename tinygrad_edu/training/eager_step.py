@@ -19,7 +19,8 @@ class EagerStep:
     def __init__(self, loss_fn: LossFunction, optimizer: Optimizer, batches: Batches) -> None:
         self.loss_fn, self.optimizer, self.batches = loss_fn, optimizer, batches
         self.on_values = all(isinstance(p, Value) for p in optimizer.params)
-        self.has_checked = False
+        self.calls = 0
+        self.first_uses: set[Node] = set()  # the first loss's nodes that read a parameter
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
         """Take steps `start` up to `stop` of a plan, and store their losses."""
@@ -63,14 +64,26 @@ class EagerStep:
             )
         if not loss.requires_grad:
             self.require_gradient([])
-        if self.on_values and not self.has_checked:
-            # A Value's gradient is never None, and a batch may rightly reach no parameter at
-            # all, as under a hinge loss. Reaching only another network's is the mistake.
-            reached = set(order(loss))
-            if any(isinstance(node.label, ParameterName) for node in reached):
-                self.require_gradient([p for p in self.optimizer.params if p in reached])
-            self.has_checked = True
+        self.calls += 1
+        if self.calls <= 2:
+            self._check_graph(order(loss))
         return loss
+
+    def _check_graph(self, nodes: list[Node]) -> None:
+        """The first two losses must each be computed afresh from the optimiser's parameters."""
+        params = set(self.optimizer.params)
+        # A Value's gradient is never None, and a batch may rightly reach no parameter at all, as
+        # under a hinge loss. Reaching only another network's is the mistake.
+        is_first_of_values = self.on_values and self.calls == 1
+        if is_first_of_values and any(isinstance(node.label, ParameterName) for node in nodes):
+            self.require_gradient(list(params.intersection(nodes)))
+        uses = [node for node in nodes if not params.isdisjoint(node.sources)]
+        if stale := [node for node in uses if node in self.first_uses]:
+            raise ValueError(
+                f"Two steps share one result of {stale[0].op.name!r} on a parameter, so it holds "
+                "old numbers. Compute it inside loss_fn, or use its .detach() as a constant."
+            )
+        self.first_uses = set(uses if self.calls == 1 else ())
 
     @staticmethod
     def require_gradient(grads: list[Numeric]) -> None:

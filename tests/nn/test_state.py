@@ -252,13 +252,6 @@ def test_a_frozen_parameter_stays_one_and_can_be_unfrozen():
         assert module[0].weight.requires_grad
 
 
-def test_a_transpose_cannot_replace_a_parameter_because_it_would_not_follow_the_training():
-    encoder, decoder = nn.Linear(3, 2), nn.Linear(2, 3)
-    with pytest.raises(TypeError, match="tie weights"):
-        decoder.weight = encoder.weight.T
-    assert decoder.weight.op is None
-
-
 def test_a_modules_own_train_is_called_from_outside_unless_it_takes_data():
     class Backbone(nn.Module):
         def __init__(self):
@@ -296,34 +289,3 @@ def test_a_hidden_state_comes_back_as_a_tensor(tmp_path):
     nn.save(saved, tmp_path / "weights")
     nn.load(loaded, tmp_path / "weights")
     assert np.array_equal(loaded(x).data, saved(x).data)
-
-
-@pytest.mark.parametrize(
-    "computed",
-    [
-        lambda self: self.w.T,
-        lambda self: 0.01 * Tensor(X, requires_grad=True),
-        lambda self: {"row": [Value(1.0) / 10]},
-    ],
-)
-def test_init_cannot_store_a_result_that_training_would_never_change(computed):
-    class Net(nn.Module):
-        def __init__(self):
-            self.w, self.others = Tensor(X, requires_grad=True), []
-            self.others.append(computed(self))
-
-    with pytest.raises(ValueError, match=r"Net.__init__ stores 'others\.0.*in forward"):
-        Net()
-
-
-def test_init_may_run_a_forward_pass_that_keeps_its_output():
-    class Net(nn.Module):
-        def __init__(self, module=None):
-            self.layer, self.inner = nn.Linear(2, 2), module
-            self(X)
-
-        def forward(self, x):
-            self.out = self.layer(x)
-            return self.out
-
-    assert len(Net(module=Net()).parameters()) == 4

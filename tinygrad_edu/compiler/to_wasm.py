@@ -62,8 +62,8 @@ class WasmCompiler:
         """
         task = copy(self.eager)
         task.optimizer = _Instrumented(task.optimizer)
-        with self._undone():
-            trace = _TraceWithoutLoss(task, task.batches.X, task.batches.y, self.leaves)
+        with self._undone():  # a page measures the loss with `forward`, so a step need not
+            trace = Trace(task, task.batches.X, task.batches.y, self.leaves, reports_loss=False)
             trace.finish()
         named = [(name, s) for own in trace.inputs for name, s in own.items()]
         rates = [s for name, s in named if name == _RATE]
@@ -107,13 +107,6 @@ class _Instrumented(Optimizer):
         del state[_GRADIENT]
         theta, state = self.inner.update(theta, grad, state)
         return theta, {**state, _RATE: rate, _GRADIENT: grad}
-
-
-class _TraceWithoutLoss(Trace):
-    """A page measures the loss on all samples with the forward pass, so a step need not."""
-
-    def _add_loss(self, loss: Symbol) -> int:
-        return self.listing.add(symbol(0.0))
 
 
 class _ForwardTrace(Trace):

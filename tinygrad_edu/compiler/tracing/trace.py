@@ -49,12 +49,20 @@ class Trace:
     """A step on batches shaped like `x` and `y`. `leaves` are those that the loss can reach.
 
     The constructor traces the forward pass, and `finish` the backward pass and the update.
+    Without `reports_loss`, the program reports 0, and computes only what the gradients need.
     """
 
     program: Program
     has_user_rules: bool  # whether the user's code also runs in the backward pass or the update
 
-    def __init__(self, task: Task, x: np.ndarray, y: np.ndarray, leaves: Sequence[Node]) -> None:
+    def __init__(
+        self,
+        task: Task,
+        x: np.ndarray,
+        y: np.ndarray,
+        leaves: Sequence[Node],
+        reports_loss: bool = True,
+    ) -> None:
         self.task, self.optimizer = task, task.optimizer
         self.buffers = [leaf for leaf in leaves if isinstance(leaf, Buffer)]
         if task.on_values and any(buffer.shape for buffer in self.buffers):
@@ -72,7 +80,8 @@ class Trace:
         self.requirements: list[Symbol] = []
         with self._tracing():
             self.loss = task.loss(*map(_values if task.on_values else Tensor.constant, self.batch))
-            self.loss_number = self._add_loss(symbol(self.loss.snapshot()).reshape(()))
+            reported = symbol(self.loss.snapshot()).reshape(()) if reports_loss else symbol(0.0)
+            self.loss_number = self._add_loss(reported)
             self.buffer_updates = []
             for buffer in self.buffers:
                 if (now := buffer.snapshot()) is not (variable := self.held[buffer]):

@@ -379,3 +379,17 @@ def test_it_trains_in_firefox(visit_in_firefox):
         assert time.monotonic() < deadline
         time.sleep(0.1)
     assert number(firefox.find_element("css selector", ".bp-accuracy b").text) > 75
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("bias", [-1, 0])  # the log is NaN, or infinite
+def test_a_loss_that_is_not_finite_at_the_start_stops_training_and_says_so(visit, bias):
+    net = nn.Linear(1, 1, rng=0)
+    net.weight.data, net.bias.data = [[0]], [bias]
+    page = ready(visit(show.playground(net, X[:, 0], X[:, 1], lambda y, t: y.log().mean())))
+    assert "cannot start" in page.inner_text(".bp-diverged") and page.is_visible(".bp-diverged")
+    assert "learning rate" not in page.inner_text(".bp-diverged")
+    page.evaluate("document.querySelector('.bp-play').click()")
+    page.evaluate("document.querySelector('.bp-one-step').click()")
+    page.wait_for_timeout(200)
+    assert page.is_disabled(".bp-play") and page.inner_text(".bp-steps") == "0"

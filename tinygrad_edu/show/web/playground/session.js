@@ -100,9 +100,7 @@ export class Session {
     Object.assign(this, { scores, measuring: null, changed: true });
     const first = this.history[0]?.training.loss ?? training.loss;
     const growth = Math.abs(training.loss) / (1 + Math.abs(first));
-    if (Number.isFinite(first) && (growth > DIVERGED || Number.isNaN(growth))) {
-      this.state.diverged = true;
-    }
+    if (growth > DIVERGED || !Number.isFinite(training.loss)) this.state.diverged = true;
     // The latest entry is replaced until it is far enough from the one before.
     const [previous, latest] = this.history.slice(-2);
     if (latest && latest.steps - previous.steps < steps / MOST_HISTORY) this.history.pop();

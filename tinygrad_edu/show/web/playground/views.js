@@ -85,6 +85,8 @@ export class Views {
       part(root, name).classList.toggle("bp-unused", !showsBatch || !state.batch.length);
     }
     part(root, "diverged").hidden = !state.diverged;
+    part(root, "after-steps").hidden = state.steps === 0;
+    part(root, "at-start").hidden = state.steps > 0;
     for (const name of ["play", "one-step", "download"])
       setEnabled(part(root, name), !state.diverged);
   }

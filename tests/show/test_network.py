@@ -132,7 +132,7 @@ PETS = np.array(["cat", "cat", "dog", "dog", "eel", "eel"])
         (models.MLPClassifier, np.where(PETS == "dog", "yes", "no")),
     ],
 )
-def test_a_fitted_classifier_has_delta_t_minus_p(model, y):
+def test_a_fitted_classifier_has_its_probability_as_y(model, y):
     model = model(learning_rate=0.05, epochs=5, random_state=0).fit(SAMPLES, y)
     row = SAMPLES.iloc[[2]]
     expected = ((model.classes_ == y[2]) - model.predict_proba(row)[0])[-model.n_outputs_ :]
@@ -140,7 +140,11 @@ def test_a_fitted_classifier_has_delta_t_minus_p(model, y):
         assert_allclose(deltas(model, x, y[2]).delta[-1], expected)
     shown = texts(draw_network(model, row, y[2]))
     assert {"<age>", f"class {model.classes_[-1]}"} <= set(shown)
-    assert f"p = {model.predict_proba(row)[0, -1]:.4g}" in shown
+    assert_allclose(
+        deltas(model, row, y[2]).output[-1],
+        (model.classes_ == y[2])[-model.n_outputs_ :] - expected,
+    )
+    assert f"y = {model.predict_proba(row)[0, -1]:.4g}" in shown
 
 
 @pytest.mark.parametrize("model", [models.LinearUnit, models.MLPRegressor, models.Perceptron])
@@ -149,6 +153,7 @@ def test_the_other_models_have_delta_t_minus_y(model):
     model = model(learning_rate=0.01, epochs=3, random_state=0).fit(x, t)
     for target in (0, 1):
         assert_allclose(deltas(model, x[3], target).delta[-1], target - model.predict(x[3:4]))
+        assert_allclose(deltas(model, x[3], target).output[-1], model.predict(x[3:4]))
         assert f"t = {target}" in texts(draw_network(model, x[3], target))
 
 
@@ -158,11 +163,11 @@ def test_the_other_models_have_delta_t_minus_y(model):
         (models.LinearUnit, 2, "½ Σ (t − y)²"),
         (models.MLPRegressor, 2, "½ Σ (t − y)²"),
         (models.Perceptron, 2, "Σ (step(net) − t)·net"),
-        (models.LogisticRegression, 2, "−t log σ(y) − (1 − t) log(1 − σ(y))"),
-        (models.SoftmaxRegression, 2, "−Σ t log softmax(y)"),
-        (models.MLPClassifier, 2, "−t log σ(y) − (1 − t) log(1 − σ(y))"),
+        (models.LogisticRegression, 2, "−t log σ(net) − (1 − t) log(1 − σ(net))"),
+        (models.SoftmaxRegression, 2, "−Σ t log softmax(net)"),
+        (models.MLPClassifier, 2, "−t log σ(net) − (1 − t) log(1 − σ(net))"),
         (partial(models.MLPClassifier, loss="squared_error"), 3, "½ Σ (t − y)²"),
-        (models.MLPClassifier, 3, "−Σ t log softmax(y)"),
+        (models.MLPClassifier, 3, "−Σ t log softmax(net)"),
     ],
 )
 def test_a_models_loss_is_stated_as_a_formula(model, classes, formula):

@@ -127,8 +127,38 @@ def test_a_fitted_classifier_has_the_working_of_its_own_loss():
     x, labels = pd.DataFrame({"age": [0.0, 1, 2], "mass": [1.0, 0, 2]}), ["cat", "dog", "eel"]
     model = models.SoftmaxRegression(epochs=3, learning_rate=0.1).fit(x, labels)
     steps = by_name(deltas(model, x.iloc[1], "dog", notation="neurons"))
-    assert steps["δ₄"].symbols == "t₄ − p₄" and steps["net₃"].symbols.startswith("w₃₁ · age + ")
-    assert steps["p₄"].value == pytest.approx(model.predict_proba(x)[1, 1])
+    assert steps["δ₄"].symbols == "t₄ − y₄" and steps["net₃"].symbols.startswith("w₃₁ · age + ")
+    assert steps["y₄"].value == pytest.approx(model.predict_proba(x)[1, 1])
+    assert list(steps)[:4] == ["net₃", "net₄", "net₅", "y₃"]  # a softmax needs all nets
+
+
+@pytest.mark.parametrize(
+    ("model", "loss", "output"),
+    [
+        (models.Perceptron(), None, "step(net₂)"),
+        (models.LinearUnit(), None, "net₂"),
+        (models.LogisticRegression(), None, "σ(net₂)"),
+        (models.SoftmaxRegression(), None, "exp(net₂)/(exp(net₂) + exp(net₃))"),
+        (nn.Linear(1, 1, rng=0), nn.perceptron_loss, "step(net₂)"),
+        (nn.Linear(1, 1, rng=0), nn.binary_cross_entropy_with_logits, "σ(net₂)"),
+        (nn.Linear(1, 2, rng=0), nn.cross_entropy, "exp(net₂)/(exp(net₂) + exp(net₃))"),
+    ],
+)
+def test_y_is_the_output_of_a_lecture_and_never_a_logit(model, loss, output):
+    if loss is None:
+        model.fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+    table = deltas(model, [2], 0, loss, notation="neurons", learning_rate=0.1)
+    steps = by_name(table)
+    assert (steps["y₂"].symbols, steps["δ₂"].symbols) == (output, "t₂ − y₂")
+    assert_allclose([s.formula.data for s in table.steps], [s.value for s in table.steps])
+    assert "t − y" in str(table) and "(y)" not in str(table)
+
+
+def test_another_loss_on_a_classifier_is_shown_to_take_the_net():
+    model = models.LogisticRegression().fit([[0], [1], [2], [3]], [0, 1, 0, 1])
+    table = deltas(model, [2], 1, nn.squared_error, notation="neurons")
+    assert "E = ½ Σ (t − net)²" in str(table) and "t − y" not in str(table)
+    assert by_name(table)["δ₂"].symbols == "−∂E/∂net₂"
 
 
 @all_notations

@@ -115,11 +115,11 @@ def test_a_sheet_defines_all_that_its_questions_need(tmp_path):
     net = nn.Sequential(nn.Linear(2, 2, rng=0), nn.LeakyReLU(0.1), nn.Linear(2, 2, rng=0))
     sheet = show.worksheet(show.deltas(net, [1, 2], 1, nn.cross_entropy), 5)
     page = pages(sheet, tmp_path)[0]
-    assert listed(page, "given")["negative_slope"] == 0.1 and "p₀ = exp(" in page
+    assert listed(page, "given")["negative_slope"] == 0.1 and "y⁽¹⁾₀ = exp(" in page
     assert all(abs(table.delta[-1]).min() > 0.001 for table in sheet.problems)  # not saturated
     perceptron = models.Perceptron().fit([[0, 0], [1, 1]], [0, 1])
     (page,) = pages(show.worksheet(show.deltas(perceptron, [1, 1], 0)), tmp_path)
-    assert "t₀" in listed(page, "given") and "E = Σ (step(net) − t)·net" in page
+    assert "t₀" in listed(page, "given") and "E = (y⁽⁰⁾₀ − t₀) net⁽⁰⁾₀" in page
 
 
 @pytest.mark.parametrize(("activation", "decimals"), [("relu", 9), ("sigmoid", 4)])

@@ -19,7 +19,7 @@ from . import stepper
 from .diagram import Diagram
 from .evaluation import Model, to_array
 from .notation import Notation, checked_notation, symbols_in_latex
-from .sample_pass import SamplePass
+from .sample_pass import SQUARED_ERROR, SamplePass
 from .working import MAX_WIDTH, DeltaStep, Working, WorkingText, slope
 
 _LINE = 96  # characters. A longer step has a line for each side
@@ -79,7 +79,7 @@ class DeltaTable(Document):
         self.learning_rate, self.update_biases = learning_rate, update_biases
         self.weights = [layer.weights for layer in run.layers]
         self.biases = [layer.biases for layer in run.layers]
-        self.activations = [layer.activation for layer in run.layers]
+        self.activations = [run.activation(i) for i in range(len(run.layers))]
         self.x, self.target = run.x, run.target
         self.net, self.output, self.loss = run.nets, run.outputs, run.error
         self.delta = [0.0 - self.notation.sign * delta for delta in run.deltas]
@@ -163,14 +163,22 @@ class DeltaTable(Document):
     def _notes(self) -> list[str]:
         run, minus, translate = self.working.run, self.notation.sign < 0, self.notation.translate
         error = "t − y" if minus else "y − t"
-        if run.loss is not None:
-            error = "−∂E/∂y" if minus else "∂E/∂y"
-        notes = [translate(f"Output layer: δ = f′(net) ({error})")]
+        if run.final_activation:
+            is_error = run.targets is not None and np.allclose(
+                run.deltas[-1], run.targets - run.outputs[-1]
+            )
+            delta = f", and δ = {error}" if is_error else ""
+            notes = [translate(f"Output layer: y = {run.final_activation}(net){delta}")]
+        else:
+            if run.loss_name != SQUARED_ERROR:
+                error = "−∂E/∂y" if minus else "∂E/∂y"
+            notes = [translate(f"Output layer: δ = f′(net) ({error})")]
         if run.layers[1:]:
             recursion = translate(f"δ = f′(net) Σₖ {self.notation.letter('delta')}ₖ")
             weight = self.notation.letter("weight")
             notes.append(f"Hidden layer: {recursion} {weight}ₖ, over the next layer's neurons")
-        layers = {name: i for i, layer in enumerate(run.layers) for name in layer.activations}
+        with_slopes = (i for i in range(len(run.layers)) if not run.ends_in_loss(i))
+        layers = {name: i for i in with_slopes for name in run.layers[i].activations}
         for name, i in layers.items():
             words = _JACOBIAN if self.working.slopes(i) is None else _slope_in_words(name)
             notes.append(f"For {text.printable(name)}, {translate(words)}")

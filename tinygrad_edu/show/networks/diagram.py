@@ -20,7 +20,7 @@ from .notation import DEFAULT, Notation, checked_notation
 from .sample_pass import SamplePass
 from .working import Quantity, Working
 
-_KINDS = ("input", "weight", "bias", "net", "output", "probability", "target", "loss", "delta")
+_KINDS = ("input", "weight", "bias", "net", "output", "target", "loss", "delta")
 _LAYERS_IN_A_ROW, _NARROW_LAYERS = 5, 12  # by default, the most that are drawn
 _MAX_LABELLED = 20  # weights between two layers
 _CIRCLE = {"shape": "circle", "fixedsize": "shape", "style": "filled", "fillcolor": "#f1f4f8"}
@@ -236,7 +236,7 @@ class Diagram:
             title, about = "inputs", counted(column.size, "feature")
         elif not column.boxes:
             title = "output layer" if i == self.working.last else title
-            about = _short(f"{column.size} × {self.run.layers[i].activation}")
+            about = _short(f"{column.size} × {self.run.activation(i)}")
         self.put((column.x, top), span(title, 18, bold=True), span(about, 15, style.MUTED))
         for j in column.shown:
             if column.boxes:
@@ -276,13 +276,13 @@ class Diagram:
             self.put((x, y - 19 * row), line, id=quantity.id)
 
     def draw_targets(self, column: _Column) -> None:
-        """What each output should be and, where it is a logit, its probability."""
+        """What each output should be, and its class."""
         run = self.run
-        known = {"probability": run.probabilities, "target": run.targets}
         for j, (x, y) in column.at.items():
-            kinds = [kind for kind, numbers in known.items() if numbers is not None]
-            quantities = (self.working.quantity(kind, column.layer, j) for kind in kinds)
-            lines = {quantity.id: self.written(quantity) for quantity in quantities}
+            lines = {}
+            if run.targets is not None:
+                target = self.working.quantity("target", column.layer, j)
+                lines[target.id] = self.written(target)
             if run.classes is not None:
                 lines = {"": _short(f"class {run.classes[j]}")} | lines
             x += self.radius + 16 + 4 * max(self.room, len(lines.get("", "")), 3)

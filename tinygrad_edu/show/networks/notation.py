@@ -29,7 +29,6 @@ class Notation:
     net: str = "net_{n}"
     hidden: str = "a_{n}"
     output: str = "y_{n}"
-    probability: str = "p_{n}"
     target: str = "t_{n}"
     delta: str = "δ_{n}"
     loss: str = "E"
@@ -86,7 +85,7 @@ class Notation:
 def _by_layer(layer: str, *, net: str, output: str, target: str, **others: object) -> Notation:
     letters = dict(net=net, hidden=output, output=output, bias="b", delta="δ")
     templates = {kind: f"{letter}^{layer}_{{j}}" for kind, letter in letters.items()}
-    templates |= dict(weight=f"w^{layer}_{{j}}{{k}}", target=f"{target}_{{j}}", probability="p_{j}")
+    templates |= dict(weight=f"w^{layer}_{{j}}{{k}}", target=f"{target}_{{j}}")
     return Notation(**templates, **others)  # type: ignore[arg-type]
 
 

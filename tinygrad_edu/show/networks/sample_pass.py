@@ -1,5 +1,6 @@
 """Run one sample through a network, and record every neuron's net, y and δ."""
 
+import re
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -7,11 +8,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ... import nn
-from ...engine import ACTIVATIONS, Data, Function, Node, Tensor, as_tensor, gradients, ops, order
+from ...engine import ACTIVATIONS, Data, Function, Node, Tensor, as_tensor, gradients, order
 from . import evaluation
 from .evaluation import Model, to_array
 
 SQUARED_ERROR = "½ Σ (t − y)²"
+_INSIDE_LOSS = (
+    (nn.cross_entropy, "softmax"),
+    (nn.binary_cross_entropy_with_logits, "sigmoid"),
+    (nn.perceptron_loss, "step"),
+)
 
 
 @dataclass
@@ -31,6 +37,9 @@ class SamplePass:
     """One forward and one backward pass. `nets`, `outputs` and `deltas` have an array a layer.
 
     Here δ is always −∂E/∂net. With no target and no loss, there is only the forward pass.
+
+    A classifier's network ends at its net, and its loss applies the sigmoid, softmax or step. That
+    function is `final_activation`, and as in a lecture, its result is the output y.
     """
 
     def __init__(self, model: Model, x: Data, target: Data, loss: Function | None) -> None:
@@ -41,13 +50,16 @@ class SamplePass:
                 f"{type(network).__name__}. For any other expression, use draw or explain."
             )
         self.model, self.has_loss = model, target is not None or loss is not None
+        preparation, layers = _read_layers(network)
+        self.final_activation = _final_activation(model, loss, layers[-1])
         if loss is None and self.loss is not None:
             self.loss_name = model.loss_formula
         elif loss in (None, nn.squared_error):
             self.loss_name = SQUARED_ERROR
         else:
             self.loss_name = _function_name(loss, "the loss")
-        preparation, layers = _read_layers(network)
+        if self.final_activation:  # what the network gives to the loss is not y
+            self.loss_name = re.sub(r"\by\b", "net", self.loss_name)
         if x is None:
             x, preparation = np.zeros(layers[0].weights.shape[1]), []
         x = evaluation.in_fitted_order(model, x)
@@ -92,6 +104,14 @@ class SamplePass:
         weights, biases = np.split(np.concatenate(flags, axis=None), [layer.weights.size])
         return weights.reshape(layer.weights.shape), biases
 
+    def activation(self, i: int) -> str:
+        """The function from a layer's nets to its outputs."""
+        return self.final_activation if self.ends_in_loss(i) else self.layers[i].activation
+
+    def ends_in_loss(self, i: int) -> bool:
+        """Whether the loss takes this layer's nets, and applies the activation itself."""
+        return bool(self.final_activation) and i == len(self.layers) - 1
+
     def inputs(self, i: int) -> np.ndarray:
         return self.outputs[i - 1] if i else self.x
 
@@ -128,7 +148,9 @@ class SamplePass:
         self.nets = [to_array(net).ravel() for net, _ in self.nodes]
         self.outputs = [to_array(output).ravel() for _, output in self.nodes]
         self.deltas = [0.0 - self.gradient(net) for net, _ in self.nodes]
-        self.targets, self.probabilities = self._targets(), self._probabilities()
+        if self.final_activation:
+            self.outputs[-1] = ACTIVATIONS.get(self.final_activation, nn.softmax)(self.nets[-1])
+        self.targets = self._targets()
 
     def _error(self, output: Data, target: Data) -> Data:
         if self.loss is not None:
@@ -167,16 +189,18 @@ class SamplePass:
             return (np.arange(count) == targets).astype(float)
         return targets if targets.size == count else None
 
-    def _probabilities(self) -> np.ndarray | None:
-        """What the outputs stand for, if they are logits."""
-        y = self.outputs[-1]
-        logits = self.loss in (nn.cross_entropy, nn.binary_cross_entropy_with_logits)
-        if self.classes is not None and hasattr(self.model, "predict_proba"):
-            logits = self.layers[-1].activation == "identity"
-        if not logits:
-            return None
-        binary = len(y) == 1 or self.loss is nn.binary_cross_entropy_with_logits
-        return ops.sigmoid(y) if binary else nn.softmax(y)
+
+def _final_activation(model: Model, loss: Function | None, last: Layer) -> str:
+    if last.activation != "identity":
+        return ""
+    for function, inside in _INSIDE_LOSS:
+        if loss is function:
+            return inside
+    if not hasattr(model, "classes_"):
+        return ""
+    if not hasattr(model, "predict_proba"):
+        return "step"
+    return "softmax" if len(last.weights) > 1 else "sigmoid"
 
 
 def _one_sample(x: Data) -> Tensor:

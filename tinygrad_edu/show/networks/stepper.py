@@ -14,8 +14,8 @@ from .working import DeltaStep, Quantity, Working
 
 _MAX_WIDTH, _MAX_WEIGHTS = 12, 500
 _PICTURE_DIGITS = 4  # at most. The panel has them all
-_COMPUTED = ("net", "output", "probability", "loss", "delta")  # the picture starts without these
-_TITLES = {"probability": "The probability", "loss": "The loss", "new-loss": "The new loss"}
+_COMPUTED = ("net", "output", "loss", "delta")  # the picture starts without these
+_TITLES = {"loss": "The loss", "new-loss": "The new loss"}
 
 
 def page(working: Working, get_sections: Callable[[], dict[str, list[DeltaStep]]]) -> str:
@@ -33,13 +33,17 @@ def page(working: Working, get_sections: Callable[[], dict[str, list[DeltaStep]]
     found = [Frame("Forward", "The sample", _values(given.values(), working), list(given))]
     heaviest = style.largest(layer.weights for layer in working.run.layers)
     scales = {"delta": style.largest(working.run.deltas), "new-weight": heaviest}
+    previous = ""
     for heading, section in sections.items():
         phase = heading.removesuffix(" pass")
         if phase != "Forward":
             phase += f", {working.notation.definition}"
         for step in section:
-            if step.kind != "output":  # it shares a frame with its net
-                found.append(Frame(phase, _title(step, working), []))
+            if step.kind == "output" and step.id.replace("output", "net") == previous:
+                found[-1].title = _title(step)  # it shares a frame with its net
+            else:
+                found.append(Frame(phase, _title(step), []))
+            previous = step.id
             _add(step, found[-1], working, scales)
     results = [step for step in steps if step.kind in ("loss", "delta", "new-loss")]
     found.append(Frame("Summary", "The loss and each δ", _values(results, working)))
@@ -49,10 +53,8 @@ def page(working: Working, get_sections: Callable[[], dict[str, list[DeltaStep]]
     return web.document(frames.TITLE, frames.fragment(diagram.picture(False).svg, found, legend))
 
 
-def _title(step: DeltaStep, working: Working) -> str:
-    if step.kind == "net":
-        return f"Compute {working.quantity('output', *step.place).name}"
-    if step.kind == "delta":
+def _title(step: DeltaStep) -> str:
+    if step.kind in ("net", "output", "delta"):
         return f"Compute {step.name}"
     return _TITLES.get(step.kind) or f"Update {step.uses[0].name}"
 

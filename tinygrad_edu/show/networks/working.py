@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
 from ...engine import ACTIVATIONS, Value, ops, recording
-from ...nn import binary_cross_entropy_with_logits
 from ...symbolic import PRODUCT, Formula, Latex, Printed, Text, edges, text
 from .notation import Notation, symbols_in_latex
 from .sample_pass import SQUARED_ERROR, SamplePass
@@ -136,7 +136,6 @@ class Working:
             "output": run.outputs[i],
             "delta": 0.0 - self.notation.sign * run.deltas[i],
             "target": run.targets,
-            "probability": run.probabilities,
         }
         template = "hidden" if kind == "output" and i < self.last else kind
         names = self.notation.name(template, **self.indices(*place))
@@ -158,45 +157,49 @@ class Working:
     # --- Forward ---
 
     def forward(self) -> Iterator[DeltaStep]:
-        for i, layer in enumerate(self.run.layers):
-            for j, activation in enumerate(layer.activations):
-                sources = range(self.sizes[i])
-                terms = [
-                    _times(self.symbol("weight", i, j, k), self.symbol("output", i - 1, k))
-                    for k in sources
-                ]
-                if layer.biases is not None:
-                    terms.append(self.symbol("bias", i, j))
-                yield self.step(net := self.quantity("net", i, j), _sum(terms))
-                y = self.quantity("output", i, j)
-                if activation == "identity":
-                    formula = net.symbol
-                elif activation in ACTIVATIONS:
-                    formula = Formula(activation, [net.symbol], y.value)
-                elif self.slopes(i) is not None:
-                    formula = _call(activation, [net.symbol], y.value)
-                else:
-                    formula = _call(activation + text.subscript(j + 1), self.all("net", i), y.value)
-                yield self.step(y, formula)
-        if self.run.probabilities is not None:
-            logits = self.all("output", self.last)
-            for j, own in enumerate(logits):
-                p = self.quantity("probability", self.last, j)
-                is_softmax = (
-                    len(logits) > 1 and self.run.loss is not binary_cross_entropy_with_logits
-                )
-                softmax = own.exp() / _sum([logit.exp() for logit in logits])
-                yield self.step(p, softmax if is_softmax else own.sigmoid())
+        for i in range(self.last + 1):
+            neurons = range(self.sizes[i + 1])
+            # As in a softmax, an output may need all nets of its layer.
+            mixes = self.slopes(i) is None or self.run.activation(i) == "softmax"
+            nets = [self.net(i, j) for j in neurons]
+            outputs = [self.output(i, j, mixes) for j in neurons]
+            yield from chain(nets, outputs) if mixes else chain(*zip(nets, outputs, strict=True))
         yield self.step(self.quantity("loss"), self.loss()[0])
+
+    def net(self, i: int, j: int) -> DeltaStep:
+        inputs = enumerate(self.all("output", i - 1))
+        terms = [_times(self.symbol("weight", i, j, k), x) for k, x in inputs]
+        if self.run.layers[i].biases is not None:
+            terms.append(self.symbol("bias", i, j))
+        return self.step(self.quantity("net", i, j), _sum(terms))
+
+    def output(self, i: int, j: int, mixes: bool) -> DeltaStep:
+        run, net, y = self.run, self.symbol("net", i, j), self.quantity("output", i, j)
+        activation = run.final_activation if run.ends_in_loss(i) else run.layers[i].activations[j]
+        if activation == "identity":
+            formula = net
+        elif activation in ACTIVATIONS:
+            formula = Formula(activation, [net], y.value)
+        elif run.ends_in_loss(i):
+            formula = net.exp() / _sum([other.exp() for other in self.all("net", i)])
+        elif mixes:
+            formula = _call(activation + text.subscript(j + 1), self.all("net", i), y.value)
+        else:
+            formula = _call(activation, [net], y.value)
+        return self.step(y, formula)
 
     def all(self, kind: str, i: int) -> list[Formula]:
         return [self.symbol(kind, i, j) for j in range(self.sizes[i + 1])]
 
     def loss(self) -> tuple[Formula, list[Formula]]:
-        """E, and sign × ∂E/∂y for each output. A closed form is used only if the engine agrees."""
-        run, sign, outputs = self.run, self.notation.sign, self.all("output", self.last)
+        """E, and sign × its derivative by each y or, if the loss takes those, by each net.
+
+        A closed form is used only if the engine agrees.
+        """
+        run, sign = self.run, self.notation.sign
+        outputs = self.all("net" if run.final_activation else "output", self.last)
         slopes = sign * run.gradient(run.nodes[-1][1])
-        if (closed := self.closed_form(outputs)) is not None:
+        if (closed := self.closed_form()) is not None:
             found = [closed[0].data, *(error.data for error in closed[1])]
             if np.allclose(found, [run.error, *slopes], rtol=1e-9, atol=1e-12):
                 return closed
@@ -211,21 +214,22 @@ class Working:
         name = run.loss_name if run.loss_name.isidentifier() else "loss"
         return _call(name, outputs, run.error), errors
 
-    def closed_form(self, outputs: list[Formula]) -> tuple[Formula, list[Formula]] | None:
+    def closed_form(self) -> tuple[Formula, list[Formula]] | None:
         run = self.run
         if run.targets is None:
             return None
-        targets, has_logits = self.all("target", self.last), run.probabilities is not None
-        guesses = self.all("probability", self.last) if has_logits else outputs
-        pairs = list(zip(targets, guesses, strict=True))
+        targets, outputs, nets = (self.all(kind, self.last) for kind in ("target", "output", "net"))
+        pairs = list(zip(targets, outputs, strict=True))
         errors = [t - y if self.notation.sign < 0 else y - t for t, y in pairs]
         if run.loss_name == SQUARED_ERROR:
             return 0.5 * _sum([(t - y) ** 2 for t, y in pairs]), errors
-        if has_logits and len(pairs) > 1:
-            return -_sum([t * p.log() for t, p in pairs if t.data]), errors
-        if len(pairs) == 1 and (has_logits or run.loss_name == "binary_cross_entropy"):
+        if run.final_activation == "step":
+            return _sum([(y - t) * net for (t, y), net in zip(pairs, nets, strict=True)]), errors
+        if run.final_activation == "softmax":
+            return -_sum([t * y.log() for t, y in pairs if t.data]), errors
+        if len(pairs) == 1 and (run.final_activation or run.loss_name == "binary_cross_entropy"):
             ((t, y),) = pairs
-            errors = errors if has_logits else [errors[0] / (y * (1 - y))]
+            errors = errors if run.final_activation else [errors[0] / (y * (1 - y))]
             return -(t * y.log() + (1 - t) * (1 - y).log()), errors
         return None
 

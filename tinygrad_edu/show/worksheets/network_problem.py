@@ -25,7 +25,7 @@ from .search import Numbers
 
 MAX_WEIGHTS = 40
 _PARTS = ("weights", "biases", "x", "target")
-_KINDS = {VALUES: ("net", "output", "probability", "loss"), GRADIENTS: ("delta",)}
+_KINDS = {VALUES: ("net", "output", "loss"), GRADIENTS: ("delta",)}
 
 
 class NetworkProblem:
@@ -113,7 +113,7 @@ class NetworkProblem:
             for name, option in vars(function).items()
             if isinstance(option, float)
         ]
-        definitions = of_kinds("output", "probability", "loss")
+        definitions = of_kinds("output", "loss")
         formulas = [Equation("value", equation.sides[:2]) for equation in definitions]
         if table.working.loss()[0].op == "call":  # it has no closed form in these symbols
             formulas[-1].sides[1] = write.words(run.loss_name)

@@ -278,3 +278,49 @@ def test_constants_that_cancel_leave_no_factor_of_one():
     x, mean, std = Value(0.3, "x"), Value(0.1, "μ"), Value(0.9, "σ")
     density = exp(-((x - mean) ** 2) / (2 * std**2)) / (std * np.sqrt(2 * np.pi))
     assert derive(-log(density)).text(x) == "(x − μ)/σ²"
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (lambda x, w: x.prod(), "product_of_others(x)"),
+        (lambda x, w: x[0].prod(), "product_of_others(x₀)e₀"),
+        (lambda x, w: x.var(), "2(x − Σ x/m)/m"),
+        (lambda x, w: x.var(ddof=1), "2(x − Σ x/m)/(m − 1)"),
+        (lambda x, w: x.std(), "(x − Σ x/m)/(f·m)"),
+        (lambda x, w: x.max(), "1{x = max(x)}/(Σ 1{x = max(x)})"),
+        (lambda x, w: x.cumsum().sum(), "cumsum(ones, axis=0)[::-1]"),
+        (lambda x, w: x.logsumexp(), "softmax(x)"),
+        (lambda x, w: np.linalg.norm(x), "x/f"),
+        (lambda x, w: (np.stack([w, x]) ** 2).sum(), "2x"),
+        (lambda x, w: (np.concatenate([w, x]) ** 3).mean(), "3x²/m"),
+        (lambda x, w: np.concatenate([w, x]).mean(), "1/m"),
+        (lambda x, w: (np.stack([x, x * x]) * w).sum(), "w ⊙ (1 + 2x)"),  # and not w[0] or w[1]
+        (lambda x, w: (x[1:] ** 2).sum(), "scatter(2x[1:], [1:])"),
+        (lambda x, w: np.einsum("i,i", x, w), "w"),
+    ],
+)
+def test_reductions_and_array_ops_have_short_formulas(f, expected):
+    x, w = Tensor([1.0, 0.0, 3.0], True, "x"), Tensor([0.5, -2.0, 1.5], True, "w")
+    root = f(x, w).named("f")
+    derivation = derive(root)
+    root.backward()
+    assert derivation.text(x) == expected
+    np.testing.assert_allclose(derivation.evaluate(x), x.grad)
+
+
+@pytest.mark.parametrize(
+    ("f", "line"),
+    [
+        (lambda X: X.prod(axis=1).sum(), "∂f/∂X = product_of_others(X, axis=1)"),
+        (lambda X: X.prod(), "it is prod(x)/x"),
+        (lambda X: X.var(axis=0).sum(), "f = Σ Σᵢ (X − Σᵢ X/m)²/m"),
+        (lambda X: np.linalg.det(X), "∂f/∂X = cofactors(X)"),
+        (lambda X: np.linalg.norm(X[0], 1), "f = Σ |X[0]|\n"),
+        (lambda X: (X[:, 1] ** 2).sum(), "∂f/∂X = scatter(2X[:, 1], [:, 1])"),
+        (lambda X: (np.concatenate([X, X], axis=1) ** 2).sum(), "concatenate(X, X, axis=1)"),
+        (lambda X: (X[[1, 0]] ** 2).sum(), "c holds positions: [1, 0]."),
+    ],
+)
+def test_array_ops_say_what_they_work_along(f, line):
+    assert line in str(derive(f(Tensor([[1.0, 2.0], [0.0, 4.0]], True, "X")).named("f")))

@@ -213,6 +213,12 @@ def test_a_users_rule_is_written_out_only_if_it_holds_everywhere(rule, expected)
     assert sympy.lambdify(sympy.Symbol("x"), derivation.formula(x))(3.0) == 27
 
 
+def test_a_users_op_of_single_numbers_on_one_element():
+    x = Tensor([1.0, 2.0], True, "x")
+    sine = Op("s", math.sin, lambda grad, out, x: grad * math.cos(x))
+    assert derive(sine(x[0])).evaluate(x).tolist() == [math.cos(1), 0]
+
+
 def test_a_users_op_that_mixes_elements():
     x = Tensor([1.0, 2.0, 4.0], True, "x")
     running = Op("running", np.cumsum, lambda grad, out, x: np.cumsum(np.array(grad)[::-1])[::-1])
@@ -229,6 +235,7 @@ def test_every_op_can_be_derived(case):
         np.testing.assert_allclose(definition.data, node.data, 1e-6)
     for leaf in leaves:
         np.testing.assert_allclose(derivation.evaluate(leaf), leaf.grad, 1e-9, 1e-12)
+        assert len(derivation.text(leaf)) < 200  # no rule is written out as an algorithm
 
 
 def test_a_layer_is_one_step():

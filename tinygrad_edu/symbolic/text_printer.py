@@ -110,7 +110,8 @@ class Text(Printer):
         return None
 
     def call(self, expression: Any, arguments: list[str]) -> str:
-        if axis_of(expression) not in (None, -1) and expression.op not in ("stack", "concatenate"):
+        usual = 0 if expression.op in ("stack", "concatenate") else -1
+        if axis_of(expression) not in (None, usual):
             arguments.append(self.words(f"axis={axis_of(expression)}"))
         if getattr(BUILTINS.get(expression.op), "activation", ""):  # such as a leaky ReLU's slope
             options = (item for item in expression.params.items() if type(item[1]) is float)

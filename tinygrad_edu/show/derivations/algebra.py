@@ -17,6 +17,7 @@ from sympy import Add, Expr, Mul, Symbol
 from sympy.utilities.lambdify import implemented_function
 
 from ...engine import BUILTINS, Function, Numeric, Op, Params
+from ...engine.arrays import broadcasts
 from ...symbolic import Formula, Identifiers, Text, named
 
 Shape = tuple[int, ...]
@@ -263,6 +264,38 @@ class Algebra:
             return self.rebuild(x, [self._reshape(call, arg) for arg in x.args])
         return self.as_it_is(call, x)
 
+    def _in_full(self, x: Expr, shape: Shape) -> Expr:
+        """Broadcasting is not written, except where an op that follows would be misread."""
+        if self.shape(x) == shape or not without_ones(shape):
+            return x
+        return x * self.constant("ones", np.ones(shape), "is all ones")
+
+    def _cumsum(self, call: Call, x: Expr) -> Expr:
+        return self.as_it_is(call, self._in_full(x, call.shape))
+
+    def _index(self, call: Call, x: Expr, *indices: Expr) -> Expr:
+        whole = self.as_it_is(call, self._in_full(x, call.shapes[0]), *indices)
+        return whole if indices else min(whole, self._part(call, x), key=size)
+
+    def _part(self, index: Call, x: Expr) -> Expr:
+        """x[key] with the index moved inwards: (2·concatenate(a, b))[:3] may be 2a."""
+        shape, inner = index.shapes[0], call_of(x)
+        distinct = np.random.default_rng(0).random  # numbers by which each element is recognised
+        if self.shape(x) != shape:  # x is broadcast, and the index may take whole copies of it
+            part = distinct(self.shape(x))
+            if broadcasts(part.shape, index.shape) and np.all(
+                part == index.run(np.broadcast_to(part, shape))
+            ):
+                return x
+        elif is_call(x, "stack", "concatenate"):
+            parts = [distinct(own) for own in x.call.shapes]
+            for arg, part in zip(x.args, parts, strict=True):
+                if np.array_equal(part, index.run(x.call.run(*parts))):
+                    return arg
+        elif x.args and not (inner and inner.shapes):  # an elementwise function
+            return self.rebuild(x, [self._part(index, arg) for arg in x.args])
+        return self.as_it_is(index, self._in_full(x, shape))
+
     def _transpose(self, call: Call, x: Expr) -> Expr:
         if call.params["axes"] != (1, 0):
             return self.as_it_is(call, x)
@@ -293,10 +326,8 @@ class Algebra:
         outside, factors = sympy.S.One, []
         for x, shape in zip((a, b), call.shapes, strict=True):
             number, x = _split(x, lambda factor: bool(self.shape(factor)))
-            if self.shape(x) != shape:
-                x *= self.constant("ones", np.ones(shape), "is all ones")
             outside *= number
-            factors.append(x)
+            factors.append(self._in_full(x, shape))
         for x, other in (factors, factors[::-1]):
             if self.is_identity(x):
                 return outside * other

@@ -1,9 +1,9 @@
 """A graph as definitions of its named nodes, and the engine's rules on those definitions."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from itertools import count
 
 import numpy as np
 from sympy import Expr, Symbol
@@ -19,7 +19,7 @@ from ...engine import (
     ones,
     order,
 )
-from ...engine.arrays import index
+from ...engine.arrays import count, index
 from ...nn import is_one_hot
 from ...symbolic import Formula, LectureLatex, Names, edges, lecture_names
 from .algebra import IDENTITY_NOTE, Algebra, run
@@ -27,6 +27,8 @@ from .terms import MASK_NOTE, Term, applied, as_term, of_symbol, one_hot_symbol
 
 _LONGEST, _LONGEST_SUM = 40, 200  # symbols in a definition, before its node gets a name
 _ON_SCORES = ("softmax", "log_softmax", "cross_entropy")
+# These rules are whole algorithms, which avoid a division. A formula has only their names.
+_NAMED_SLOPES = {"prod": "product_of_others", "det": "cofactors"}
 
 
 class NamedGraph:
@@ -66,7 +68,10 @@ class NamedGraph:
         in_sums = {source for node in self.nodes if _is_sum(node) for source in node.sources}
         length: dict[Node, int] = {}
         suggested: dict[Node, str] = {}
-        neurons, in_pictures = count(1), lecture_names({n: edges.inputs(n) for n in self.nodes})
+        neurons, in_pictures = (
+            itertools.count(1),
+            lecture_names({n: edges.inputs(n) for n in self.nodes}),
+        )
         for node in self.nodes:
             lengths = [1 if x in named else length.get(x, 1) for x in node.call()[1]]
             length[node] = 1 + sum(lengths)
@@ -104,12 +109,21 @@ class NamedGraph:
             identity = self.algebra.constant("I", node.operands[0], IDENTITY_NOTE)
             matrix, zero = self.terms[node.sources[1]], as_term(self.algebra, 0.0)
             return [of_symbol(self.algebra, identity), matrix, zero]
+        if (mean := _mean_in_variance(node)) is not None and not self.algebra.by_element:
+            squares, terms = (
+                self.terms[node.sources[0]],
+                count(mean.operands[0], mean.params["axis"]),
+            )
+            m, ddof = squares.count(terms), terms - node.operands[1]
+            return [squares, m - ddof if ddof else m]
         operands: list[Numeric] = []
         for given, data in zip(node.call()[1], node.operands, strict=True):
             if given in self.terms:
                 data = self.terms[given]
             elif node.op is not index or not operands:
-                if getattr(given, "dtype", None) == np.bool_:  # the op saw a mask as 0.0 and 1.0
+                if node.op is BUILTINS["where"] and operands and data is np.False_:  # as in np.tril
+                    data = 0.0
+                elif getattr(given, "dtype", None) == np.bool_:  # the op saw it as 0.0 and 1.0
                     data = np.asarray(data, bool)
                 data = as_term(self.algebra, data, given is not None and type(data) is not float)
             operands.append(data)
@@ -144,6 +158,8 @@ class NamedGraph:
             return self._opaque_rule(node, position, upstream)
         if op.name == "zero_wins":  # a guard against 0 × ∞, which a formula leaves out
             return upstream
+        if op.name in _NAMED_SLOPES and not self.algebra.by_element:
+            return self._named_slope(node, upstream)
         # A mean divides by a number. In the formula, that number is m.
         if op.name == "mean":
             terms = operands[0].size // out.size
@@ -151,6 +167,17 @@ class NamedGraph:
         if isinstance(op, Builtin) and "scale" in params:
             upstream, params = upstream.scaled(upstream, params["scale"]), params | {"scale": 1.0}
         return as_term(self.algebra, contribution(op, position, upstream, out, operands, params))
+
+    def _named_slope(self, node: Node, upstream: Term) -> Term:
+        """The rule of a reduction, as upstream × a function with a name."""
+        op, (x,) = node.op, self._operands[node]
+
+        def slope(data: Numeric, **params: object) -> Numeric:
+            out = op(data := np.asarray(data), **params)
+            return contribution(op, 0, np.ones(node.shape), out, [data], params)
+
+        kept = np.sum(x.data, node.params.get("axis", (-2, -1)), keepdims=True).shape
+        return upstream.reshape(kept) * applied(_NAMED_SLOPES[op.name], slope, [x], node.params)
 
     def _opaque_rule(self, node: Node, position: int, upstream: Term) -> Term:
         """A user's rule that needs real numbers, as a function with a name: f′(x)."""
@@ -174,6 +201,22 @@ class NamedGraph:
 
 def _is_sum(node: Node) -> bool:
     return node.op is not None and node.op.name in ("add", "sub")
+
+
+def _mean_in_variance(node: Node) -> Node | None:
+    """The mean, if the node is Σ (x − mean)²/(m − ddof), as `var` writes it."""
+    if node.op is not BUILTINS["div"] or node.sources[1] is not None:
+        return None
+    part: Node | None = node.sources[0]
+    for name in ("sum", "mul", "sub"):
+        if part is None or part.op is not BUILTINS[name]:
+            return None
+        part = part.sources[-1]
+    if part is None or part.op is not BUILTINS["mean"] or np.ndim(node.operands[1]):
+        return None
+    return (
+        part if count(part.operands[0], part.params["axis"]) - node.operands[1] in (0, 1) else None
+    )
 
 
 def _is_diagonal_of_trace(node: Node) -> bool:

@@ -11,7 +11,7 @@ import sympy
 from sympy import Expr
 
 from ...engine import BUILTINS, Builtin, Function, Numeric, Op, Params, arrays
-from ...symbolic import Formula, as_formula
+from ...symbolic import Formula, as_formula, text
 from .algebra import Algebra, Call, is_call, run, without_ones
 
 ARITHMETIC: dict[str, Function] = {
@@ -21,7 +21,7 @@ ARITHMETIC: dict[str, Function] = {
 
 MASK_NOTE = "is a constant: a graph does not record the comparison that made it"
 _PLAIN_NOTE = "is a constant that has no label"
-_INDEX_NOTE = "holds positions. If a sort or an argmax chose them, they change with its input"
+_INDEX_NOTE = "holds positions: {}. If a sort or an argmax chose them, they change with its input"
 
 # What some ops compute, in simpler ops. Their derivatives still come from their own rules.
 _MEANINGS: dict[str, Function] = {
@@ -70,12 +70,16 @@ class Term(Formula):
             return term
         terms = [as_term(algebra, arg) for arg in args]
         if op.name == "index" and not algebra.by_element:
-            plain = (term.expr for term in terms[1:] if algebra.notes.get(term.expr) == _PLAIN_NOTE)
-            algebra.notes |= dict.fromkeys(plain, _INDEX_NOTE)
+            for term in terms[1:]:
+                if algebra.notes.get(term.expr) == _PLAIN_NOTE:
+                    listed = text.shortened(str(np.asarray(term.data, int).tolist()), 40)
+                    algebra.notes[term.expr] = _INDEX_NOTE.format(listed)
         if not isinstance(op, Builtin):
             return applied(op.name, op, terms, params)
         if op.name in _MEANINGS:
             return _MEANINGS[op.name](*terms, **params)
+        if op.name == "transpose" and list(params["axes"]) == sorted(params["axes"]):
+            return terms[0]  # as einsum may write it
         if op.name == "softmax" and algebra.by_element:
             z = terms[0].exp() / terms[0].exp().sum(params["axis"], keepdims=True)
             return Term(algebra, z.expr, Formula("softmax", terms, z.data, **params))
@@ -148,8 +152,12 @@ def written(call: Call, args: Sequence[Formula], data: Numeric) -> Formula:
         return Formula("T", [x], np.transpose(x.data))
 
     if not call.is_builtin:
-        return Formula("call", args, data, name=call.name)
+        return Formula("call", args, data, name=call.name, axis=call.params.get("axis"))
     first, last = args[0], args[-1]
+    if call.name == "mul" and first is last:
+        return Formula("pow", (first, as_formula(2)), data)
+    if call.name == "pow" and last.equals(1):
+        return Formula(first.op, first.args, data, **first.params)
     if call.name == "add" and first.equals(0):  # where Python's sum() starts
         return Formula(last.op, last.args, data, **last.params)
     if call.name == "matmul" and first.ndim == 1:
@@ -224,6 +232,8 @@ def _indexed(op: Op, args: Sequence[Any], params: Params) -> Term | None:
     rows = np.arange(math.prod(shape[:-1])).reshape(shape[:-1])
     if algebra.by_element or not shape or not np.array_equal(picked // shape[-1], rows):
         return None
+    if rows.shape and not indices:  # X[:, 1] is a column, and has no labels
+        return None
     label = indices[-1].params.get("name") if indices and isinstance(indices[-1], Term) else None
     at = label or ("y" if rows.shape else str(picked))
     one_hot = of_symbol(algebra, one_hot_symbol(algebra, positions == picked[..., None], at))
@@ -236,7 +246,7 @@ def _indexed(op: Op, args: Sequence[Any], params: Params) -> Term | None:
     new = {
         call: call.args[0] / one_hot.expr if picked_by(call, one_hot.expr, shape) else call
         for call in spread.expr.atoms(sympy.Function)
-        if call.call.shapes  # only elementwise functions are looked into
+        if call.call.shapes or not call.call.is_builtin  # only elementwise ops are looked into
     }
     if len(algebra.one_hot) > 1:  # θ₀ and θ₁ are clearer than θ and θ₁
         return spread

@@ -6,12 +6,17 @@ from functools import reduce
 from sympy import Expr
 
 from ...engine import Node
-from ...symbolic import Formula
+from ...symbolic import Formula, named
 from .chain_rule import ChainRule, Path
 
 Sides = Sequence[Formula]  # of one equation
 Factors = list[tuple[Formula, Expr]]  # of a chain, each by name and as a formula
 _LONGEST_CHAIN = 5  # factors
+_FUNCTION_NOTES = {
+    "scatter": "gives zeros, with its first argument added at the index",
+    "product_of_others": "leaves out each element in turn. Where no x is 0, it is prod(x)/x",
+    "cofactors": "of a matrix A are det(A) times the transpose of its inverse, if it has one",
+}
 
 
 def sections(chain: ChainRule) -> dict[str, list[Sides]]:
@@ -102,6 +107,10 @@ def notes(chain: ChainRule, equations: list[Sides]) -> Iterator[tuple[Formula, s
     for symbol, note in chain.algebra.notes.items():
         if note and symbol.name in shown:
             yield chain.algebra.names[symbol], note
+    functions = {part.params["name"] if part.op == "call" else part.op for part in parts}
+    for name, note in _FUNCTION_NOTES.items():
+        if name in functions:
+            yield named(name, 0), note
     if chain.assumes_one_hot:
         targets = [[chain.graph.terms[v]] for v in chain.targets]
         yield _sum_of_products(targets), "is 1, which these formulas assume"

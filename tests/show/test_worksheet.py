@@ -208,6 +208,42 @@ def test_each_variant_prints_on_one_page(visit):
         assert len(re.findall(rb"/Type /Page\b", pdf)) == 2
 
 
+def network(inputs, *layers):
+    net = nn.MLP(inputs, layers, activation="sigmoid", rng=0)
+    return show.deltas(net, [1] * inputs, [1] * layers[-1], notation="neurons", learning_rate=0.5)
+
+
+SMALLEST_TEXT = """texts => Math.min(...texts.filter((text) => text.textContent.trim()).map(
+    (text) => text.getAttribute("font-size") * text.getScreenCTM().a * 72 / 96))"""
+
+
+@pytest.mark.parametrize(
+    ("problem", "in_picture"),
+    [(neuron("relu"), "grad ___"), (network(3, 4, 2), "δ₄ = ___"), (network(4, 5, 2), ">w₅₁<")],
+)
+def test_a_picture_can_be_read_on_paper(problem, in_picture, visit, tmp_path):
+    sheet = show.worksheet(problem)
+    assert in_picture in re.search("<svg.*</svg>", pages(sheet, tmp_path)[0], re.DOTALL)[0]
+    for version in sheet, sheet.key:
+        page = visit(version, size=(703, 1032))  # A4, within the margins
+        page.emulate_media(media="print")
+        smallest = page.eval_on_selector_all("svg text", SMALLEST_TEXT)
+        page.emulate_media(media="null")
+        assert 5.95 < smallest < 13
+        version.save(tmp_path / "sheet.tex")
+        scale = re.search(r"scale=([\d.]+)", (tmp_path / "sheet.tex").read_text("utf-8"))[1]
+        sizes = re.findall(r'font-size="([\d.]+)"[^>]*>[^<&]*\d', pages(version, tmp_path)[0])
+        assert float(scale) * min(map(float, sizes)) >= 6
+
+
+def test_with_no_room_for_a_picture_the_formulas_give_the_network(xelatex, tmp_path):
+    sheet = show.worksheet(network(20, 2))
+    (page,) = pages(sheet, tmp_path)
+    assert "<svg" not in page and "no picture" in page and "net₂₁ = w₂₁,₁x₁ + " in page
+    sheet.save(tmp_path / "sheet.tex")
+    assert "Overfull" not in xelatex(tmp_path / "sheet.tex")
+
+
 def test_the_latex_compiles_with_its_pictures(xelatex, tmp_path):
     w, x = Value(1.0, "w_{#1} & $"), Value(1.0, "x")
     table = show.deltas(nn.MLP(2, [2, 1], activation="sigmoid", rng=0), [1, 1], [1])

@@ -120,11 +120,11 @@ def as_markdown(sections: Sequence[Section], is_latex: bool = False) -> str:
 def aligned(sides: Sequence[str], new_line: str = r" \\ ") -> str:
     """LaTeX with a & before the =. A long equation gets a line for each side."""
     name, *others = sides
-    gap = f"{new_line}&= " if _is_long(" = ".join(sides)) else " = "
+    gap = f"{new_line}&= " if is_long(" = ".join(sides)) else " = "
     return f"{name} &= {gap.join(others)}"
 
 
-def _is_long(latex: str) -> bool:
+def is_long(latex: str) -> bool:
     return text.latex_length(latex) > _LATEX_LINE
 
 
@@ -137,7 +137,7 @@ def _in_lines(latex: str) -> str:
 def _latex_row(lead: str, equation: Equation) -> str:
     if len(equation.sides) == 1:  # a list of shapes
         return rf"&{lead} & \text{{{equation.role}}} &: {equation}"
-    sides = [_in_lines(side) if _is_long(side) else side for side in equation.sides]
+    sides = [_in_lines(side) if is_long(side) else side for side in equation.sides]
     return f"&{lead} & " + aligned(sides, r" \\* && ")
 
 

@@ -97,9 +97,9 @@ def centred(content: str) -> str:
     return table([spare + cell(content) + spare], padding=0)
 
 
-def on_arrow(text: str) -> str:
+def on_arrow(text: str, size: float = 14) -> str:
     """An arrow's label, with room to keep clear of the line."""
-    return f"<{table([cell(span(text, 14))], padding=3)}>"
+    return f"<{table([cell(span(text, size))], padding=3)}>"
 
 
 def stacked(*lines: str) -> str:

@@ -2,7 +2,7 @@
 
 from . import evaluation
 from .delta_table import DeltaTable, deltas
-from .diagram import draw_network
+from .diagram import KINDS, draw_network
 from .evaluation import Model, to_array
 from .notation import Notation, symbols_in_latex
 from .working import DeltaStep, Quantity, WorkingLatex, WorkingText, slope

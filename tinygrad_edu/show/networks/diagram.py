@@ -20,7 +20,7 @@ from .notation import DEFAULT, Notation, checked_notation
 from .sample_pass import SamplePass
 from .working import Quantity, Working
 
-_KINDS = ("input", "weight", "bias", "net", "output", "target", "loss", "delta")
+KINDS = ("input", "weight", "bias", "net", "output", "target", "loss", "delta")
 _LAYERS_IN_A_ROW, _NARROW_LAYERS = 5, 12  # by default, the most that are drawn
 _MAX_LABELLED = 20  # weights between two layers
 _CIRCLE = {"shape": "circle", "fixedsize": "shape", "style": "filled", "fillcolor": "#f1f4f8"}
@@ -61,7 +61,7 @@ def draw_network(
     if max_layers is None:
         max_layers = _NARROW_LAYERS if max(working.sizes[1:]) <= 2 else _LAYERS_IN_A_ROW
     max_layers = checked_count("max_layers", max_layers)
-    hidden = () if numbers and x is not None else _KINDS
+    hidden = () if numbers and x is not None else KINDS
     diagram = Diagram(working, max_neurons, max_layers, hidden, (), backward, notation is None)
     return diagram.picture(legend)
 
@@ -103,8 +103,8 @@ class Diagram:
         self.working, self.run, self.notation = working, working.run, working.notation
         self.hidden, self.blanks = {*hidden, *blanks}, set(blanks)
         for name in self.hidden:
-            if name.removeprefix("new-").split("-")[0] not in _KINDS:
-                raise ValueError(f"{name!r} is no kind of number or id. The kinds are {_KINDS}.")
+            if name.removeprefix("new-").split("-")[0] not in KINDS:
+                raise ValueError(f"{name!r} is no kind of number or id. The kinds are {KINDS}.")
         self.backward = backward and self.run.has_loss
         self.short_names = short_names and not self.hidden
         self.notes: dict[str, None] = {}  # an ordered set
@@ -113,7 +113,7 @@ class Diagram:
         self.neurons = [(c.layer, j) for row in self.rows for c in row[1:] for j in c.shown]
 
         # Every number gets the room of the longest that its digits allow.
-        self.room = 0 if set(_KINDS) <= self.hidden - self.blanks else working.digits + 9
+        self.room = 0 if set(KINDS) <= self.hidden - self.blanks else working.digits + 9
         names = (self.name(working.quantity("net", *place)) for place in self.neurons)
         self.radius = max(52, 4.2 * (max(map(len, names)) * 0.7 + self.room) + 10)
         self.arrange()
@@ -142,11 +142,12 @@ class Diagram:
     def arrange(self) -> None:
         tallest = max(len(column.shown) for row in self.rows for column in row)
         spacing = 2 * self.radius + (44 if tallest < 4 else 16)
-        tag = 56 if self.short_names or not self.room else 6.8 * self.room
+        tag = 56 if self.short_names else max(46, 5.2 * self.room)  # half a weight's label
         for place, row in enumerate(self.rows):
             for before, column in pairwise(row):
                 arrows = len(before.shown) * len(column.shown)
-                distance = 2 * self.radius + (70 if not arrows else 150 if arrows <= 2 else 240)
+                gap = 70 if not arrows else 150 if arrows <= 2 or not self.room else 240
+                distance = 2 * self.radius + gap
                 if arrows <= _MAX_LABELLED:  # the labels must stay clear of the circles
                     fewer = min(len(before.shown), len(column.shown))
                     distance = max(distance, (fewer + 1) * (self.radius + tag))
@@ -268,7 +269,7 @@ class Diagram:
         kinds = self.lines[1:] if self.run.layers[i].biases is None else self.lines
         y += 9.5 * len(kinds) + 7 * bool(self.room)
         number = f"{'#' if self.short_names else ''}{self.working.neuron_number(i, j)}"
-        self.put((x, y), span(number, 14, style.MUTED, bold=not self.short_names))
+        self.put((x, y), span(number, 15, style.MUTED, bold=not self.short_names))
         for row, kind in enumerate(kinds, 1):
             quantity = self.working.quantity(kind, i, j)
             colour = {"bias": style.MUTED, "delta": stroke["color"]}.get(kind, style.TEXT)

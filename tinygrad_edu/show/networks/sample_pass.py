@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ... import nn
-from ...engine import ACTIVATIONS, Data, Function, Node, Tensor, as_tensor, gradients, order
+from ...engine import ACTIVATIONS, Data, Function, Node, Tensor, as_tensor, gradients, ops, order
 from . import evaluation
 from .evaluation import Model, to_array
 

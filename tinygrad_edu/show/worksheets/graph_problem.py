@@ -1,7 +1,7 @@
 """A problem that is a graph: its leaves get new numbers, and its boxes get blanks."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class GraphProblem:
             values += [self.learning_rate * grads[p] for p in self.nodes if p in self.parameters]
         return values, [grad for node, grad in grads.items() if node not in self.targets]
 
-    def exercise(self, numbers: Numbers, latex: bool) -> Exercise:
+    def exercise(self, numbers: Numbers, latex: bool, has_picture: bool) -> Exercise:
         copies, write = self._copies(numbers), rounding(Latex if latex else Text)
         root = copies[self.root]
         wording, steps = Wording(root, write), backward_steps(root, ones(root.shape))
@@ -109,7 +109,9 @@ class GraphProblem:
             given, formulas, {k: [*map(answer, v)] for k, v in answers.items()}, working
         )
 
-    def picture(self, numbers: Numbers, shown: Collection[str], blank: Collection[str]) -> Picture:
+    def pictures(
+        self, numbers: Numbers, shown: Collection[str], blank: Collection[str]
+    ) -> Iterator[Picture]:
         """Every line has one colour and width, so that none gives a sign or a size away."""
         copies, write = self._copies(numbers), rounding(Text)
         root, targets = copies[self.root], {copies[target] for target in self.targets}
@@ -129,10 +131,10 @@ class GraphProblem:
             else:
                 title = " = ".join(wording.forward(node).sides[:2])
                 value = written(VALUES, node.result)
-            lines = [style.span(text.shortened(title, 32), 15, bold=True), style.span(value)]
+            lines = [style.span(text.shortened(title, 32), 15, bold=True), style.span(value, 15)]
             has_gradient = node in totals and node not in targets
             if has_gradient and (grad := written(GRADIENTS, totals[node])):
-                lines.append(style.span(f"grad {1 if node is root else grad}"))
+                lines.append(style.span(f"grad {1 if node is root else grad}", 15))
             layout.boxes[box] = style.BOXES[kind_of(node, parameters)] | {
                 "label": style.stacked(*lines)
             }
@@ -141,9 +143,9 @@ class GraphProblem:
                     is_asked = node.sources[position] is not None and source not in targets
                     local = edges.local_derivative(node, position) if is_asked else None
                     label = "" if local is None else written(LOCAL, local)
-                    attributes = {"label": style.on_arrow(label)} if label else {}
+                    attributes = {"label": style.on_arrow(label, 15)} if label else {}
                     layout.arrows.append((graph.box_of[source], box, attributes))
-        return layout.for_a_slide()
+        yield layout.for_a_slide()
 
 
 def _find_targets(nodes: Sequence[Node]) -> set[Node]:

@@ -1,6 +1,6 @@
 """A problem that is a δ table: its network gets new weights, and a new sample."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from copy import copy
 
 import numpy as np
@@ -9,7 +9,15 @@ from ... import nn
 from ...engine import ACTIVATIONS, Numeric
 from ...symbolic import Formula
 from ..documents import Equation, Section
-from ..networks import DeltaStep, DeltaTable, WorkingLatex, WorkingText, slope, symbols_in_latex
+from ..networks import (
+    KINDS,
+    DeltaStep,
+    DeltaTable,
+    WorkingLatex,
+    WorkingText,
+    slope,
+    symbols_in_latex,
+)
 from ..picture import Picture
 from .exercise import (
     GRADIENTS,
@@ -25,7 +33,7 @@ from .search import Numbers
 
 MAX_WEIGHTS = 40
 _PARTS = ("weights", "biases", "x", "target")
-_KINDS = {VALUES: ("net", "output", "loss"), GRADIENTS: ("delta",)}
+_ASKED = {VALUES: ("net", "output", "loss"), GRADIENTS: ("delta",)}
 
 
 class NetworkProblem:
@@ -73,7 +81,7 @@ class NetworkProblem:
             values += [*table.new_weights, *(b for b in table.new_biases if b is not None)]
         return values, table.delta
 
-    def exercise(self, numbers: Numbers, latex: bool) -> Exercise:
+    def exercise(self, numbers: Numbers, latex: bool, has_picture: bool) -> Exercise:
         table, write = self.variant(numbers), rounding(WorkingLatex if latex else WorkingText)
         with_values = copy(write)
         with_values.values = True
@@ -93,7 +101,7 @@ class NetworkProblem:
             for y in outputs
             if (formula := _slope(table, nets[y.place], y)) is not None
         ]
-        found = {VALUES: of_kinds(*_KINDS[VALUES]), LOCAL: local}
+        found = {VALUES: of_kinds(*_ASKED[VALUES]), LOCAL: local}
         found |= {GRADIENTS: of_kinds("delta"), UPDATE: of_kinds("new-weight", "new-bias")}
         run, last = table.working.run, table.working.last
         used = {quantity.id: quantity for step in table.steps for quantity in step.uses}
@@ -113,7 +121,8 @@ class NetworkProblem:
             for name, option in vars(function).items()
             if isinstance(option, float)
         ]
-        definitions = of_kinds("output", "loss")
+        # The arrows of a picture say what each net is.
+        definitions = of_kinds("output", "loss") if has_picture else found[VALUES]
         formulas = [Equation("value", equation.sides[:2]) for equation in definitions]
         if table.working.loss()[0].op == "call":  # it has no closed form in these symbols
             formulas[-1].sides[1] = write.words(run.loss_name)
@@ -125,12 +134,16 @@ class NetworkProblem:
         working = [*map(Section.of, titles, found.values())]
         return Exercise(given, formulas, {k: [*map(answer, v)] for k, v in found.items()}, working)
 
-    def picture(self, numbers: Numbers, shown: Collection[str], blank: Collection[str]) -> Picture:
-        hidden = [kind for asked, kinds in _KINDS.items() if asked not in shown for kind in kinds]
-        blanks = [kind for asked, kinds in _KINDS.items() if asked in blank for kind in kinds]
+    def pictures(
+        self, numbers: Numbers, shown: Collection[str], blank: Collection[str]
+    ) -> Iterator[Picture]:
+        """With the numbers and blanks, and then a smaller one with only their names."""
+        hidden = [kind for asked, kinds in _ASKED.items() if asked not in shown for kind in kinds]
+        blanks = [kind for asked, kinds in _ASKED.items() if asked in blank for kind in kinds]
         table = self.variant(numbers)
         table.working.digits = 5 if shown or self.kept else 3  # fewer digits, larger text
-        return table.picture(hidden, blanks)
+        yield table.picture(hidden, blanks)
+        yield table.picture(KINDS)
 
 
 def _slope(table: DeltaTable, net: DeltaStep, y: DeltaStep) -> Formula | None:

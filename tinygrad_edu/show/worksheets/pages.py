@@ -14,13 +14,17 @@ from .exercise import Exercise
 
 _STYLE = Path(__file__).with_name("pages.css")
 _PICTURES = "worksheet-pictures"
+_NO_PICTURE = "There is no picture, because it would be too small to read."
+
+_WIDTH, _USUAL_HEIGHT, _GREATEST_HEIGHT = 498, 260, 340  # points, for a picture on A4 or letter
+_SMALLEST_SCALE = 6 / 15  # a picture's numbers are 15 points high, and need 6 on paper
 
 
 class Page(NamedTuple):
     number: int
     is_key: bool
     exercise: Exercise
-    picture: Picture
+    picture: Picture | None
     rounding: str
 
     @property
@@ -31,11 +35,23 @@ class Page(NamedTuple):
     def task(self) -> str:
         *others, last = (f"the {kind}" for kind in self.exercise.answers)
         asked = f"{', '.join(others)} and {last}" if others else last
-        return f"Compute {asked}. {self.rounding}".strip()
+        return f"Compute {asked}. {self.rounding} {'' if self.picture else _NO_PICTURE}".strip()
 
     @property
     def working(self) -> list[Section]:
         return [section for section in self.exercise.working if section.items and self.is_key]
+
+
+def _scale(picture: Picture) -> float:
+    """A picture leaves room to work, unless its text would then be too small."""
+    width, height = picture.size
+    return max(min(0.8, _WIDTH / width, _USUAL_HEIGHT / height), _SMALLEST_SCALE)
+
+
+def fits(picture: Picture) -> bool:
+    """Whether a page has room for it, at a size that can be read."""
+    width, height = picture.size
+    return _scale(picture) <= min(_WIDTH / width, _GREATEST_HEIGHT / height)
 
 
 def _blanks(answer: str, blank: str) -> str:
@@ -77,8 +93,10 @@ def _html(page: Page) -> str:
         f"<p>{page.task}</p>",
         listed("Given", "given", map(written, exercise.given)),
         listed("Formulas", "formulas", map(written, exercise.formulas)),
-        f"<figure>{page.picture.svg}</figure>",
     ]
+    if picture := page.picture:
+        width = _scale(picture) * picture.size[0]
+        parts.append(f'<figure style="max-width: {width:.0f}pt">{picture.svg}</figure>')
     for kind, answers in exercise.answers.items():
         parts.append(listed(kind.capitalize(), "answers", map(question, answers)))
     for section in page.working:
@@ -96,19 +114,25 @@ def _html(page: Page) -> str:
 
 def latex_document(pages: Iterable[Page], folder: Path) -> str:
     """It also writes each picture, under a name made from its content, into a subfolder."""
-    bodies = []
-    for page in pages:
-        name = f"{_PICTURES}/{sha256(page.picture.graph.source.encode()).hexdigest()[:12]}.pdf"
-        (folder.expanduser() / _PICTURES).mkdir(exist_ok=True)
-        page.picture.graph.attr(margin="0")
-        page.picture.save(folder / name)
-        bodies.append(_latex(page, name))
-    return documents.latex_document("\\pagestyle{empty}\n" + "\\newpage\n".join(bodies))
+    bodies = "\\newpage\n".join(_latex(page, folder) for page in pages)
+    return documents.latex_document("\\pagestyle{empty}\n" + bodies)
 
 
-def _latex(page: Page, picture: str) -> str:
+def _figure(picture: Picture, folder: Path) -> str:
+    name = f"{_PICTURES}/{sha256(picture.graph.source.encode()).hexdigest()[:12]}.pdf"
+    graphics = rf"\includegraphics[scale={_scale(picture):.3f}]{{{name}}}"
+    (folder.expanduser() / _PICTURES).mkdir(exist_ok=True)
+    picture.graph.attr(margin="0")
+    picture.save(folder / name)
+    return rf"\par\smallskip\centerline{{{graphics}}}"
+
+
+def _latex(page: Page, folder: Path) -> str:
     def listed(title: str, items: Iterable[str]) -> str:
-        entries = " \\hspace{1.5em plus 1em}\n".join(rf"\mbox{{${item}$}}" for item in items)
+        boxes = (
+            f"${item}$" if documents.is_long(item) else rf"\mbox{{${item}$}}" for item in items
+        )
+        entries = " \\hspace{1.5em plus 1em}\n".join(boxes)  # only a long item may be broken
         spacing = r"\raggedright\lineskip=7pt\lineskiplimit=7pt"
         return rf"\par\smallskip{{{spacing}\textbf{{{title}}}\quad {entries}\par}}"
 
@@ -116,15 +140,14 @@ def _latex(page: Page, picture: str) -> str:
         blanks = _blanks(equation.sides[-1], r"\rule[-1ex]{0pt}{4ex}\rule[-1ex]{4.5em}{0.4pt}")
         return str(equation) if page.is_key else f"{equation.sides[0]} = {blanks}"
 
-    exercise, size = page.exercise, page.picture.size
-    scale = min(0.8, 490 / size[0], 260 / size[1])  # in points: the room on a page
+    exercise = page.exercise
     parts = [
         rf"\noindent{{\Large\bfseries {page.title}}}",
         "" if page.is_key else r"\hfill Name: \rule[-0.5ex]{15em}{0.4pt}",
         rf"\par\bigskip\noindent {page.task}",
         listed("Given", map(str, exercise.given)),
         listed("Formulas", map(str, exercise.formulas)),
-        rf"\begin{{center}}\includegraphics[scale={scale:.3f}]{{{picture}}}\end{{center}}",
+        _figure(page.picture, folder) if page.picture else "",
         *(listed(kind.capitalize(), map(question, v)) for kind, v in exercise.answers.items()),
     ]
     if page.is_key:

@@ -107,7 +107,8 @@ class Worksheet:
         given = [kind for kind in given if kind not in self._ask]
         shown, blank = (given + self._ask, []) if self._is_key else (given, self._ask)
         for number, numbers in enumerate(self._variants, 1):
-            exercise = self._source.exercise(numbers, latex)
+            picture = next(filter(pages.fits, self._source.pictures(numbers, shown, blank)), None)
+            exercise = self._source.exercise(numbers, latex, has_picture=picture is not None)
             exercise.given += [known for kind in given for known in exercise.answers[kind]]
             exercise.answers = {kind: exercise.answers[kind] for kind in self._ask}
             if UPDATE not in self._ask:
@@ -117,7 +118,6 @@ class Worksheet:
             values, grads = self._source.results(numbers)
             is_rounded = not all(is_exact(result).all() for result in (*values, *grads))
             rounding = f"Round each answer to {ROUNDED_DECIMALS} decimals, but not before the end."
-            picture = self._source.picture(numbers, shown, blank)
             yield pages.Page(
                 number, self._is_key, exercise, picture, rounding if is_rounded else ""
             )

@@ -82,6 +82,7 @@ KEYWORDS = {
     **dict.fromkeys(("eta0", "learning_rate_init"), "Write learning_rate=, or leave it out."),
     **dict.fromkeys(("alpha", "C", "penalty"), "Write l2=, which adds l2 / 2 * sum(w**2)."),
     "solver": "Leave solver= out. With a learning_rate a model uses SGD, and else it tunes itself.",
+    "sample_weight": "sample_weight= is not supported. Repeat the rows that should count more.",
 }
 
 

@@ -68,3 +68,10 @@ def test_the_remedy_for_several_labels_works(Model):
 def test_a_keyword_of_scikit_learn_gets_ours(theirs, ours):
     with pytest.raises(TypeError, match=ours):
         CLASSIFIERS[0](**{theirs: 1})
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("Model", MODELS)
+def test_sample_weights_are_refused_with_a_remedy(Model, method):
+    with pytest.raises(TypeError, match=r"sample_weight= is not supported\. Repeat the rows"):
+        getattr(Model(), method)(X, y, sample_weight=np.ones(len(y)))

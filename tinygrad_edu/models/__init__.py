@@ -14,4 +14,5 @@ __all__ = [
 ]
 
 for _model in map(globals().__getitem__, __all__):
-    _model.__init__ = answers_keywords(_model.__init__)
+    for _method in ("__init__", "fit", "partial_fit"):
+        setattr(_model, _method, answers_keywords(getattr(_model, _method)))

@@ -105,7 +105,7 @@ class Model(Settings, BaseEstimator):
                 self._descend(X, t, _TEXTBOOK_EPOCHS if self._epochs is None else self._epochs)
                 return self
             if warning := self._fit_tuned(X, t):
-                warnings.warn(f"{type(self).__name__} {warning}", ConvergenceWarning, 2)
+                warnings.warn(f"{type(self).__name__} {warning}", ConvergenceWarning, 3)
             self._steps = max(self._steps, _SETTLED_STEPS)  # a later partial_fit takes small steps
         return self
 
@@ -208,7 +208,7 @@ class Model(Settings, BaseEstimator):
         if not math.isfinite(end) or end > 100 * start:
             raise ValueError(f"{type(self).__name__} diverged: {details}")
         if end > start * (1 + 1e-6) and not partial:
-            warnings.warn(f"{type(self).__name__} got worse: {details}", ConvergenceWarning, 3)
+            warnings.warn(f"{type(self).__name__} got worse: {details}", ConvergenceWarning, 4)
 
     # --- Without one ---
 

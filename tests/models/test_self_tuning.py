@@ -19,6 +19,7 @@ from tests.models.common import (
     two_clusters,
     weights,
 )
+from tinygrad_edu import Tensor
 from tinygrad_edu.models import (
     LinearUnit,
     LogisticRegression,
@@ -51,11 +52,14 @@ def narrow_gaps():
     rng = np.random.default_rng(0)
     z, x = rng.normal(size=(1000, 2)), np.linspace(0, 1, 200)
     yield np.column_stack([z[:, 0], z[:, 0] + 1e-3 * z[:, 1]]), z[:, 1] > 0
+    yield np.column_stack([z[:, 0], z[:, 0] + 1e-4 * z[:, 1]]), z[:, 1] > 0
     yield np.vander(x, 6)[:, :-1], np.sin(15 * x) > 0  # it changes its sign four times
     yield x[:, None], (6 * x).astype(int)  # no line has a middle class alone on one side
     yield np.arange(3000, dtype=np.float32)[:, None], np.arange(3000) == 2999
     yield datasets.load_breast_cancer(return_X_y=True)
     yield datasets.load_digits(return_X_y=True)  # too many weights for Newton's method
+    z, rotation = rng.normal(size=(600, 20)), np.linalg.qr(rng.normal(size=(20, 20)))[0]
+    yield (z * np.logspace(0, -2, 20)) @ rotation, z[:, 10:].argmax(axis=1)  # and correlated
 
 
 @pytest.mark.parametrize(("X", "y"), list(narrow_gaps()))
@@ -68,6 +72,14 @@ def test_the_perceptron_on_xor_warns_and_keeps_three_of_four(seed, shuffle):
     with pytest.warns(ConvergenceWarning, match="no separating line.*1 of 4"):
         model = Perceptron(random_state=seed, shuffle=shuffle).fit(GATE, XOR)
     assert model.score(GATE, XOR) == 0.75
+
+
+def test_the_perceptron_takes_few_steps_of_the_engine_so_it_needs_no_compiler(monkeypatch):
+    steps, backward = [], Tensor.backward
+    monkeypatch.setattr(Tensor, "backward", lambda loss: steps.append(backward(loss)))
+    X, y = datasets.load_digits(return_X_y=True)
+    Perceptron(random_state=0, compile=False).fit(X, y)
+    assert 0 < len(steps) < 50
 
 
 def test_the_perceptron_on_noisy_labels_is_near_the_best_line():

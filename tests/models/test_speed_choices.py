@@ -11,7 +11,7 @@ import pytest
 
 from tests.models.common import briefly_fitted, weights
 from tinygrad_edu import compiler
-from tinygrad_edu.models import LinearUnit, MLPRegressor, Perceptron
+from tinygrad_edu.models import LinearUnit, MLPClassifier, MLPRegressor
 from tinygrad_edu.models.solvers import problem
 
 X = np.linspace(-1, 1, 40)[:, None]
@@ -29,7 +29,7 @@ def test_auto_compiles_long_fits_if_it_can(epochs, installed, compiles, monkeypa
     assert model.coef_ == pytest.approx([2])
 
 
-@pytest.mark.parametrize("Model", [Perceptron, MLPRegressor])
+@pytest.mark.parametrize("Model", [MLPClassifier, MLPRegressor])
 def test_a_compiled_fit_that_tunes_itself_has_the_engines_weights(Model):
     pytest.importorskip("llvmlite")
     y = abs(X[:, 0]) > 0.4

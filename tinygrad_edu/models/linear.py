@@ -91,7 +91,7 @@ class LogLinearClassifier(ProbabilisticClassifier, LinearClassifier):
 class Perceptron(LinearClassifier):
     """y = step(w·x + b), trained by the rule Δw = η(t − y)x. Many classes get a neuron each.
 
-    Without a `learning_rate` it keeps the best weights that it has seen.
+    Without a `learning_rate` it also asks for a margin, and keeps the best weights that it sees.
 
     >>> X, t = [[1, 1], [0, 0], [1, 0], [0, 1]], [1, 0, 0, 0]
     >>> gate = Perceptron(learning_rate=0.1, epochs=10, shuffle=False).fit(X, t)
@@ -100,7 +100,6 @@ class Perceptron(LinearClassifier):
     """
 
     _loss = staticmethod(nn.perceptron_loss)
-    _likely_epochs = 15
     batch_size: int | None = 1
 
     def _tune(self, problem: Problem) -> None:

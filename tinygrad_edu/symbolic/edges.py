@@ -1,17 +1,19 @@
 """What a graph's nodes and edges say: their local derivatives, and their formulas."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..engine import Builtin, Node, Numeric, Value, ones
+from ..engine import Builtin, Node, Numeric, Value, ones, order
 from ..engine.arrays import Join
 from ..nn import Composite
 from .formula import Formula, as_formula, call
 
 _LONGEST_FORMULA = 40  # symbols
 
+T = TypeVar("T")
 Namer = Callable[[Node, Numeric], Formula]  # from a node, and its numbers as an op saw them
 
 
@@ -35,6 +37,21 @@ def inputs(node: Node) -> Sequence[Any]:
         given if source is not None or given.label or given.shape else None
         for given, source in zip(node.inputs, node.sources, strict=True)
     ]
+
+
+def order_all(results: Iterable[T], inputs_of: Callable[[T], Sequence[Any]]) -> list[T]:
+    """A topological order for several results."""
+    end: Any = object()
+    return order(end, lambda item: list(results) if item is end else inputs_of(item))[:-1]
+
+
+def steps_before_result(graph: Mapping[T, Iterable[T]]) -> Counter[T]:
+    """The longest path from each node to the result. `graph` lists each one's inputs, in order."""
+    steps = Counter[T]()
+    for node in reversed(list(graph)):
+        for source in graph[node]:
+            steps[source] = max(steps[source], steps[node] + 1)
+    return steps
 
 
 @np.errstate(all="ignore")
@@ -67,7 +84,8 @@ def _operands(node: Node, name: Namer) -> list[Formula]:
 
 def forward_formula(node: Node, name: Namer) -> Formula:
     """How a node was made from its inputs."""
-    return call(node.op, _operands(node, name), node.result, node.params, tidy=False)
+    write = Formula if isinstance(node.op, Builtin) else call
+    return write(node.op.name, _operands(node, name), node.result, **node.params)
 
 
 @np.errstate(all="ignore")
@@ -84,7 +102,10 @@ def rule_formula(node: Node, position: int, name: Namer, upstream: Formula | Non
     except Exception:  # a user's rule may need real numbers, as math.cos(x) does
         pass
     if upstream is not None:
-        return Formula("call", [upstream, *operands], 0, name=f"{op.name}_backward")
-    return Formula(
-        "call", operands, 0, name=f"∂{position + 1}{op.name}" if operands[1:] else f"{op.name}′"
-    )
+        return call(f"{op.name}_backward", [upstream, *operands], 0)
+    return call(slope_name(node, position), operands, 0)
+
+
+def slope_name(node: Node, position: int) -> str:
+    """For a local derivative that has no formula: f′ or, by the second of several inputs, ∂2f."""
+    return f"∂{position + 1}{node.op.name}" if node.operands[1:] else f"{node.op.name}′"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Builtin, Numeric, Op, Params
+from ..engine import BUILTINS, Builtin, Numeric, Op, Params
 from .expression import Expression
 
 
@@ -27,7 +27,9 @@ class Formula(Expression):
     @classmethod
     def apply(cls, op: Op, args: Sequence[Any], params: Params) -> "Formula":
         formulas = [as_formula(arg) for arg in args]
-        return call(op, formulas, op(*(formula.data for formula in formulas), **params), params)
+        data = op(*(formula.data for formula in formulas), **params)
+        write = tidied if isinstance(op, Builtin) else call
+        return write(op.name, formulas, data, **params)
 
     def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
         """A function that is none of our ops, such as SciPy's erf, appears by its name."""
@@ -38,10 +40,14 @@ class Formula(Expression):
             return data
         if function in (np.ones_like, np.zeros_like):
             return Formula("number", (), data)
-        return Formula("call", formulas, data, name=function.__name__)
+        return call(function.__name__, formulas, data)
 
     def __bool__(self) -> bool:
         return bool(self.data)
+
+    def with_data(self, data: Numeric, **params: Any) -> "Formula":
+        """The same formula, where it stands for other numbers."""
+        return Formula(self.op, self.args, data, **self.params | params)
 
     def equals(self, number: float) -> bool:
         return self.op == "number" and bool(np.all(self.data == number))
@@ -58,42 +64,38 @@ def as_formula(data: Numeric) -> Formula:
     return named("array", array) if array.size != 1 else Formula("number", (), array[()])
 
 
-def call(
-    op: Op, args: Sequence[Formula], data: Numeric, params: Params, tidy: bool = True
-) -> Formula:
-    """The formula for `op(*args)`, whose numbers are `data`."""
-    if not isinstance(op, Builtin):
-        return Formula("call", args, data, name=op.name)
-    if tidy:
-        return _tidied(op.name, args, data, params)
-    return Formula(op.name, args, data, **params)
+def call(name: str, args: Sequence[Formula], data: Numeric, /, **params: Any) -> Formula:
+    """A function that is none of our ops. Of its options, only an axis is written."""
+    return Formula("call", args, data, name=name, axis=params.get("axis"))
 
 
-def _tidied(op_name: str, args: Sequence[Formula], data: Numeric, params: Params) -> Formula:
+def as_written(op_name: str, *args: Formula) -> Formula:
+    """One of our elementwise ops, with nothing left out."""
+    return Formula(op_name, args, BUILTINS[op_name](*(arg.data for arg in args)))
+
+
+def tidied(op_name: str, args: Sequence[Formula], data: Numeric, /, **params: Any) -> Formula:
     """Leave out what a person would not write: 1·x, x¹, 2 − 1, and the engine's guards."""
     first, last = args[0], args[-1]
-
-    def just(formula: Formula) -> Formula:
-        return Formula(formula.op, formula.args, data, **formula.params)
 
     if op_name in ("add", "sub", "mul", "neg") and all(arg.op == "number" for arg in args):
         return Formula("number", (), data)
     if op_name in ("zero_wins", "identity", "astype"):
-        return just(last)
+        return last.with_data(data)
     if op_name in ("reshape", "broadcast_to") and first.shape == np.shape(data):
-        return just(first)
+        return first.with_data(data)
     if (op_name == "mul" and first.equals(1)) or (op_name == "add" and first.equals(0)):
-        return just(last)
+        return last.with_data(data)
     if op_name in ("mul", "div", "pow") and last.equals(1):
-        return just(first)
+        return first.with_data(data)
     if op_name == "mul" and first is last:
         return Formula("pow", [first, as_formula(2)], data)
     if op_name == "mul" and first.equals(-1):
-        return _tidied("neg", [last], data, {})
+        return tidied("neg", [last], data)
     if op_name == "matmul" and first.op == "transpose" and _is_row(first.args[0]) and _is_row(last):
         return Formula("outer", [first.args[0].args[0], last.args[0]], data)
     if op_name == "neg" and first.op == "neg":
-        return just(first.args[0])
+        return first.args[0].with_data(data)
     return Formula(op_name, args, data, **params)
 
 

@@ -39,8 +39,8 @@ class Latex(Text):
         },
     }
 
-    def __init__(self, digits: int = 4, math: bool = False, values: bool = False) -> None:
-        super().__init__(digits, values)
+    def __init__(self, digits: int = 4, math: bool = False) -> None:
+        super().__init__(digits)
         self.math = math
 
     def numbers(self, data: Numeric) -> str:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..engine import BUILTINS
-from .formula import Formula, as_formula
+from .formula import Formula, as_formula, call
 from .latex_printer import Latex
 from .printer import ATOM, LOWEST, POWER, PRODUCT, SUM, Operator, Printed, axis_of, notation_of
 from .text import GREEK, greek_in_latex
@@ -184,7 +184,7 @@ def _as_broadcast(formula: Formula) -> list[Formula]:
         if arg.size == 1 or _padded(_apparent_shape(arg)) == _padded(arg.shape):
             return arg
         name = "reshape" if formula.ndim > 2 else "column" if arg.shape[-1] == 1 else "row"
-        return Formula("call", [arg], arg.data, name=name)
+        return call(name, [arg], arg.data)
 
     return [marked(arg) for arg in formula.args]
 

@@ -2,7 +2,7 @@
 
 import keyword
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import count
 
@@ -10,7 +10,7 @@ from ..engine import Node, Numeric, order
 from ..nn import ParameterName
 from . import edges
 from .formula import Formula
-from .modules import Inputs, lecture_names
+from .modules import lecture_names
 from .text import latex, printable, subscript, superscript
 
 
@@ -44,7 +44,8 @@ class Names:
         self.chosen = {*labels, *(node for node in symbols if symbols[node][0] != "out")}
         uses = Counter((labels | symbols).values())
         if len(uses) < len(labels | symbols):
-            listed.sort(key=_steps_before_result(nodes).__getitem__, reverse=True)
+            # An earlier time step has a longer path to the result.
+            listed.sort(key=edges.steps_before_result(nodes).__getitem__, reverse=True)
 
         times_seen = Counter[object]()
         fresh = (i for i in count(1) if f"v{i}" not in taken)
@@ -76,15 +77,6 @@ def _written(name: str, index: str, run: str = "") -> tuple[str, str | None]:
     tex = name if is_letter else rf"\text{{{latex(name)}}}"
     tex += f"_{{{index}}}^{{{run}}}" if run else f"_{{{index}}}"
     return name + subscript(index) + superscript(run), tex
-
-
-def _steps_before_result(inputs: Inputs) -> dict[Node, int]:
-    """The longest path from each node to the result. An earlier time step has a longer one."""
-    steps: dict[Node, int] = defaultdict(int)
-    for node in reversed(list(inputs)):
-        for source in inputs[node]:
-            steps[source] = max(steps[source], steps[node] + 1)
-    return steps
 
 
 class Identifiers:

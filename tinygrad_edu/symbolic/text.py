@@ -78,7 +78,8 @@ def printable(label: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(label))
 
 
-def shortened(text: str, most: int = 80) -> str:
+def shortened(label: object, most: int = 80) -> str:
+    text = printable(label)
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
@@ -88,7 +89,7 @@ def subscript(index: object) -> str:
 
 
 def superscript(index: object) -> str:
-    return str(index).translate(str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾"))
+    return str(index).translate(str.maketrans("0123456789()−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻"))
 
 
 def greek_in_latex(letter: str) -> str:

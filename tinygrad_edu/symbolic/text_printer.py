@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,13 +25,12 @@ from .printer import (
 
 _COMPARISONS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "≠"}
 _SHORT_NAMES = {"broadcast_to": "broadcast", "|": "or", "logical_not": "not"}
-_SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _HAS_OPERATOR = re.compile(r"[\w) ][-−+*/·×=]|^[-−]")
 _MAX_ARGUMENTS = 6
 
 
 class Text(Printer):
-    """Call it on a formula. With `values`, a name that stands for one number is replaced by it."""
+    """Call it on a formula."""
 
     times, sum, ellipsis = "×", "Σ", "…"
     operators: ClassVar = {
@@ -54,11 +54,17 @@ class Text(Printer):
         },
     }
 
-    def __init__(self, digits: int = 4, values: bool = False) -> None:
-        self.digits, self.values = digits, values
+    def __init__(self, digits: int = 4) -> None:
+        self.digits, self.values = digits, False
 
     def __call__(self, formula: Formula, precedence: int = LOWEST) -> str:
         return self.within(self.printed(formula), precedence)
+
+    def with_values(self, formula: Formula) -> str:
+        """With the number in place of each name that stands for one."""
+        other = copy(self)
+        other.values = True
+        return other(formula)
 
     def numbers(self, data: Numeric) -> str:
         return text.numbers(data, self.digits)
@@ -105,8 +111,7 @@ class Text(Printer):
         if op == "mul" and (factor := self.within(parts[1], PRODUCT))[0].isdigit():
             return Printed(f"{self.within(parts[0], PRODUCT)} · {factor}", PRODUCT)  # not w.1·0.1
         if op == "pow" and re.fullmatch(r"−?\d+", parts[1].text):
-            exponent = parts[1].text.translate(_SUPERSCRIPTS)
-            return Printed(self.within(parts[0], ATOM) + exponent, POWER)
+            return Printed(self.within(parts[0], ATOM) + text.superscript(parts[1].text), POWER)
         return None
 
     def call(self, expression: Any, arguments: list[str]) -> str:

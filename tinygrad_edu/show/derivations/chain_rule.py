@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy
-from sympy import Add, Expr, Symbol
+from sympy import Add, Expr
 
-from ...engine import Builtin, Node, Numeric, backward_pass, ones, order
+from ...engine import Node, Numeric, backward_pass, ones, order
 from .algebra import count_terms, is_call, size
 from .check import Checker, Expected, Point, largest
 from .graph import NamedGraph
@@ -47,7 +47,8 @@ class ChainRule:
                 depth[source] = max(depth[source], depth[node] + (node in graph.symbols))
         named = [v for v in reached if v in self.wanted and v in graph.symbols]
         named.sort(key=lambda v: depth[v])  # layer by layer, back from the root
-        self.gradients = {v: self._gradient_symbol(v) for v in named}
+        names = {v: graph.partial(root, v, ones(v.shape)) for v in named}
+        self.gradients = {v: self.algebra.symbol(name) for v, name in names.items()}
         self.targets = self._one_hot_targets()
         sums = {part for term in graph.definitions.values() for part in np.ravel(term.expr)}
         self.checker = Checker(graph, self.gradients, set(self.targets), sums)
@@ -63,10 +64,6 @@ class ChainRule:
             if node.op is not None:
                 self._differentiate(node)
 
-    def _gradient_symbol(self, node: Node) -> Symbol:
-        name = self.graph.partial(self.root, node, ones(node.shape))
-        return self.algebra.symbol(name)
-
     def _simplified(self, step: Callable[..., Expr], expr: Expr) -> Expr:
         with suppress(Exception):  # if simplifying fails, the formula is still right
             return step(self.algebra, expr) if self.simplifies else expr
@@ -76,17 +73,16 @@ class ChainRule:
         """Find the path from `user` to each named node in its definition."""
         nodes, gradient = self.graph.between_names(user, self.wanted), self.gradients[user]
         seed = of_symbol(self.algebra, gradient) if user.shape else as_term(self.algebra, 1.0)
-        paths: dict[Node, Path | None] = {}
-        try:
-            for v, rule in self.graph.backward(nodes, seed, self.wanted, opaque=False).items():
-                paths[v] = self._path(nodes, v, rule)
-        except Exception:  # a user's rule may need real numbers, as math.cos(x) does
-            if all(isinstance(node.op, Builtin) for node in nodes):
-                raise
-            paths = {user: None}
-        if None in paths.values():
-            rules = self.graph.backward(nodes, seed, self.wanted, opaque=True)
-            paths = {v: self._path(nodes, v, rule) for v, rule in rules.items()}
+
+        def found(opaque: bool) -> dict[Node, Path | None]:
+            rules = self.graph.backward(nodes, seed, self.wanted, opaque)
+            return {v: self._path(nodes, v, rule) for v, rule in rules.items()}
+
+        paths = None
+        with suppress(Exception):  # a user's rule may need real numbers, as math.cos(x) does
+            paths = found(opaque=False)
+        if paths is None or None in paths.values():
+            paths = found(opaque=True)
         for v, path in paths.items():
             if path is None:
                 raise self._unchecked(user, v)

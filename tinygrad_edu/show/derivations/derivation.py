@@ -72,11 +72,8 @@ def _as_nodes(given: Any, name: str) -> list[Node]:
 def _nodes(root: Node, using: Sequence[Node]) -> list[Node]:
     """All that `root` and `using` were made from, constants too, in topological order."""
     seen: list[int] = []
-    start: Any = object()
 
-    def inputs_of(node: Any) -> Sequence[Node]:
-        if node is start:
-            return [root, *using]
+    def inputs_of(node: Node) -> Sequence[Node]:
         seen.append(np.size(node.snapshot()))
         if len(seen) > MAX_NODES or sum(seen) > MAX_NUMBERS:
             raise ValueError(
@@ -85,7 +82,7 @@ def _nodes(root: Node, using: Sequence[Node]) -> list[Node]:
             )
         return node.call()[1]
 
-    return order(start, inputs_of)[:-1]
+    return edges.order_all([root, *using], inputs_of)
 
 
 def _in_shape(formula: Formula, shape: tuple[int, ...]) -> Formula:

@@ -1,9 +1,10 @@
 """A graph as definitions of its named nodes, and the engine's rules on those definitions."""
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import count
+from typing import Any
 
 import numpy as np
 from sympy import Expr, Symbol
@@ -13,13 +14,14 @@ from ...engine import (
     Builtin,
     Node,
     Numeric,
+    Op,
     backward_pass,
     contribution,
     leaf_values,
     ones,
     order,
 )
-from ...engine.arrays import count, index
+from ...engine.arrays import index
 from ...nn import is_one_hot
 from ...symbolic import Formula, LectureLatex, Names, edges, lecture_names
 from .algebra import IDENTITY_NOTE, Algebra, run
@@ -69,7 +71,7 @@ class NamedGraph:
         length: dict[Node, int] = {}
         suggested: dict[Node, str] = {}
         neurons, in_pictures = (
-            itertools.count(1),
+            count(1),
             lecture_names({n: edges.inputs(n) for n in self.nodes}),
         )
         for node in self.nodes:
@@ -109,13 +111,10 @@ class NamedGraph:
             identity = self.algebra.constant("I", node.operands[0], IDENTITY_NOTE)
             matrix, zero = self.terms[node.sources[1]], as_term(self.algebra, 0.0)
             return [of_symbol(self.algebra, identity), matrix, zero]
-        if (mean := _mean_in_variance(node)) is not None and not self.algebra.by_element:
-            squares, terms = (
-                self.terms[node.sources[0]],
-                count(mean.operands[0], mean.params["axis"]),
-            )
-            m, ddof = squares.count(terms), terms - node.operands[1]
-            return [squares, m - ddof if ddof else m]
+        if _is_variance(node) and not self.algebra.by_element:
+            squares = self.terms[node.sources[0]]
+            m = squares.count(terms := np.size(node.sources[0].operands[0]) // squares.size)
+            return [squares, m if terms == node.operands[1] else m - 1]
         operands: list[Numeric] = []
         for given, data in zip(node.call()[1], node.operands, strict=True):
             if given in self.terms:
@@ -159,7 +158,8 @@ class NamedGraph:
         if op.name == "zero_wins":  # a guard against 0 × ∞, which a formula leaves out
             return upstream
         if op.name in _NAMED_SLOPES and not self.algebra.by_element:
-            return self._named_slope(node, upstream)
+            kept = np.sum(operands[0].data, params.get("axis", (-2, -1)), keepdims=True).shape
+            return upstream.reshape(kept) * self._slope(node, 0, _NAMED_SLOPES[op.name])
         # A mean divides by a number. In the formula, that number is m.
         if op.name == "mean":
             terms = operands[0].size // out.size
@@ -168,55 +168,44 @@ class NamedGraph:
             upstream, params = upstream.scaled(upstream, params["scale"]), params | {"scale": 1.0}
         return as_term(self.algebra, contribution(op, position, upstream, out, operands, params))
 
-    def _named_slope(self, node: Node, upstream: Term) -> Term:
-        """The rule of a reduction, as upstream × a function with a name."""
-        op, (x,) = node.op, self._operands[node]
-
-        def slope(data: Numeric, **params: object) -> Numeric:
-            out = op(data := np.asarray(data), **params)
-            return contribution(op, 0, np.ones(node.shape), out, [data], params)
-
-        kept = np.sum(x.data, node.params.get("axis", (-2, -1)), keepdims=True).shape
-        return upstream.reshape(kept) * applied(_NAMED_SLOPES[op.name], slope, [x], node.params)
-
     def _opaque_rule(self, node: Node, position: int, upstream: Term) -> Term:
         """A user's rule that needs real numbers, as a function with a name: f′(x)."""
-        op, operands = node.op, self._operands[node]
-
-        def rule(grad: Numeric, *inputs: Numeric) -> Numeric:
-            out = run(op, inputs, node.params)
-            return contribution(op, position, grad, out, inputs, node.params)
-
+        operands = self._operands[node]
         is_elementwise = operands[position].shape == node.shape
-        if not is_elementwise or edges.local_derivative(node, position) is None:
-            name = f"{op.name}_backward" + (f"_{position + 1}" if operands[1:] else "")
-            return applied(name, rule, [upstream, *operands], {})
-        name = f"∂{position + 1}{op.name}" if operands[1:] else f"{op.name}′"
-        return upstream * applied(name, partial(rule, ones(node.shape)), operands, {})
+        if is_elementwise and edges.local_derivative(node, position) is not None:
+            return upstream * self._slope(node, position, edges.slope_name(node, position))
+        name = f"{node.op.name}_backward" + (f"_{position + 1}" if operands[1:] else "")
+        rule = partial(_on_numbers, node.op, position)
+        return applied(name, rule, [upstream, *operands], node.params)
+
+    def _slope(self, node: Node, position: int, name: str) -> Term:
+        rule = partial(_on_numbers, node.op, position, ones(node.shape))
+        return applied(name, rule, self._operands[node], node.params)
 
     def partial(self, of: Node, by: Node, data: Numeric) -> Formula:
         """∂of/∂by, as a name."""
         return Formula("partial", [self.terms[of], self.terms[by]], data)
 
 
+def _on_numbers(
+    op: Op, position: int, grad: Numeric, /, *inputs: Numeric, **params: Any
+) -> Numeric:
+    return contribution(op, position, grad, run(op, inputs, params), inputs, params)
+
+
 def _is_sum(node: Node) -> bool:
     return node.op is not None and node.op.name in ("add", "sub")
 
 
-def _mean_in_variance(node: Node) -> Node | None:
-    """The mean, if the node is Σ (x − mean)²/(m − ddof), as `var` writes it."""
-    if node.op is not BUILTINS["div"] or node.sources[1] is not None:
-        return None
-    part: Node | None = node.sources[0]
-    for name in ("sum", "mul", "sub"):
+def _is_variance(node: Node) -> bool:
+    """Σ (x − mean)²/(m − ddof), as `var` writes it."""
+    part = node
+    for name, position in ("div", 0), ("sum", 0), ("mul", 0), ("sub", 1), ("mean", 0):
         if part is None or part.op is not BUILTINS[name]:
-            return None
-        part = part.sources[-1]
-    if part is None or part.op is not BUILTINS["mean"] or np.ndim(node.operands[1]):
-        return None
-    return (
-        part if count(part.operands[0], part.params["axis"]) - node.operands[1] in (0, 1) else None
-    )
+            return False
+        part = part.sources[position]
+    terms = np.size(node.sources[0].operands[0]) // np.size(node.result)
+    return type(node.operands[1]) in (int, float) and terms - node.operands[1] in (0, 1)
 
 
 def _is_diagonal_of_trace(node: Node) -> bool:

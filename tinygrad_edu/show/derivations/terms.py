@@ -10,6 +10,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from ... import symbolic
 from ...engine import BUILTINS, Builtin, Function, Numeric, Op, Params, arrays
 from ...symbolic import Formula, as_formula, text
 from .algebra import Algebra, Call, is_call, run, without_ones
@@ -152,14 +153,8 @@ def written(call: Call, args: Sequence[Formula], data: Numeric) -> Formula:
         return Formula("T", [x], np.transpose(x.data))
 
     if not call.is_builtin:
-        return Formula("call", args, data, name=call.name, axis=call.params.get("axis"))
+        return symbolic.call(call.name, args, data, **call.params)
     first, last = args[0], args[-1]
-    if call.name == "mul" and first is last:
-        return Formula("pow", (first, as_formula(2)), data)
-    if call.name == "pow" and last.equals(1):
-        return Formula(first.op, first.args, data, **first.params)
-    if call.name == "add" and first.equals(0):  # where Python's sum() starts
-        return Formula(last.op, last.args, data, **last.params)
     if call.name == "matmul" and first.ndim == 1:
         pair = (transposed(first), last) if last.ndim == 1 else (transposed(last), first)
         return Formula("matmul", pair, data)
@@ -170,14 +165,14 @@ def written(call: Call, args: Sequence[Formula], data: Numeric) -> Formula:
     if call.name == "outer":
         return Formula("matmul", (first, transposed(last)), data)
     if call.name == "reshape" and without_ones(first.shape) == without_ones(np.shape(data)):
-        return Formula(first.op, first.args, data, **first.params | {"reshaped": first})
+        return first.with_data(data, reshaped=first)
     if call.name == "broadcast_to":
-        return Formula("call", args, data, name="repeat")
+        return symbolic.call("repeat", args, data)
     if call.name == "sum" and first.size == np.size(data):
-        return Formula(first.op, first.args, data, **first.params)
+        return first.with_data(data)
     if call.name == "stack" and not first.shape:
-        return Formula("call", args, data, name="")
-    return Formula(call.name, args, data, **call.params)
+        return symbolic.call("", args, data)
+    return symbolic.tidied(call.name, args, data, **call.params)
 
 
 def as_term(algebra: Algebra, data: Numeric, is_tensor: bool = False) -> Term:
@@ -193,7 +188,7 @@ def as_term(algebra: Algebra, data: Numeric, is_tensor: bool = False) -> Term:
         return of_symbol(algebra, algebra.constant("mask", data, MASK_NOTE))
     data = data if data.dtype.kind == "f" else data.astype(float)
     if algebra.by_element:
-        plain = Formula("call", [as_formula(x) for x in data.flat], data, name="")
+        plain = symbolic.call("", [as_formula(x) for x in data.flat], data)
         expr = np.frompyfunc(number, 1, 1)(data)
         return Term(algebra, expr, plain if data.shape else as_formula(data))
     candidates = algebra.constants if data.shape or is_tensor else []

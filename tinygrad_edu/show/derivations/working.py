@@ -6,7 +6,7 @@ from functools import reduce
 from sympy import Expr
 
 from ...engine import Node
-from ...symbolic import Formula, named
+from ...symbolic import Formula, as_written, named
 from .chain_rule import ChainRule, Path
 
 Sides = Sequence[Formula]  # of one equation
@@ -88,12 +88,11 @@ def _factors(
 def _sum_of_products(products: Sequence[Sides]) -> Formula:
     def times(a: Formula, b: Formula) -> Formula:
         if a.op == "neg":
-            return Formula("neg", [times(a.args[0], b)], a.data * b.data)
+            return as_written("neg", times(a.args[0], b))
         return Formula("mul" if min(a.size, b.size) > 1 else "chain", (a, b), a.data * b.data)
 
     def plus(a: Formula, b: Formula) -> Formula:
-        op, args = ("sub", (a, b.args[0])) if b.op == "neg" else ("add", (a, b))
-        return Formula(op, args, a.data + b.data)
+        return as_written("sub", a, b.args[0]) if b.op == "neg" else as_written("add", a, b)
 
     return reduce(plus, (reduce(times, factors) for factors in products))
 

@@ -7,8 +7,8 @@ import numpy as np
 import sympy
 from sympy import Add, Expr, Mul, Symbol
 
-from ...engine import BUILTINS, Numeric, zero_wins
-from ...symbolic import Formula, as_formula
+from ...engine import Numeric, zero_wins
+from ...symbolic import Formula, as_formula, as_written
 from .algebra import Algebra, common_factor, is_call, size, symbols_in
 from .terms import picked_by, written
 
@@ -26,14 +26,13 @@ class Writer:
 
     def __call__(self, expr: Expr) -> Formula:
         sign, formula = self.signed(expr, 1)
-        return formula if sign > 0 else _op("neg", formula)
+        return formula if sign > 0 else as_written("neg", formula)
 
     def _signed(self, expr: Expr, wanted: int = 0) -> Signed:
         """If there is a choice, as between y − t and −(t − y), the sign is `wanted`."""
         if expr.is_Symbol:
             name = self.algebra.names[expr]
-            data = _number_if_single(self.values.get(expr, name.data))
-            return 1, Formula(name.op, name.args, data, **name.params)
+            return 1, name.with_data(_number_if_single(self.values.get(expr, name.data)))
         if expr.is_Add and common_factor(expr)[0] == 1:
             return self._sum(expr, wanted)
         if not expr.is_Function:
@@ -43,27 +42,27 @@ class Writer:
             sign, parts = self._with_sign(args, 1, wanted)
         else:
             sign, parts = 1, [self(arg) for arg in args]
-        data = map(np.broadcast_to, (part.data for part in parts), call.shapes)
-        data = list(data) if call.shapes else [part.data for part in parts]
+        data = [part.data for part in parts]
+        data = list(map(np.broadcast_to, data, call.shapes)) if call.shapes else data
         result = _number_if_single(call.run(*data))
         for one_hot, at in self.algebra.one_hot.items():
             if picked_by(expr, one_hot, self.algebra.shape(one_hot)) and size(args[0]) == 2:
                 return 1, Formula("pick", [self(args[0] / one_hot)], result, at=at)
         return sign, written(call, parts, result)
 
-    def _sum(self, expr: Expr, wanted: int, as_written: bool = True) -> Signed:
+    def _sum(self, expr: Expr, wanted: int, keeps_order: bool = True) -> Signed:
         terms = sorted(expr.args, key=lambda term: (not term.is_Number, self._newest(term)))
         signed = [self.signed(term, 0) for term in terms]
-        if as_written and (expr in self.sums or -expr in self.sums):
+        if keeps_order and (expr in self.sums or -expr in self.sums):
             sign = 1 if expr in self.sums else -1
         elif len({sign for sign, _ in signed}) == 1:
             sign = signed[0][0]
         else:
             sign = wanted or (signed[0][0] if terms[0].is_Number else 1)
         (first_sign, total), *others = sorted(signed, key=lambda term: term[0] != sign)
-        total = total if first_sign == sign else _op("neg", total)
+        total = total if first_sign == sign else as_written("neg", total)
         for own, formula in others:
-            total = _op("add" if own == sign else "sub", total, formula)
+            total = as_written("add" if own == sign else "sub", total, formula)
         return sign, total
 
     def _product(self, expr: Expr, wanted: int) -> Signed:
@@ -96,7 +95,7 @@ class Writer:
             is_below = power.is_negative
             power = -power if is_below else power
             (below if is_below else above).append(
-                part if power == 1 else _op("pow", part, self(power))
+                part if power == 1 else as_written("pow", part, self(power))
             )
         top, bottom = sympy.fraction(abs(number))
         if bottom > 4 and 10**6 % bottom == 0:  # 0.35, and not 7/20
@@ -105,9 +104,9 @@ class Writer:
             above.insert(0, as_formula(float(top)))
         if bottom != 1:
             below.insert(0, as_formula(float(bottom)))
-        product = reduce(partial(_op, "mul"), above)
+        product = reduce(partial(as_written, "mul"), above)
         if below:
-            product = _op("div", product, reduce(partial(_op, "mul"), below))
+            product = as_written("div", product, reduce(partial(as_written, "mul"), below))
         for mask in above:  # as in the engine, a mask that is 0 gives 0, even against ∞ or NaN
             if mask.dtype == bool and mask is not product:
                 product.data = zero_wins(mask.data, product.data)
@@ -143,7 +142,3 @@ class Writer:
 
 def _number_if_single(data: Numeric) -> Numeric:
     return np.ravel(data)[0] if np.size(data) == 1 else data
-
-
-def _op(name: str, *args: Formula) -> Formula:
-    return Formula(name, args, BUILTINS[name](*(arg.data for arg in args)))

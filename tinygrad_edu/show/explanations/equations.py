@@ -1,11 +1,9 @@
 """Say the forward pass and each backward step as equations, in a given notation."""
 
-from copy import copy
-
 import numpy as np
 
 from ...engine import Node, Numeric, leaf_values, order
-from ...symbolic import Formula, Names, Text, edges, is_small
+from ...symbolic import Formula, Names, Text, edges, text
 from ..documents import Equation
 from .backward_trace import Step
 
@@ -15,8 +13,6 @@ class Wording:
 
     def __init__(self, root: Node, write: Text) -> None:
         self.root, self.write = root, write
-        self.with_values = copy(write)
-        self.with_values.values = True
         self.graph = {node: edges.inputs(node) for node in order(root, edges.inputs)}
         self.names = Names(self.graph)
         self.values = leaf_values(list(self.graph))
@@ -44,7 +40,7 @@ class Wording:
         return Equation("gradient", [self.gradient(node), self.write.numbers(gradient)])
 
     def _worked(self, formula: Formula, result: Numeric) -> list[str]:
-        substituted = [] if np.shape(result) else [self.with_values(formula)]
+        substituted = [] if np.shape(result) else [self.write.with_values(formula)]
         return [self.write(formula), *substituted, self.write.numbers(result)]
 
     def backward(self, step: Step) -> list[Equation]:
@@ -105,7 +101,7 @@ class Wording:
 
 def _without_shapes(sides: list[str], data: Numeric) -> list[str]:
     """Arithmetic on arrays too large to print would only read "shape × shape"."""
-    return sides if is_small(data) else [*sides[:-2], sides[-1]]
+    return sides if text.is_small(data) else [*sides[:-2], sides[-1]]
 
 
 def _named_parts(formula: Formula) -> list[Formula]:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ...engine import Node, Numeric, Tensor, as_array
-from ...symbolic import Latex, Text, checked_digits, edges
+from ...symbolic import Latex, Text, edges, text
 from .. import documents, web
 from ..documents import Document, Section
 from . import frames, stepper
@@ -45,7 +45,7 @@ def explain(
     if seed.shape != node.shape:
         raise ValueError(f"upstream has shape {seed.shape}, but must have shape {node.shape}.")
     dtype = node.dtype if isinstance(node, Tensor) else float
-    return Explanation(node, seed.astype(dtype)[()], math, checked_digits(digits))
+    return Explanation(node, seed.astype(dtype)[()], math, text.checked_digits(digits))
 
 
 class Explanation(Document):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...engine import Builtin, Numeric, along_edge, contribution, ones, ops
-from ...symbolic import is_small, text
+from ...symbolic import text
 from ..documents import Equation
 from .backward_trace import Step
 from .equations import Wording
@@ -71,7 +71,7 @@ def questions(step: Step, earlier: list[Step], wording: Wording) -> list[Questio
     givens += [Equation("value", [part, write.numbers(x)]) for part, x in needed.items()]
 
     printed = [step.total, step.upstream, *needed.values()]
-    if np.size(step.total) > _MAX_TYPED or not all(map(is_small, printed)):
+    if np.size(step.total) > _MAX_TYPED or not all(map(text.is_small, printed)):
         name, shape = f"the shape of {name}", step.input.shape
         asked = Question(name, f"the shape {shape}", givens, None, [list(map(str, shape))])
         return [asked] if shape else []

@@ -2,10 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, product
-from typing import Any
 
 from ...engine import Node, ops, order
 from ...symbolic import Group, edges, find_groups, neuron_number
@@ -42,7 +41,7 @@ class FoldedGraph:
         self.roots = dict.fromkeys(roots if isinstance(roots, list) else [roots])  # an ordered set
         self.max_nodes = max_nodes
         found: dict[Node, Sequence[Node]] = {}
-        self.nodes = _order_all(self.roots, lambda node: found.setdefault(node, edges.inputs(node)))
+        self.nodes = edges.order_all(self.roots, lambda n: found.setdefault(n, edges.inputs(n)))
         self.inputs = {node: found[node] for node in self.nodes}
         self.groups = find_groups(self.inputs)
         self.absorbed = self._parts_of_sums() if join_sums else set()  # into a long sum's box
@@ -169,16 +168,10 @@ class FoldedGraph:
             for node in [node for node in rest.nodes if node.op is ops.add]:
                 rest.nodes += order(node, self._absorbed_inputs)[:-1]
         # Each box comes after its sources, as far as a folded graph allows.
-        self.boxes = _order_all([self.box_of[n] for n in self.roots], lambda box: list(box.sources))
+        self.boxes = edges.order_all([self.box_of[n] for n in self.roots], lambda b: [*b.sources])
 
     def _runs_twice(self) -> bool:
         """Whether a module does. A frame around all its time steps would mix them up."""
         members = (node for node in self.groups if node.op is not None)
         leaves = [n for node in members for n in self.inputs[node] if n in self.groups and not n.op]
         return len(set(leaves)) < len(leaves)
-
-
-def _order_all(results: Iterable[Any], inputs: Callable[[Any], Sequence[Any]]) -> list[Any]:
-    """A topological order for several results."""
-    end = object()
-    return order(end, lambda item: list(results) if item is end else inputs(item))[:-1]

@@ -72,4 +72,4 @@ def find_neurons(inputs: Inputs) -> dict[Node, Group]:
 
 
 def module_title(name: str) -> str:
-    return text.shortened(text.printable(f"layer {name}" if name[:1].isdigit() else name))
+    return text.shortened(f"layer {name}" if name[:1].isdigit() else name)

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 
 import graphviz
 
-from ...symbolic import Group
+from ...symbolic import Group, edges
 from .. import style
 from ..picture import Picture
 from ..style import Attributes
@@ -53,15 +53,11 @@ class Layout:
     @cached_property
     def _distance(self) -> dict[Box, int]:
         """How many columns before the result each box stands."""
-        distance = dict.fromkeys(self.boxes, 0)
-        for box in reversed(self.boxes):
-            for source in box.sources:
-                distance[source] = max(distance[source], distance[box] + 1)
-        return distance
+        return edges.steps_before_result({box: box.sources for box in self.boxes})
 
     def _wrap(self, count: int) -> dict[Box, int]:
         """The line of each box. Empty if too many arrows would have to change lines."""
-        farthest = max(self._distance.values())
+        farthest = max(self._distance.values(), default=0)
         per_line = math.ceil((farthest + 1) / count)
         lines = {box: (farthest - self._distance[box]) // per_line for box in self.boxes}
         of_module: dict[str, int] = {}
@@ -79,7 +75,7 @@ class Layout:
         nodes: dict[int, DotNodes] = {line: {} for line in sorted(lines.values())}
         for box, attributes in self.boxes.items():
             nodes[lines[box]][names[box]] = (box.frames, attributes)
-        edges, letters = [], dict[Box, str]()
+        arrows, letters = [], dict[Box, str]()
         for i, (tail, head, attributes) in enumerate(self.arrows):
             start = names[tail]
             if not tail.sources and self._distance[tail] > self._distance[head] + 2:
@@ -89,7 +85,7 @@ class Layout:
                     letters[tail] = ascii_uppercase[len(letters)]
                     shared = sum(t is tail and lines[h] != lines[t] for t, h, _ in self.arrows) > 1
                     stub = {} if shared else attributes | {"label": ""}
-                    edges.append((start, f"{letters[tail]}{lines[tail]}", stub))
+                    arrows.append((start, f"{letters[tail]}{lines[tail]}", stub))
                 for line in (lines[tail], lines[head]):
                     start = f"{letters[tail]}{line}"
                     nodes[line][start] = ((), _CONNECTOR | {"label": letters[tail]})
@@ -100,19 +96,19 @@ class Layout:
                 }
                 point = _POINT | {"color": style.NEUTRAL} | inherited
                 nodes[lines[head]][f"p{i}"] = (head.frames, point)
-                edges.append((start, f"p{i}", attributes | _INTO_POINT))
+                arrows.append((start, f"p{i}", attributes | _INTO_POINT))
                 start = f"p{i}"
                 attributes = attributes | _FROM_POINT | {"minlen": str(self._depth_in_frame(head))}
-            edges.append((start, names[head], attributes))
+            arrows.append((start, names[head], attributes))
 
         graph = self._empty_graph()
-        edge_order = {start: i for i, (start, *_) in enumerate(edges)}
+        edge_order = {start: i for i, (start, *_) in enumerate(arrows)}
         for line, members in reversed(nodes.items()):  # Graphviz stacks them from the bottom up
             part = graphviz.Digraph(f"cluster_line{line}" if len(nodes) > 1 else None)
             part.attr(label="", style="invis")
             _add_nodes(part, members, edge_order)
             graph.subgraph(part)
-        for start, end, attributes in edges:
+        for start, end, attributes in arrows:
             graph.edge(start, end, **attributes)
         for upper, lower in pairwise(b for b in self.boxes if b.kind == "module" and not b.frames):
             if upper.sources.keys() == lower.sources.keys() and lines[upper] == lines[lower]:
@@ -120,7 +116,7 @@ class Layout:
         return Picture(graph)
 
     def _depth_in_frame(self, box: Box) -> int:
-        start = max(far for other, far in self._distance.items() if other.group == box.group)
+        start = max(self._distance[other] for other in self.boxes if other.group == box.group)
         return min(max(1, start - self._distance[box]), 4)
 
     def _empty_graph(self) -> graphviz.Digraph:

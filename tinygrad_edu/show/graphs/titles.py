@@ -101,4 +101,4 @@ class Titles:
 
 
 def op_title(op: Op) -> str:
-    return text.shortened(text.printable(_NOUNS.get(op.name, op.name)))
+    return text.shortened(_NOUNS.get(op.name, op.name))

@@ -5,4 +5,4 @@ from .delta_table import DeltaTable, deltas
 from .diagram import KINDS, draw_network
 from .evaluation import Model, to_array
 from .notation import Notation, symbols_in_latex
-from .working import DeltaStep, Quantity, WorkingLatex, WorkingText, slope
+from .working import DeltaStep, WorkingLatex, WorkingText

@@ -19,8 +19,8 @@ from . import stepper
 from .diagram import Diagram
 from .evaluation import Model, to_array
 from .notation import Notation, checked_notation, symbols_in_latex
-from .sample_pass import SQUARED_ERROR, SamplePass
-from .working import MAX_WIDTH, DeltaStep, Working, WorkingText, slope
+from .sample_pass import SamplePass
+from .working import MAX_WIDTH, DeltaStep, Working, WorkingLatex, WorkingText, slope
 
 _LINE = 96  # characters. A longer step has a line for each side
 _JACOBIAN = "each output depends on every net, so f′(net) is the Jacobian matrix, transposed"
@@ -79,7 +79,7 @@ class DeltaTable(Document):
         self.learning_rate, self.update_biases = learning_rate, update_biases
         self.weights = [layer.weights for layer in run.layers]
         self.biases = [layer.biases for layer in run.layers]
-        self.activations = [run.activation(i) for i in range(len(run.layers))]
+        self.activations = [layer.activation for layer in run.layers]
         self.x, self.target = run.x, run.target
         self.net, self.output, self.loss = run.nets, run.outputs, run.error
         self.delta = [0.0 - self.notation.sign * delta for delta in run.deltas]
@@ -150,9 +150,10 @@ class DeltaTable(Document):
     def _fits(self) -> bool:
         return max(self.working.sizes) <= min(self._max_neurons, MAX_WIDTH)
 
-    def _shown(self, latex: bool = False) -> list[Section]:
+    def _shown(self, printer: type[WorkingText] = WorkingText) -> list[Section]:
+        write = printer(self.digits)
         return [
-            Section.of(title, (Equation("step", step.sides(latex)) for step in steps))
+            Section.of(title, (Equation("step", step.sides(write)) for step in steps))
             for title, steps in (self.sections if self._fits() else {}).items()
         ]
 
@@ -162,23 +163,17 @@ class DeltaTable(Document):
 
     def _notes(self) -> list[str]:
         run, minus, translate = self.working.run, self.notation.sign < 0, self.notation.translate
-        error = "t − y" if minus else "y − t"
-        if run.final_activation:
-            is_error = run.targets is not None and np.allclose(
-                run.deltas[-1], run.targets - run.outputs[-1]
-            )
-            delta = f", and δ = {error}" if is_error else ""
-            notes = [translate(f"Output layer: y = {run.final_activation}(net){delta}")]
-        else:
-            if run.loss_name != SQUARED_ERROR:
-                error = "−∂E/∂y" if minus else "∂E/∂y"
-            notes = [translate(f"Output layer: δ = f′(net) ({error})")]
+        error, in_loss = "t − y" if minus else "y − t", run.layers[-1].in_loss
+        if self.working.loss()[1][0].op != "sub":  # the working has no such closed form
+            error = f"{'−' if minus else ''}∂E/∂{'net' if in_loss else 'y'}"
+        delta = f"y = {in_loss}(net), and δ = {error}" if in_loss else f"δ = f′(net) ({error})"
+        notes = [translate(f"Output layer: {delta}")]
         if run.layers[1:]:
             recursion = translate(f"δ = f′(net) Σₖ {self.notation.letter('delta')}ₖ")
             weight = self.notation.letter("weight")
             notes.append(f"Hidden layer: {recursion} {weight}ₖ, over the next layer's neurons")
-        with_slopes = (i for i in range(len(run.layers)) if not run.ends_in_loss(i))
-        layers = {name: i for i in with_slopes for name in run.layers[i].activations}
+        with_slopes = run.layers[:-1] if in_loss else run.layers
+        layers = {name: i for i, layer in enumerate(with_slopes) for name in layer.activations}
         for name, i in layers.items():
             words = _JACOBIAN if self.working.slopes(i) is None else _slope_in_words(name)
             notes.append(f"For {text.printable(name)}, {translate(words)}")
@@ -245,7 +240,7 @@ class DeltaTable(Document):
         """The working, or the table if a layer is too wide, for a document that uses amsmath."""
         lines = [rf"\noindent Here ${symbols_in_latex(self.notation.definition)}$."]
         if self._fits():
-            return "\n".join([*lines, documents.as_latex(self._shown(latex=True))])
+            return "\n".join([*lines, documents.as_latex(self._shown(WorkingLatex))])
         headings, *body = self._rows()
         cells = [[f"${symbols_in_latex(h)}$".replace(" ", "~") for h in headings], *body]
         rows = " \\\\\n".join(map(" & ".join, cells)).replace("⋮", r"$\vdots$")
@@ -282,7 +277,8 @@ def _recursion(run: SamplePass) -> list[np.ndarray]:
     found: list[np.ndarray] = []
     for i, layer in reversed(list(enumerate(run.layers))):
         # A closed form of f′ is a stronger check than the activation's own rule.
-        if closed_form := getattr(textbook, f"{layer.activation}_derivative", None):
+        closed_form = getattr(textbook, f"{layer.activation}_derivative", None)
+        if closed_form and not layer.in_loss:
             found.insert(0, closed_form(run.nets[i]) * error)
         else:
             found.insert(0, run.through_activation(i, error))

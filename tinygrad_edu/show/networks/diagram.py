@@ -189,11 +189,12 @@ class Diagram:
         return None if {quantity.kind, quantity.id} & self.hidden else quantity.value
 
     def name(self, quantity: Quantity) -> str:
-        if self.short_names and quantity.kind == "input":
-            return _short(self.run.labels[quantity.place[1]] or f"x{quantity.place[1]}", 24)
-        if self.short_names and quantity.kind != "loss":
-            return DEFAULT.letter(quantity.kind)
-        return _short(quantity.name, 24) if quantity.kind == "input" else quantity.name
+        if quantity.kind == "input":
+            j = quantity.place[1]
+            name = self.run.labels[j] or (f"x{j}" if self.short_names else quantity.name)
+            return text.shortened(name, 24)
+        is_short = self.short_names and quantity.kind != "loss"
+        return DEFAULT.letter(quantity.kind) if is_short else quantity.name
 
     def number(self, quantity: Quantity, digits: int = 0) -> str:
         if {quantity.kind, quantity.id} & self.blanks:
@@ -237,7 +238,7 @@ class Diagram:
             title, about = "inputs", counted(column.size, "feature")
         elif not column.boxes:
             title = "output layer" if i == self.working.last else title
-            about = _short(f"{column.size} × {self.run.activation(i)}")
+            about = text.shortened(f"{column.size} × {self.run.layers[i].activation}", 30)
         self.put((column.x, top), span(title, 18, bold=True), span(about, 15, style.MUTED))
         for j in column.shown:
             if column.boxes:
@@ -281,11 +282,11 @@ class Diagram:
         run = self.run
         for j, (x, y) in column.at.items():
             lines = {}
+            if run.classes is not None:
+                lines[""] = text.shortened(f"class {run.classes[j]}", 30)
             if run.targets is not None:
                 target = self.working.quantity("target", column.layer, j)
                 lines[target.id] = self.written(target)
-            if run.classes is not None:
-                lines = {"": _short(f"class {run.classes[j]}")} | lines
             x += self.radius + 16 + 4 * max(self.room, len(lines.get("", "")), 3)
             for row, (id, line) in enumerate(lines.items()):
                 self.put((x, y + 20 * ((len(lines) - 1) / 2 - row)), span(line, 16), id=id)
@@ -296,13 +297,9 @@ class Diagram:
         x = max(column.x for column in columns) / 2 + self.radius
         y = min(y - 60 * (len(c.shown) < c.size) for c in columns for _, y in c.at.values())
         y -= self.radius + 34
-        loss, formula = self.working.quantity("loss"), _short(self.run.loss_name, 80)
+        loss, formula = self.working.quantity("loss"), text.shortened(self.run.loss_name)
         loss = replace(loss, name=f"{loss.name} = {self.notation.translate(formula)}")
         self.put((x - 80 * self.backward, y), span(self.written(loss), 19), id="loss")
         if self.backward:
             x += 4.4 * (len(loss.name) + self.room)
             self.put((x, y), span(self.notation.definition, 19))
-
-
-def _short(label: str, length: int = 30) -> str:
-    return text.shortened(text.printable(label), length)

@@ -13,11 +13,6 @@ from . import evaluation
 from .evaluation import Model, to_array
 
 SQUARED_ERROR = "½ Σ (t − y)²"
-_INSIDE_LOSS = (
-    (nn.cross_entropy, "softmax"),
-    (nn.binary_cross_entropy_with_logits, "sigmoid"),
-    (nn.perceptron_loss, "step"),
-)
 
 
 @dataclass
@@ -27,19 +22,19 @@ class Layer:
     parameters: list[Node]  # where those numbers came from: the weights first
     activations: list[str]  # for each neuron
     functions: list[Function] = field(default_factory=list)  # they turn net into the output
+    # A classifier's network ends at its net, and its loss applies the sigmoid, softmax or step.
+    # As in a lecture, the result of that function is the output y.
+    in_loss: str = ""
 
     @property
     def activation(self) -> str:
-        return " / ".join(dict.fromkeys(self.activations))
+        return self.in_loss or " / ".join(dict.fromkeys(self.activations))
 
 
 class SamplePass:
     """One forward and one backward pass. `nets`, `outputs` and `deltas` have an array a layer.
 
     Here δ is always −∂E/∂net. With no target and no loss, there is only the forward pass.
-
-    A classifier's network ends at its net, and its loss applies the sigmoid, softmax or step. That
-    function is `final_activation`, and as in a lecture, its result is the output y.
     """
 
     def __init__(self, model: Model, x: Data, target: Data, loss: Function | None) -> None:
@@ -51,14 +46,14 @@ class SamplePass:
             )
         self.model, self.has_loss = model, target is not None or loss is not None
         preparation, layers = _read_layers(network)
-        self.final_activation = _final_activation(model, loss, layers[-1])
+        layers[-1].in_loss = _activation_in_loss(model, loss, layers[-1])
         if loss is None and self.loss is not None:
             self.loss_name = model.loss_formula
         elif loss in (None, nn.squared_error):
             self.loss_name = SQUARED_ERROR
         else:
             self.loss_name = _function_name(loss, "the loss")
-        if self.final_activation:  # what the network gives to the loss is not y
+        if layers[-1].in_loss:  # what the network gives to the loss is not y
             self.loss_name = re.sub(r"\by\b", "net", self.loss_name)
         if x is None:
             x, preparation = np.zeros(layers[0].weights.shape[1]), []
@@ -104,14 +99,6 @@ class SamplePass:
         weights, biases = np.split(np.concatenate(flags, axis=None), [layer.weights.size])
         return weights.reshape(layer.weights.shape), biases
 
-    def activation(self, i: int) -> str:
-        """The function from a layer's nets to its outputs."""
-        return self.final_activation if self.ends_in_loss(i) else self.layers[i].activation
-
-    def ends_in_loss(self, i: int) -> bool:
-        """Whether the loss takes this layer's nets, and applies the activation itself."""
-        return bool(self.final_activation) and i == len(self.layers) - 1
-
     def inputs(self, i: int) -> np.ndarray:
         return self.outputs[i - 1] if i else self.x
 
@@ -148,8 +135,8 @@ class SamplePass:
         self.nets = [to_array(net).ravel() for net, _ in self.nodes]
         self.outputs = [to_array(output).ravel() for _, output in self.nodes]
         self.deltas = [0.0 - self.gradient(net) for net, _ in self.nodes]
-        if self.final_activation:
-            self.outputs[-1] = ACTIVATIONS.get(self.final_activation, nn.softmax)(self.nets[-1])
+        if name := layers[-1].in_loss:
+            self.outputs[-1] = ACTIVATIONS.get(name, nn.softmax)(self.nets[-1])
         self.targets = self._targets()
 
     def _error(self, output: Data, target: Data) -> Data:
@@ -190,17 +177,16 @@ class SamplePass:
         return targets if targets.size == count else None
 
 
-def _final_activation(model: Model, loss: Function | None, last: Layer) -> str:
+def _activation_in_loss(model: Model, loss: Function | None, last: Layer) -> str:
     if last.activation != "identity":
         return ""
-    for function, inside in _INSIDE_LOSS:
-        if loss is function:
-            return inside
-    if not hasattr(model, "classes_"):
-        return ""
-    if not hasattr(model, "predict_proba"):
+    if hasattr(model, "classes_") and hasattr(model, "predict_proba"):
+        return "softmax" if len(last.weights) > 1 else "sigmoid"
+    if hasattr(model, "classes_") or loss is nn.perceptron_loss:
         return "step"
-    return "softmax" if len(last.weights) > 1 else "sigmoid"
+    if loss is nn.binary_cross_entropy_with_logits:
+        return "sigmoid"
+    return "softmax" if loss is nn.cross_entropy else ""
 
 
 def _one_sample(x: Data) -> Tensor:

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 
 import numpy as np
 
 from ...engine import ACTIVATIONS, Value, ops, recording
-from ...symbolic import PRODUCT, Formula, Latex, Printed, Text, edges, text
+from ...symbolic import PRODUCT, Formula, Latex, Printed, Text, as_written, call, edges, text
 from .notation import Notation, symbols_in_latex
 from .sample_pass import SQUARED_ERROR, SamplePass
 
 MAX_WIDTH = 100  # of a layer whose working is written out
+
+_times = partial(as_written, "mul")  # a factor of 1 is part of the working
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +55,17 @@ class DeltaStep(Quantity):
 
     @property
     def numbers(self) -> str:
-        return WorkingText(self.digits, values=True)(self.formula)
+        return WorkingText(self.digits).with_values(self.formula)
 
     @property
     def uses(self) -> list[Quantity]:
         """The quantities in the formula, each once."""
         return list({used.id: used for used in _quantities(self.formula)}.values())
 
-    def sides(self, latex: bool = False) -> list[str]:
+    def sides(self, write: Text | None = None) -> list[str]:
         """The name, the formula, the formula with numbers, and the result. None comes twice."""
-        printer = WorkingLatex if latex else WorkingText
-        write, with_values = printer(self.digits), printer(self.digits, values=True)
-        sides = [write(self.symbol), write(self.formula), with_values(self.formula)]
+        write = write or WorkingText(self.digits)
+        sides = [write(self.symbol), write(self.formula), write.with_values(self.formula)]
         return list(dict.fromkeys([*sides, write.numbers(self.value)]))
 
     def __repr__(self) -> str:
@@ -160,7 +161,7 @@ class Working:
         for i in range(self.last + 1):
             neurons = range(self.sizes[i + 1])
             # As in a softmax, an output may need all nets of its layer.
-            mixes = self.slopes(i) is None or self.run.activation(i) == "softmax"
+            mixes = self.slopes(i) is None or self.run.layers[i].in_loss == "softmax"
             nets = [self.net(i, j) for j in neurons]
             outputs = [self.output(i, j, mixes) for j in neurons]
             yield from chain(nets, outputs) if mixes else chain(*zip(nets, outputs, strict=True))
@@ -174,18 +175,18 @@ class Working:
         return self.step(self.quantity("net", i, j), _sum(terms))
 
     def output(self, i: int, j: int, mixes: bool) -> DeltaStep:
-        run, net, y = self.run, self.symbol("net", i, j), self.quantity("output", i, j)
-        activation = run.final_activation if run.ends_in_loss(i) else run.layers[i].activations[j]
+        layer, net, y = self.run.layers[i], self.symbol("net", i, j), self.quantity("output", i, j)
+        activation = layer.in_loss or layer.activations[j]
         if activation == "identity":
             formula = net
         elif activation in ACTIVATIONS:
             formula = Formula(activation, [net], y.value)
-        elif run.ends_in_loss(i):
+        elif layer.in_loss:
             formula = net.exp() / _sum([other.exp() for other in self.all("net", i)])
         elif mixes:
-            formula = _call(activation + text.subscript(j + 1), self.all("net", i), y.value)
+            formula = call(activation + text.subscript(j + 1), self.all("net", i), y.value)
         else:
-            formula = _call(activation, [net], y.value)
+            formula = call(activation, [net], y.value)
         return self.step(y, formula)
 
     def all(self, kind: str, i: int) -> list[Formula]:
@@ -197,7 +198,7 @@ class Working:
         A closed form is used only if the engine agrees.
         """
         run, sign = self.run, self.notation.sign
-        outputs = self.all("net" if run.final_activation else "output", self.last)
+        outputs = self.all("net" if run.layers[-1].in_loss else "output", self.last)
         slopes = sign * run.gradient(run.nodes[-1][1])
         if (closed := self.closed_form()) is not None:
             found = [closed[0].data, *(error.data for error in closed[1])]
@@ -212,10 +213,10 @@ class Working:
             tex = rf"\left({tex}\right)"
             errors.append(Quantity("error", (self.last, j), name, tex, slopes[j]).symbol)
         name = run.loss_name if run.loss_name.isidentifier() else "loss"
-        return _call(name, outputs, run.error), errors
+        return call(name, outputs, run.error), errors
 
     def closed_form(self) -> tuple[Formula, list[Formula]] | None:
-        run = self.run
+        run, in_loss = self.run, self.run.layers[-1].in_loss
         if run.targets is None:
             return None
         targets, outputs, nets = (self.all(kind, self.last) for kind in ("target", "output", "net"))
@@ -223,13 +224,13 @@ class Working:
         errors = [t - y if self.notation.sign < 0 else y - t for t, y in pairs]
         if run.loss_name == SQUARED_ERROR:
             return 0.5 * _sum([(t - y) ** 2 for t, y in pairs]), errors
-        if run.final_activation == "step":
+        if in_loss == "step":
             return _sum([(y - t) * net for (t, y), net in zip(pairs, nets, strict=True)]), errors
-        if run.final_activation == "softmax":
+        if in_loss == "softmax":
             return -_sum([t * y.log() for t, y in pairs if t.data]), errors
-        if len(pairs) == 1 and (run.final_activation or run.loss_name == "binary_cross_entropy"):
+        if len(pairs) == 1 and (in_loss or run.loss_name == "binary_cross_entropy"):
             ((t, y),) = pairs
-            errors = errors if run.final_activation else [errors[0] / (y * (1 - y))]
+            errors = errors if in_loss else [errors[0] / (y * (1 - y))]
             return -(t * y.log() + (1 - t) * (1 - y).log()), errors
         return None
 
@@ -241,6 +242,15 @@ class Working:
         slopes = self.run.through_activation(i, np.ones_like(probe))
         agree = np.allclose(self.run.through_activation(i, probe), probe * slopes, 1e-9, 0, True)
         return slopes if agree else None
+
+    def local_derivatives(self, write: Text) -> Iterator[DeltaStep]:
+        """∂y/∂net of each neuron that has one of our activations."""
+        for i, layer in enumerate(self.run.layers):
+            for j, activation in enumerate(layer.activations):
+                if activation in ACTIVATIONS:
+                    net, y = self.symbol("net", i, j), self.symbol("output", i, j)
+                    name, formula = write.partial(y, net), slope(activation, net, y)
+                    yield self.step(Quantity("local", (i, j), name, name, formula.data), formula)
 
     def backward(self) -> Iterator[DeltaStep]:
         """Each δ is a product of the activation's slope and the error that reaches the neuron."""
@@ -262,7 +272,7 @@ class Working:
                     formula = error
                 else:
                     name = f"({activation})" if "∘" in activation else activation
-                    formula = _times(_call(f"{name}′", [net], slopes[j]), error)
+                    formula = _times(call(f"{name}′", [net], slopes[j]), error)
                 yield self.step(delta, formula)
 
     def updates(self, learning_rate: float, biases: bool, after: SamplePass) -> Iterator[DeltaStep]:
@@ -305,13 +315,5 @@ def _renamed(formula: Formula) -> Formula:
     return Formula(formula.op, [*map(_renamed, formula.args)], formula.data, **formula.params)
 
 
-def _times(left: Formula, right: Formula) -> Formula:
-    return Formula("mul", [left, right], left.data * right.data)
-
-
 def _sum(terms: Sequence[Formula]) -> Formula:
     return reduce(ops.add, terms)
-
-
-def _call(name: str, args: Sequence[Formula], value: float) -> Formula:
-    return Formula("call", args, value, name=name)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Data
-from ...symbolic import number
+from ...symbolic import text
 from .. import style
 from ..networks import to_array
 
@@ -41,7 +41,7 @@ def log_scale(ax: Axes) -> None:
         within_a_decade = high < 10 * low
         ticks = ticker.AutoLocator() if within_a_decade else ticker.LogLocator(subs=(1, 2, 5))
         ax.yaxis.set_major_locator(ticks)
-        ax.yaxis.set_major_formatter(lambda y, _: number(y, 6))
+        ax.yaxis.set_major_formatter(lambda y, _: text.number(y, 6))
         ax.yaxis.set_minor_formatter(ticker.NullFormatter())
 
 
@@ -77,15 +77,13 @@ def by_name(one_or_many: object) -> Mapping[object, Any]:
     return one_or_many
 
 
-def grid_around(points: np.ndarray, margin: float, resolution: int) -> tuple[np.ndarray, ...]:
-    """The x and the y of a grid that covers the points, and a `margin` of their spread more."""
+def grid(points: np.ndarray, margin: float, window: Data, resolution: int) -> list[np.ndarray]:
+    """The x and the y of a grid over the `window`, or over the points and a `margin` more."""
     low, high = points.min(axis=0), points.max(axis=0)
     padding = np.where(high > low, margin * (high - low), np.maximum(1.0, 0.1 * np.abs(high)))
-    return tuple(np.meshgrid(*np.linspace(low - padding, high + padding, resolution).T))
-
-
-def grid_in(window: Data, resolution: int) -> tuple[np.ndarray, ...]:
-    limits = to_array(window)
-    if limits.shape != (2, 2) or not np.isfinite(limits).all() or (np.diff(limits) <= 0).any():
-        raise ValueError(f"window must be ((left, right), (bottom, top)), but is {window!r}.")
-    return grid_around(limits.T, 0.0, resolution)
+    limits = np.column_stack([low - padding, high + padding])
+    if window is not None:
+        limits = to_array(window)
+        if limits.shape != (2, 2) or not np.isfinite(limits).all() or (np.diff(limits) <= 0).any():
+            raise ValueError(f"window must be ((left, right), (bottom, top)), but is {window!r}.")
+    return list(np.meshgrid(*np.linspace(limits[:, 0], limits[:, 1], resolution).T))

@@ -46,10 +46,7 @@ def plot_boundary(
         raise ValueError("X holds NaN or infinity. Leave those rows out.")
     labels = None if y is None else _labels(y, len(points))
     resolution = max(2, checked_count("resolution", resolution))
-    if window is None:
-        xs, ys = axes.grid_around(points, 0.12, resolution)
-    else:
-        xs, ys = axes.grid_in(window, resolution)
+    xs, ys = axes.grid(points, 0.12, window, resolution)
     everywhere = np.concatenate([np.column_stack([xs.ravel(), ys.ravel()]), points])
     outputs, chosen = _outputs(model, everywhere), None
     known = [] if labels is None else np.unique(labels).tolist()

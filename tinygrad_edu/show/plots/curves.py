@@ -4,7 +4,7 @@ import numpy as np
 
 from ... import nn
 from ...engine import Data, Function, as_tensor
-from ...symbolic import number
+from ...symbolic import text
 from ..networks import Model, evaluation, to_array
 from . import axes
 from .axes import Axes
@@ -71,7 +71,8 @@ def plot_gradient_flow(
         lines += ax.plot(np.where(drawable, sizes, np.nan), **line)
         for layer in np.flatnonzero(~drawable):
             at = {"xy": (layer, 0.02 + 0.06 * i), "xycoords": ax.get_xaxis_transform()}
-            ax.annotate(number(sizes[layer]), **at, color=line["color"], ha="center", weight="bold")
+            size = text.number(sizes[layer])
+            ax.annotate(size, **at, color=line["color"], ha="center", weight="bold")
     low, high = min(drawn, default=1.0), max(drawn, default=1.0)
     if high < 10 * low:  # or small differences would look large
         ax.set_ylim(low / 4, high * 4)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...engine import Data, Function, Tensor
-from ...symbolic import number
+from ...symbolic import text
 from .. import style
 from ..networks import evaluation, to_array
 from . import axes
@@ -38,10 +38,7 @@ def plot_descent(
     surface = _surface_of(loss)
     minimum = _minimum(surface, np.concatenate([_before_steps_explode(p) for p in paths.values()]))
     kept = {name: _before_divergence(points, surface, minimum) for name, points in paths.items()}
-    if window is None:
-        xs, ys = axes.grid_around(np.concatenate([*kept.values(), minimum]), 0.25, _GRID)
-    else:
-        xs, ys = axes.grid_in(window, _GRID)
+    xs, ys = axes.grid(np.concatenate([*kept.values(), minimum]), 0.25, window, _GRID)
     zs = surface(np.column_stack([xs.ravel(), ys.ravel()])).reshape(xs.shape)
 
     ax = axes.prepared(ax, *labels)
@@ -170,7 +167,7 @@ def _draw_contours(
             spots.append(line.vertices[clearance.argmax()])
             taken = np.vstack([taken, at[clearance.argmax()]])
     if spots:
-        text_style = {"fmt": lambda z: number(z, 3), "fontsize": 9, "colors": style.MUTED}
+        text_style = {"fmt": lambda z: text.number(z, 3), "fontsize": 9, "colors": style.MUTED}
         ax.clabel(contours, manual=spots, **text_style)
 
 

@@ -1,15 +1,18 @@
 """What one variant says, whatever kind of problem it comes from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ...engine import Numeric
 from ...symbolic import SUM, Formula, Printed, Text, text
 from ..documents import Equation, Section
-from .search import ROUNDED_DECIMALS
 
 VALUES, LOCAL, GRADIENTS, UPDATE = QUESTIONS = "values", "local derivatives", "gradients", "update"
+EXACT_DECIMALS, ROUNDED_DECIMALS = 3, 4
+
+Numbers = dict[Any, np.ndarray]  # for each leaf, or each array of a network, that is drawn anew
 
 
 @dataclass
@@ -18,8 +21,9 @@ class Exercise:
 
     given: list[Equation]
     formulas: list[Equation]
-    answers: dict[str, list[Equation]]  # for each kind of question: a name, and its number
+    answers: dict[str, list[Equation]]  # for each kind of question. The last side is the answer
     working: list[Section]
+    drawn: list[Equation] = field(default_factory=list)  # formulas that a picture makes needless
 
 
 def as_printed(data: Numeric) -> Numeric:
@@ -44,7 +48,3 @@ def rounding(printer: type[Text]) -> Text:
             return printer(digits=10).printed(formula)
 
     return Rounding(digits=10)
-
-
-def answer(equation: Equation) -> Equation:
-    return Equation(equation.role, [equation.sides[0], equation.sides[-1]])

@@ -12,17 +12,7 @@ from ..documents import Equation, Section
 from ..explanations import Wording, backward_steps
 from ..graphs import FoldedGraph, Layout, guess_parameters, kind_of
 from ..picture import Picture
-from .exercise import (
-    GRADIENTS,
-    LOCAL,
-    UPDATE,
-    VALUES,
-    Exercise,
-    answer,
-    as_printed,
-    rounding,
-)
-from .search import Numbers
+from .exercise import GRADIENTS, LOCAL, UPDATE, VALUES, Exercise, Numbers, as_printed, rounding
 
 MAX_NODES = 50
 _BLANK = "_______"
@@ -66,7 +56,7 @@ class GraphProblem:
             values += [self.learning_rate * grads[p] for p in self.nodes if p in self.parameters]
         return values, [grad for node, grad in grads.items() if node not in self.targets]
 
-    def exercise(self, numbers: Numbers, latex: bool, has_picture: bool) -> Exercise:
+    def exercise(self, numbers: Numbers, latex: bool) -> Exercise:
         copies, write = self._copies(numbers), rounding(Latex if latex else Text)
         root = copies[self.root]
         wording, steps = Wording(root, write), backward_steps(root, ones(root.shape))
@@ -105,9 +95,7 @@ class GraphProblem:
             Section.of("Update", updates),
         ]
         formulas = [Equation("value", equation.sides[:2]) for equation in forward]
-        return Exercise(
-            given, formulas, {k: [*map(answer, v)] for k, v in answers.items()}, working
-        )
+        return Exercise(given, formulas, answers, working)
 
     def pictures(
         self, numbers: Numbers, shown: Collection[str], blank: Collection[str]

@@ -1,35 +1,15 @@
 """A problem that is a δ table: its network gets new weights, and a new sample."""
 
 from collections.abc import Collection, Iterator
-from copy import copy
 
 import numpy as np
 
 from ... import nn
-from ...engine import ACTIVATIONS, Numeric
-from ...symbolic import Formula
+from ...engine import Numeric
 from ..documents import Equation, Section
-from ..networks import (
-    KINDS,
-    DeltaStep,
-    DeltaTable,
-    WorkingLatex,
-    WorkingText,
-    slope,
-    symbols_in_latex,
-)
+from ..networks import KINDS, DeltaTable, WorkingLatex, WorkingText, symbols_in_latex
 from ..picture import Picture
-from .exercise import (
-    GRADIENTS,
-    LOCAL,
-    UPDATE,
-    VALUES,
-    Exercise,
-    answer,
-    as_printed,
-    rounding,
-)
-from .search import Numbers
+from .exercise import GRADIENTS, LOCAL, UPDATE, VALUES, Exercise, Numbers, as_printed, rounding
 
 MAX_WEIGHTS = 40
 _PARTS = ("weights", "biases", "x", "target")
@@ -81,26 +61,16 @@ class NetworkProblem:
             values += [*table.new_weights, *(b for b in table.new_biases if b is not None)]
         return values, table.delta
 
-    def exercise(self, numbers: Numbers, latex: bool, has_picture: bool) -> Exercise:
+    def exercise(self, numbers: Numbers, latex: bool) -> Exercise:
         table, write = self.variant(numbers), rounding(WorkingLatex if latex else WorkingText)
-        with_values = copy(write)
-        with_values.values = True
-
-        def worked(name: str, formula: Formula, value: float) -> Equation:
-            sides = [name, write(formula), with_values(formula), write.numbers(value)]
-            return Equation("value", sides)
 
         def of_kinds(*kinds: str) -> list[Equation]:
-            steps = (step for step in table.steps if step.kind in kinds)
-            return [worked(write(step.symbol), step.formula, step.value) for step in steps]
+            return [Equation("value", s.sides(write)) for s in table.steps if s.kind in kinds]
 
-        nets = {step.place: step for step in table.steps if step.kind == "net"}
-        outputs = [step for step in table.steps if step.kind == "output"]
-        local = [
-            worked(write.partial(y.symbol, nets[y.place].symbol), formula, float(formula.data))
-            for y in outputs
-            if (formula := _slope(table, nets[y.place], y)) is not None
-        ]
+        def formulas_of(*kinds: str) -> list[Equation]:
+            return [Equation("value", equation.sides[:2]) for equation in of_kinds(*kinds)]
+
+        local = [Equation("value", s.sides(write)) for s in table.working.local_derivatives(write)]
         found = {VALUES: of_kinds(*_ASKED[VALUES]), LOCAL: local}
         found |= {GRADIENTS: of_kinds("delta"), UPDATE: of_kinds("new-weight", "new-bias")}
         run, last = table.working.run, table.working.last
@@ -121,9 +91,7 @@ class NetworkProblem:
             for name, option in vars(function).items()
             if isinstance(option, float)
         ]
-        # The arrows of a picture say what each net is.
-        definitions = of_kinds("output", "loss") if has_picture else found[VALUES]
-        formulas = [Equation("value", equation.sides[:2]) for equation in definitions]
+        formulas = formulas_of("output", "loss")
         if table.working.loss()[0].op == "call":  # it has no closed form in these symbols
             formulas[-1].sides[1] = write.words(run.loss_name)
         definition = table.notation.definition
@@ -132,7 +100,7 @@ class NetworkProblem:
         )
         titles = ("Forward pass", "Local derivatives", "Backward pass", "Update")
         working = [*map(Section.of, titles, found.values())]
-        return Exercise(given, formulas, {k: [*map(answer, v)] for k, v in found.items()}, working)
+        return Exercise(given, formulas, found, working, drawn=formulas_of("net"))
 
     def pictures(
         self, numbers: Numbers, shown: Collection[str], blank: Collection[str]
@@ -144,9 +112,3 @@ class NetworkProblem:
         table.working.digits = 5 if shown or self.kept else 3  # fewer digits, larger text
         yield table.picture(hidden, blanks)
         yield table.picture(KINDS)
-
-
-def _slope(table: DeltaTable, net: DeltaStep, y: DeltaStep) -> Formula | None:
-    layer, neuron = net.place
-    activation = table.working.run.layers[layer].activations[neuron]
-    return slope(activation, net.symbol, y.symbol) if activation in ACTIVATIONS else None

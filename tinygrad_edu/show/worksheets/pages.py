@@ -1,45 +1,37 @@
 """Lay the pages of a worksheet out, as HTML and as LaTeX."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from hashlib import sha256
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
 from .. import documents
-from ..documents import Equation, Section
+from ..documents import Equation
 from ..picture import Picture
 from .exercise import Exercise
 
 _STYLE = Path(__file__).with_name("pages.css")
 _PICTURES = "worksheet-pictures"
-_NO_PICTURE = "There is no picture, because it would be too small to read."
+_NUMBER = re.compile(r"[-−]?\d[\d.]*(e[-−]?\d+| \\cdot 10\^\{-?\d+\})?")
+_LATEX_BLANK = r"\rule[-1ex]{0pt}{4ex}\rule[-1ex]{4.5em}{0.4pt}"
 
 _WIDTH, _USUAL_HEIGHT, _GREATEST_HEIGHT = 498, 260, 340  # points, for a picture on A4 or letter
 _SMALLEST_SCALE = 6 / 15  # a picture's numbers are 15 points high, and need 6 on paper
 
 
 class Page(NamedTuple):
-    number: int
+    title: str
+    task: str
     is_key: bool
     exercise: Exercise
     picture: Picture | None
-    rounding: str
 
-    @property
-    def title(self) -> str:
-        return f"Backpropagation, variant {self.number}" + (": answer key" if self.is_key else "")
-
-    @property
-    def task(self) -> str:
-        *others, last = (f"the {kind}" for kind in self.exercise.answers)
-        asked = f"{', '.join(others)} and {last}" if others else last
-        return f"Compute {asked}. {self.rounding} {'' if self.picture else _NO_PICTURE}".strip()
-
-    @property
-    def working(self) -> list[Section]:
-        return [section for section in self.exercise.working if section.items and self.is_key]
+    def question(self, equation: Equation, escaped: Callable[[str], str], blank: str) -> str:
+        """Except in the key, a blank stands for each number, be it alone or in a matrix."""
+        name, answer = escaped(equation.sides[0]), escaped(equation.sides[-1])
+        return f"{name} = {answer if self.is_key else _NUMBER.sub(lambda _: blank, answer)}"
 
 
 def _scale(picture: Picture) -> float:
@@ -54,22 +46,10 @@ def fits(picture: Picture) -> bool:
     return _scale(picture) <= min(_WIDTH / width, _GREATEST_HEIGHT / height)
 
 
-def _blanks(answer: str, blank: str) -> str:
-    """A blank in place of each number, be it alone or in a matrix."""
-    return re.sub(r"[-−]?\d[\d.]*(e[-−]?\d+| \\cdot 10\^\{-?\d+\})?", lambda _: blank, answer)
-
-
 # --- HTML ---
 
 
-def html_document(pages: Iterable[Page], is_key: bool) -> str:
-    title = "Answer key" if is_key else "Worksheet"
-    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-    body = html_fragment(pages)
-    return f'<!doctype html>\n<html lang="en">\n{head}<title>{title}</title>\n{body}\n</html>\n'
-
-
-def html_fragment(pages: Iterable[Page]) -> str:
+def html(pages: Iterable[Page]) -> str:
     return "\n".join([f"<style>{_STYLE.read_text(encoding='utf-8')}</style>", *map(_html, pages)])
 
 
@@ -80,12 +60,6 @@ def _html(page: Page) -> str:
 
     def written(equation: Equation) -> str:
         return escape(str(equation))
-
-    def question(equation: Equation) -> str:
-        name, answer = equation.sides[0], equation.sides[-1]
-        return (
-            written(equation) if page.is_key else f"{escape(name)} = {_blanks(answer, '<u></u>')}"
-        )
 
     exercise = page.exercise
     parts = [
@@ -98,8 +72,9 @@ def _html(page: Page) -> str:
         width = _scale(picture) * picture.size[0]
         parts.append(f'<figure style="max-width: {width:.0f}pt">{picture.svg}</figure>')
     for kind, answers in exercise.answers.items():
-        parts.append(listed(kind.capitalize(), "answers", map(question, answers)))
-    for section in page.working:
+        questions = (page.question(answer, escape, "<u></u>") for answer in answers)
+        parts.append(listed(kind.capitalize(), "answers", questions))
+    for section in exercise.working:
         items = [[section.start], *section.items] if section.start else section.items
         steps = ("<br>".join(written(line) for line in item) for item in items)
         parts.append(listed(f"Working: {section.title.lower()}", "working", steps))
@@ -136,10 +111,6 @@ def _latex(page: Page, folder: Path) -> str:
         spacing = r"\raggedright\lineskip=7pt\lineskiplimit=7pt"
         return rf"\par\smallskip{{{spacing}\textbf{{{title}}}\quad {entries}\par}}"
 
-    def question(equation: Equation) -> str:
-        blanks = _blanks(equation.sides[-1], r"\rule[-1ex]{0pt}{4ex}\rule[-1ex]{4.5em}{0.4pt}")
-        return str(equation) if page.is_key else f"{equation.sides[0]} = {blanks}"
-
     exercise = page.exercise
     parts = [
         rf"\noindent{{\Large\bfseries {page.title}}}",
@@ -148,8 +119,9 @@ def _latex(page: Page, folder: Path) -> str:
         listed("Given", map(str, exercise.given)),
         listed("Formulas", map(str, exercise.formulas)),
         _figure(page.picture, folder) if page.picture else "",
-        *(listed(kind.capitalize(), map(question, v)) for kind, v in exercise.answers.items()),
     ]
-    if page.is_key:
-        return "\n".join([*parts, documents.as_latex(page.working)])
-    return "\n".join([*parts, r"\par\bigskip\noindent\textbf{Working}", ""])
+    for kind, answers in exercise.answers.items():
+        questions = (page.question(answer, str, _LATEX_BLANK) for answer in answers)
+        parts.append(listed(kind.capitalize(), questions))
+    room = "\\par\\bigskip\\noindent\\textbf{Working}\n"
+    return "\n".join([*parts, documents.as_latex(exercise.working) if page.is_key else room])

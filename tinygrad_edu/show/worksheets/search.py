@@ -4,27 +4,22 @@ A variant is found by local search: start from random small numbers, change one 
 keep each change that leaves no more faults than before.
 """
 
-from collections.abc import Hashable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...engine import Numeric, quietly
+from .exercise import EXACT_DECIMALS, Numbers
+from .graph_problem import GraphProblem
+from .network_problem import NetworkProblem
 
-EXACT_DECIMALS, ROUNDED_DECIMALS = 3, 4
 _LARGEST_RESULT = 100
 _STEPS, _ATTEMPTS = 400, 30
 
-Numbers = dict[Any, np.ndarray]  # for each leaf, or each array of a network, that is drawn anew
-
-
-class Problem(Protocol):
-    numbers: Numbers
-    targets: Any  # the keys of `numbers` that are a loss's targets
-
-    def results(self, numbers: Numbers) -> tuple[Sequence[Numeric], Sequence[Numeric]]:
-        """The values that a student computes, and the gradients."""
+# Its `numbers` are drawn anew, and some of them are a loss's `targets`. Its `results` are the
+# values that a student computes, and the gradients.
+Problem = GraphProblem | NetworkProblem
 
 
 class Faults(NamedTuple):
@@ -82,7 +77,7 @@ class Search:
 
     # --- Drawing numbers ---
 
-    def _draw(self, name: Hashable) -> np.ndarray:
+    def _draw(self, name: Any) -> np.ndarray:
         old, rng = self.problem.numbers[name], self.rng
         if name in self.problem.targets:  # a new target is of the same kind as the old one
             are_probabilities = (old >= 0).all() and (old <= 1).all()

@@ -7,17 +7,26 @@ import numpy as np
 
 from ...engine import Node, Seed
 from ...validation import checked_count, checked_number
-from .. import output
+from .. import output, web
+from ..documents import Equation
 from ..networks import DeltaTable
 from . import pages
-from .exercise import GRADIENTS, LOCAL, QUESTIONS, UPDATE, VALUES, as_printed
+from .exercise import (
+    GRADIENTS,
+    LOCAL,
+    QUESTIONS,
+    ROUNDED_DECIMALS,
+    UPDATE,
+    VALUES,
+    Numbers,
+    as_printed,
+)
 from .graph_problem import GraphProblem
 from .network_problem import NetworkProblem
-from .search import ROUNDED_DECIMALS, Numbers, Search, is_exact
+from .search import Problem, Search, is_exact
 
 MAX_VARIANTS = 500
-
-Problem = GraphProblem | NetworkProblem
+_ROUNDING = f"Round each answer to {ROUNDED_DECIMALS} decimals, but not before the end."
 
 
 def worksheet(
@@ -95,8 +104,9 @@ class Worksheet:
 
     def save(self, path: output.FilePath) -> None:
         """Write a `.html` file, or a `.tex` file for XeLaTeX with its pictures in a folder."""
+        title = "Answer key" if self._is_key else "Worksheet"
         formats = {
-            ".html": lambda: pages.html_document(self._pages(latex=False), self._is_key),
+            ".html": lambda: web.document(title, pages.html(self._pages(latex=False))),
             ".tex": lambda: pages.latex_document(self._pages(latex=True), Path(path).parent),
         }
         output.save(path, formats)
@@ -106,24 +116,33 @@ class Worksheet:
         given = [VALUES, GRADIENTS] if UPDATE in self._ask else [VALUES]
         given = [kind for kind in given if kind not in self._ask]
         shown, blank = (given + self._ask, []) if self._is_key else (given, self._ask)
+        *others, last = (f"the {kind}" for kind in self._ask)
+        task = f"Compute {', '.join(others)} and {last}." if others else f"Compute {last}."
         for number, numbers in enumerate(self._variants, 1):
-            picture = next(filter(pages.fits, self._source.pictures(numbers, shown, blank)), None)
-            exercise = self._source.exercise(numbers, latex, has_picture=picture is not None)
-            exercise.given += [known for kind in given for known in exercise.answers[kind]]
-            exercise.answers = {kind: exercise.answers[kind] for kind in self._ask}
+            exercise, remarks = self._source.exercise(numbers, latex), [task]
+            answers = {
+                kind: [Equation("value", [row.sides[0], row.sides[-1]]) for row in worked]
+                for kind, worked in exercise.answers.items()
+            }
+            if LOCAL in self._ask and not answers[LOCAL]:
+                raise ValueError("This problem has no local derivative to ask for. Leave it out.")
+            exercise.given += [known for kind in given for known in answers[kind]]
+            exercise.answers = {kind: answers[kind] for kind in self._ask}
             if UPDATE not in self._ask:
                 exercise.working.pop()  # the update comes last
-            if LOCAL in self._ask and not exercise.answers[LOCAL]:
-                raise ValueError("This problem has no local derivative to ask for. Leave it out.")
+            exercise.working = [part for part in exercise.working if part.items and self._is_key]
             values, grads = self._source.results(numbers)
-            is_rounded = not all(is_exact(result).all() for result in (*values, *grads))
-            rounding = f"Round each answer to {ROUNDED_DECIMALS} decimals, but not before the end."
-            yield pages.Page(
-                number, self._is_key, exercise, picture, rounding if is_rounded else ""
-            )
+            if not all(is_exact(result).all() for result in (*values, *grads)):
+                remarks.append(_ROUNDING)
+            picture = next(filter(pages.fits, self._source.pictures(numbers, shown, blank)), None)
+            if picture is None:
+                remarks.append("There is no picture, because it would be too small to read.")
+                exercise.formulas[:0] = exercise.drawn
+            title = f"Backpropagation, variant {number}" + (": answer key" if self._is_key else "")
+            yield pages.Page(title, " ".join(remarks), self._is_key, exercise, picture)
 
     def _repr_html_(self) -> str:
-        return pages.html_fragment([next(self._pages(latex=False))])
+        return pages.html([next(self._pages(latex=False))])
 
     def __repr__(self) -> str:
         return f"<Worksheet of {len(self.problems)} variant(s): .save() it as .html or .tex>"

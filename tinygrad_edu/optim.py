@@ -9,12 +9,13 @@ import numpy as np
 
 from .engine import Node, Numeric
 from .engine.ops import div, sqrt
-from .other_spellings import module_getattr
+from .other_spellings import answers_spellings_of, module_getattr
 from .validation import checked_number
 
 State = dict[str, Numeric]
 
 
+@answers_spellings_of("Optimizer")
 class Optimizer:
     """Base class. `update` is a formula, so it runs on floats, arrays and symbols alike."""
 

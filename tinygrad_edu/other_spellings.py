@@ -52,11 +52,18 @@ SPELLINGS = {
         "float double": "Give each layer its dtype=.",
         "register_buffer": "Assign it in __init__: self.name = Tensor(...).",
         "register_parameter add_module": "Assign it to an attribute.",
+        "append insert": "Build a new network, as in Sequential(*net, layer).",
+        "apply": "Loop over the layers, or over .named_parameters().",
+    },
+    "Optimizer": {
+        "param_groups": "Use .lr and .params.",
+        "state_dict load_state_dict": "To resume later, pickle the pair (net, optimizer).",
     },
     "tinygrad_edu.nn": {
         "Parameter": "Use Tensor(data, requires_grad=True).",
         "ModuleList ModuleDict ParameterList ParameterDict": "Use a plain list or dict.",
         "functional": "The losses are in nn itself, and the activations are methods: t.relu().",
+        "utils": "To clip gradients, scale each p.grad before optimizer.step().",
         "Softmax LogSoftmax": "Call t.softmax() or t.log_softmax(). cross_entropy needs neither.",
         **{names: f"Call the function nn.{call}." for names, call in _LOSSES.items()},
     },

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tinygrad_edu import Tensor, Value, concatenate, grad, nn, no_grad, stack
+from tinygrad_edu import Tensor, Value, concatenate, grad, nn, no_grad, optim, stack
 from tinygrad_edu.other_spellings import SPELLINGS
 
 METHODS = ["softmax", "log_softmax", "var", "std", "argmax", "argmin", "all", "any", "squeeze"]
@@ -85,6 +85,7 @@ def test_named_returns_its_node(node):
 
 
 OWNERS = {"Value": Value(1.0), "Tensor": Tensor([1.0]), "Module": nn.Linear(1, 1)}
+OWNERS["Optimizer"] = optim.SGD([OWNERS["Value"]], 0.1)
 
 
 @pytest.mark.parametrize("owner", SPELLINGS)

@@ -15,26 +15,65 @@ def test_a_transpose_cannot_replace_a_parameter_because_it_would_not_follow_the_
     assert decoder.weight.op is None
 
 
-@pytest.mark.parametrize("new", [lambda w: 0.1 * w, no_grad(lambda w: w - 1), lambda w: w.detach()])
+class Own(nn.Module):
+    def __init__(self):
+        self.weight, self.bias = Tensor(X, requires_grad=True), Value(1.0)
+
+
+class Zeros(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 2)
+        self.weight = np.zeros((2, 2))
+
+
 @pytest.mark.parametrize(
-    "layer", [nn.Linear(2, 2), nn.Conv2d(1, 1, 2), nn.Embedding(2, 2), nn.BatchNorm1d(2)]
+    "new", [lambda w: 0.1 * w, no_grad(lambda w: w - 1), Tensor.detach, lambda w: w.data]
 )
-def test_a_layer_refuses_a_node_that_it_could_not_train(layer, new):
+@pytest.mark.parametrize(
+    "make", [Own, lambda: nn.Linear(2, 2), lambda: nn.Conv2d(1, 1, 2), lambda: nn.BatchNorm1d(2)]
+)
+def test_a_module_that_has_lost_a_parameter_neither_trains_nor_saves(make, new):
+    net = nn.Sequential(layer := make())
     weight = layer.weight
-    with pytest.raises(TypeError, match=r"assign its \.data"):
-        layer.weight = new(weight)
-    assert layer.weight is weight
+    layer.weight = new(weight)
+    for use in (net.parameters, net.state_dict, net.zero_grad):
+        with pytest.raises(ValueError, match=r"'0\.weight' was a parameter.*its \.data"):
+            use()
+    layer.weight = weight
+    assert net.parameters()[0] is weight
 
 
-def test_plain_numbers_go_into_the_parameters():
-    layer, neuron = nn.Linear(2, 1), nn.Neuron(2, nonlin=False)
-    before = layer.parameters() + neuron.parameters()
-    layer.weight, layer.bias, neuron.w, neuron.b = [[1, -1]], 3, np.array([1, -1]), 3
-    assert layer([5, 2]).item() == neuron([5, 2]).item() == 6
-    assert list(map(id, layer.parameters() + neuron.parameters())) == list(map(id, before))
-    with pytest.raises(ValueError, match="2 numbers"):
-        neuron.w = [7, 7, 7]
-    assert neuron([5, 2]).item() == 6
+def test_that_holds_in_a_subclass_for_values_and_inside_lists():
+    neuron, own = nn.Neuron(2, nonlin=False), Own()
+    neuron.w[0], neuron.w[1] = 1.0, -1.0
+    own.bias -= 0.1
+    for module, name in [(neuron, "w.0"), (own, "bias"), (Zeros(), "weight")]:
+        with pytest.raises(ValueError, match=f"'{name}' was a parameter"):
+            module.parameters()
+    assert neuron([5, 2]).item() == 3  # weights set by hand still serve a forward pass
+
+
+def test_a_layer_that_would_not_run_or_not_train_is_refused():
+    class Dense:
+        def __call__(self, x):
+            return x
+
+        def parameters(self):
+            return []
+
+    net = nn.Sequential(Dense())
+    with pytest.raises(TypeError, match=r"Dense, a subclass of nn\.Module"):
+        net.parameters()
+    with pytest.raises(TypeError, match="'head' would never run"):
+        net.head = nn.Linear(1, 1)
+
+
+def test_a_parameter_that_was_switched_on_later_can_be_frozen_and_unfrozen():
+    net = Own()
+    net.late = Tensor(X)
+    net.late.requires_grad = True
+    net.parameters()[-1].requires_grad = False
+    assert net.parameters()[-1] is net.late
 
 
 def test_other_parameters_or_none_may_take_their_place():
@@ -49,28 +88,52 @@ def test_other_parameters_or_none_may_take_their_place():
     "computed",
     [
         lambda self: self.w.T,
+        no_grad(lambda self: self.w / 10),
         lambda self: 0.01 * Tensor(X, requires_grad=True),
         lambda self: {"row": [Value(1.0) / 10]},
     ],
 )
-def test_init_cannot_store_a_result_that_training_would_never_change(computed):
+def test_a_result_that_init_computes_once_is_refused(computed):
     class Net(nn.Module):
         def __init__(self):
             self.w, self.others = Tensor(X, requires_grad=True), []
             self.others.append(computed(self))
 
-    with pytest.raises(ValueError, match=r"Net.__init__ stores 'others\.0.*in forward"):
-        Net()
-
-
-def test_init_may_run_a_forward_pass_that_keeps_its_output():
-    class Net(nn.Module):
-        def __init__(self, module=None):
-            self.layer, self.inner = nn.Linear(2, 2), module
-            self(X)
-
         def forward(self, x):
-            self.out = self.layer(x)
-            return self.out
+            return x
 
-    assert len(Net(module=Net()).parameters()) == 4
+    with pytest.raises(ValueError, match=r"Net.__init__ computes 'others\.0.*in forward"):
+        Net()(X)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, start):
+        self.h0, self.layer = Tensor(np.ones((1, 2)), requires_grad=True), nn.Linear(2, 2)
+        self.h, self.losses = start(self.h0), []
+
+    def forward(self, x):
+        h = self.layer(self.h + x).tanh()
+        self.h = h.detach()
+        return h
+
+
+@pytest.mark.parametrize("start", [Tensor.tanh, Tensor.detach, lambda h0: h0])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_hidden_state_is_no_lost_parameter_and_loads_into_a_new_module(start, rows):
+    net, new = Recurrent(start), Recurrent(start)
+    assert len(net.parameters()) == 3
+    with no_grad():
+        net.losses.append(net(X[:rows]).sum())
+    new.load_state_dict(net.state_dict())
+    assert len(net.parameters()) == len(new.parameters()) == 3
+    assert new.h0.tolist() == [[1, 1]] and new.losses[0].item() == net.losses[0].item()
+    assert new(X[:rows]).tolist() == net(X[:rows]).tolist()
+
+
+@pytest.mark.parametrize("kept", [lambda state: state, dict])
+def test_a_module_may_keep_its_best_state(kept):
+    net = nn.Sequential(nn.Linear(1, 1))
+    for _ in range(3):
+        net.best = kept(net.state_dict())
+        net.load_state_dict(net.best)
+    assert list(net.best) == ["0.weight", "0.bias"]

@@ -13,13 +13,13 @@ class Mixed(nn.Module):
         self.scale = Value(2.0, label="α")
         self.blocks = [nn.Linear(2, 2, rng=0), {"gate": nn.Neuron(1, rng=0)}]
         self.frozen = Tensor([1.0])
+        self.derived = self.scale * 2
         self.owner = self
 
 
 def test_a_module_finds_its_parameters():
     names = ["scale", "blocks.0.weight", "blocks.0.bias", "blocks.1.gate.w.0", "blocks.1.gate.b"]
     net = Mixed()
-    net.derived = net.scale * 2
     assert [name for name, _ in net.named_parameters()] == names
     assert [p.label for p in net.parameters()] == ["α", *names[1:]]
     assert list(net.state_dict()) == [*names, "frozen"]

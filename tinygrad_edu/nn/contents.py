@@ -1,13 +1,13 @@
 """Find what a module holds, by name, and put saved numbers back."""
 
 from collections.abc import Callable, Mapping
-from functools import partial, wraps
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..engine import DataValue, Function, Node, Tensor, as_array, data_of, nested
+from ..engine import DataValue, Node, Tensor, as_array, data_of, nested
 from ..phrases import listed
 from .side_effects import SET_BY_FORWARD
 
@@ -28,6 +28,8 @@ class StateDict(dict[str, np.ndarray]):
 
 
 def _children(item: object) -> Any:
+    if isinstance(item, StateDict):  # as in `self.best = self.state_dict()`
+        return None
     return vars(item).items() if isinstance(item, Container) else nested.children(item)
 
 
@@ -72,7 +74,7 @@ def _along(module: Container, path: nested.Path) -> list[Any]:
     return items
 
 
-def _set_by_forward(module: Container, path: nested.Path) -> str:
+def set_by_forward(module: Container, path: nested.Path) -> str:
     """What a forward pass has made of the item at `path`: "cache", "state" or nothing."""
     for holder, key in zip(_along(module, path), path, strict=False):
         if isinstance(holder, Container) and key in vars(holder).get(SET_BY_FORWARD, ()):
@@ -87,37 +89,19 @@ def is_parameter(module: Container, path: nested.Path, item: object) -> bool:
         return item.is_frozen
     # Every Value needs a gradient, even an output that a forward pass kept under no_grad.
     is_output_or_input = item.is_computed or isinstance(item, DataValue)
-    return not (is_output_or_input and _set_by_forward(module, path))
-
-
-def storing_only_leaves(init: Function) -> Function:
-    """An `__init__` that refuses `self.w = 0.1 * leaf`: training would never change that node."""
-
-    @wraps(init)
-    def checked(module: Container, /, *args: Any, **kwargs: Any) -> None:
-        init(module, *args, **kwargs)
-        for path, item in walk(vars(module), opened=nested.children):
-            if isinstance(item, Node) and item.op is not None and not _set_by_forward(module, path):
-                raise ValueError(
-                    f"{type(module).__name__}.__init__ stores {name_of(path)!r}, the result of "
-                    f"{item.op.name!r}, and training would never change it. For a parameter, do "
-                    "that arithmetic on the data, then wrap it. To follow a parameter, compute it "
-                    "in forward. For a constant, store its .data."
-                )
-
-    return checked
+    return not (is_output_or_input and set_by_forward(module, path))
 
 
 def _is_state(module: Container, path: nested.Path, item: object) -> bool:
     if isinstance(item, Node):
         if item.requires_grad:
-            return is_parameter(module, path, item) or _set_by_forward(module, path) == "state"
+            return is_parameter(module, path, item) or set_by_forward(module, path) == "state"
     elif isinstance(item, np.ndarray | np.generic):
-        if item.dtype.kind not in "biuf":
+        if item.dtype.kind not in "biuf" or any("." in str(key) for key in path):  # it has no name
             return False
     else:  # a Python number is a setting, unless the forward pass changes it
-        return isinstance(item, Real) and _set_by_forward(module, path) == "state"
-    return _set_by_forward(module, path) != "cache"
+        return isinstance(item, Real) and set_by_forward(module, path) == "state"
+    return set_by_forward(module, path) != "cache"
 
 
 def _state_items(module: Container) -> dict[str, Any]:
@@ -138,7 +122,7 @@ def _is_buffer(module: Container, name: str, item: object) -> bool:
     path = tuple(name.split("."))
     if is_parameter(module, path, item):
         return False
-    return not isinstance(item, Node) or bool(_set_by_forward(module, path))
+    return not isinstance(item, Node) or item.is_computed or bool(set_by_forward(module, path))
 
 
 def state_of(module: Container) -> StateDict:
@@ -162,12 +146,14 @@ def load_state(module: Container, state: Mapping[str, Any]) -> None:
         path, array = tuple(str(name).split(".")), as_array(data)
         item = own.get(name, _along(module, path)[-1])
         is_leaf = isinstance(item, Node) and item.op is None
-        if is_leaf and array.shape == item.shape:
+        # A hidden state, such as `self.h`, may start in another shape, or as a parameter's alias.
+        is_new_state = is_leaf and name in buffers and (array.shape != item.shape or item in loaded)
+        if is_leaf and array.shape == item.shape and not is_new_state:
             other, first = loaded.setdefault(item, (name, array))
             if not np.array_equal(first, array, equal_nan=True):
                 problems.append(f"the module ties {other!r} to {name!r}, but their numbers differ")
             changes.append(partial(item.assign, array.copy()))
-        elif _is_buffer(module, name, item) and (name in buffers or name in own):
+        elif is_new_state or (_is_buffer(module, name, item) and (name in buffers or name in own)):
             is_tensor = isinstance(item, Tensor) or buffers.get(name)
             changes.append(
                 partial(_put, module, path, Tensor(data) if is_tensor else _like(item, data))

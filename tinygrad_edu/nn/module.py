@@ -7,19 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Data, Node, Tensor, arrays, as_array, nested
+from ..engine import Node, Tensor, arrays
 from ..other_spellings import answers_spellings_of
-from .contents import (
-    Container,
-    is_parameter,
-    load_state,
-    modules_in,
-    name_of,
-    state_of,
-    storing_only_leaves,
-    walk,
-)
+from .contents import Container, is_parameter, load_state, modules_in, name_of, state_of, walk
 from .side_effects import Buffer, watched
+from .untrained import noting_contents, refusing_old_results, require_no_lost_parameter
 
 
 class ParameterName(str):
@@ -55,31 +47,41 @@ class Module(Container):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if not _is_ours(cls):
-            wrappers = {"__init__": storing_only_leaves, "forward": watched, "__call__": watched}
-            for name, wrap in wrappers.items():
-                if isinstance(vars(cls).get(name), FunctionType):
-                    setattr(cls, name, wrap(vars(cls)[name]))
+        methods = {name: f for name, f in vars(cls).items() if isinstance(f, FunctionType)}
+        if "__init__" in methods:
+            cls.__init__ = noting_contents(methods["__init__"])  # type: ignore[method-assign]
+        if not cls.__module__.startswith(f"{__package__}."):
+            for name in {"forward", "__call__"} & methods.keys():
+                setattr(cls, name, refusing_old_results(watched(methods[name])))
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
         if isinstance(old, Buffer) and not isinstance(value, Buffer):
             old.data = value
             return
-        if (_is_ours(type(self)) or _is_view(value)) and _loses_parameters(old, value):
-            _set_numbers(name, old, value)
-            return
+        if isinstance(old, Tensor) and old.requires_grad and old.op is None and _is_view(value):
+            raise TypeError(
+                f"As {name!r}, a {value.op.name} of a parameter would keep today's numbers, and "
+                "not follow its training. To tie weights, assign the parameter itself, or use it "
+                "in forward, as in h @ self.encoder.weight."
+            )
         super().__setattr__(name, value)
         for path, item in walk(value, (name,), skip=[id(self)]):
-            if _is_trainable(item) and (not item.label or isinstance(item.label, ParameterName)):
+            is_new_leaf = isinstance(item, Node) and item.requires_grad and not item.is_computed
+            if is_new_leaf and (not item.label or isinstance(item.label, ParameterName)):
                 item.label = ParameterName(name_of(path))
 
     def named_parameters(self) -> list[tuple[str, Any]]:
         """Each parameter once, with its path, as in `("0.weight", tensor)`."""
         names: dict[Node, str] = {}
+        others = []
         for path, item in walk(self):
             if is_parameter(self, path, item):
+                item.mark_as_parameter()
                 names.setdefault(item, name_of(path))
+            else:
+                others.append((path, item))
+        require_no_lost_parameter(self, others)
         return [(name, parameter) for parameter, name in names.items()]
 
     def parameters(self) -> list[Any]:
@@ -115,44 +117,12 @@ class Module(Container):
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of the parameters, the frozen Tensors and the NumPy arrays, by name."""
+        Module.named_parameters(self)  # raises if one would be left out
         return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the data from a `state_dict`. If any of it does not fit, nothing changes."""
         load_state(self, state)
-
-
-def _is_ours(cls: type) -> bool:
-    return cls.__module__.startswith(f"{__package__}.")
-
-
-def _is_trainable(item: Any) -> bool:
-    return (
-        isinstance(item, Node) and (item.requires_grad or item.is_frozen) and not item.is_computed
-    )
-
-
-def _loses_parameters(old: object, new: object) -> bool:
-    """Whether `new` has none of what `old` gave to train. None switches a bias off on purpose."""
-    had, has = (any(_is_trainable(leaf) for _, leaf in nested.leaves(x)) for x in (old, new))
-    return had and not has and new is not None
-
-
-def _set_numbers(name: str, parameters: Any, numbers: Data) -> None:
-    """`layer.weight = array` and `neuron.w = [1, -1]` change the numbers of the parameters."""
-    if nested.contains(numbers, Node):
-        raise TypeError(
-            f"With this as {name!r}, the layer would have nothing there to train. To set the "
-            "numbers, assign its .data. To freeze them, set .requires_grad = False. To tie "
-            "weights, assign the parameter itself, or use it in forward: h @ self.encoder.weight."
-        )
-    if isinstance(parameters, Node):
-        parameters.data = numbers
-        return
-    if (array := as_array(numbers)).shape != (len(parameters),):
-        raise ValueError(f"{name!r} takes {len(parameters)} numbers, but got shape {array.shape}.")
-    for parameter, number in zip(parameters, array, strict=True):
-        parameter.data = number
 
 
 def _is_view(value: Any) -> bool:

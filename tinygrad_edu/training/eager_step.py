@@ -81,7 +81,8 @@ class EagerStep:
         if stale := [node for node in uses if node in self.first_uses]:
             raise ValueError(
                 f"Two steps share one result of {stale[0].op.name!r} on a parameter, so it holds "
-                "old numbers. Compute it inside loss_fn, or use its .detach() as a constant."
+                "old numbers. Compute it inside loss_fn. To carry a state from step to step, "
+                "detach it: self.h = self.h.detach()."
             )
         self.first_uses = set(uses if self.calls == 1 else ())
 

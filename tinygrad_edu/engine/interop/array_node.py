@@ -120,8 +120,11 @@ class ArrayNode(Node, ArrayMethods):
 
     @property
     def is_frozen(self) -> bool:
-        """Whether it was made with `requires_grad=True`, and that has since been switched off."""
+        """Whether it was a parameter, and `requires_grad` has since been switched off."""
         return not self.requires_grad and getattr(self, "_was_trainable", False)
+
+    def mark_as_parameter(self) -> None:
+        self._was_trainable = True
 
     # --- The data ---
 

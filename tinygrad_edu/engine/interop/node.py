@@ -93,6 +93,9 @@ class Node(NumberMethods):
         """Make this node the result of a call, which is given as `call` returns it."""
         raise NotImplementedError
 
+    def mark_as_parameter(self) -> None:
+        """From now on, it is frozen whenever it needs no gradient."""
+
     def assign(self, data: Numeric) -> None:
         """Move a leaf in place, as an optimiser does. `data` is neither checked nor copied."""
         raise NotImplementedError

@@ -175,6 +175,11 @@ class Sequential(Module):
                 )
             setattr(self, str(position), layer)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if type(self) is Sequential and isinstance(value, Module) and not name.isdigit():
+            raise TypeError(f"The layer {name!r} would never run. Write Sequential(*net, layer).")
+        super().__setattr__(name, value)
+
     def forward(self, x: Data) -> Any:
         for name, layer in vars(self).items():
             if name.isdigit():

@@ -141,3 +141,14 @@ def test_a_users_update_that_returns_something_else_moves_nothing(result, cause)
     with pytest.raises((TypeError, ValueError), match=cause):
         Wrong([w], lr=1).step()
     assert w.tolist() == [1, 2]
+
+
+def test_rmsprop_may_get_its_momentum_between_steps():
+    w = Value(0.0)
+    rmsprop = optim.RMSprop([w], lr=1, alpha=0, eps=0)  # each step is then the gradient's sign
+    w.grad = 2.0
+    rmsprop.step()
+    rmsprop.momentum = 0.5
+    rmsprop.step()
+    rmsprop.step()
+    assert w.data == -(1 + 1 + 1.5)

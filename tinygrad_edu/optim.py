@@ -207,7 +207,7 @@ class RMSprop(Optimizer):
         new = {"v": self.alpha * state["v"] + (1 - self.alpha) * (grad * grad)}
         step = div(grad, sqrt(new["v"]) + self.eps)
         if self.momentum:
-            step = new["velocity"] = self.momentum * state["velocity"] + step
+            step = new["velocity"] = self.momentum * state.get("velocity", 0.0) + step
         return theta - self.lr * step, new
 
 

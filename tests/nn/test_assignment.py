@@ -8,13 +8,6 @@ from tinygrad_edu import Tensor, Value, nn, no_grad
 X = np.array([[1.0, 2.0], [3.0, 5.0], [0.0, -1.0]])
 
 
-def test_a_transpose_cannot_replace_a_parameter_because_it_would_not_follow_the_training():
-    encoder, decoder = nn.Linear(3, 2), nn.Linear(2, 3)
-    with pytest.raises(TypeError, match="tie weights"):
-        decoder.weight = encoder.weight.T
-    assert decoder.weight.op is None
-
-
 class Own(nn.Module):
     def __init__(self):
         self.weight, self.bias = Tensor(X, requires_grad=True), Value(1.0)
@@ -27,7 +20,8 @@ class Zeros(nn.Linear):
 
 
 @pytest.mark.parametrize(
-    "new", [lambda w: 0.1 * w, no_grad(lambda w: w - 1), Tensor.detach, lambda w: w.data]
+    "new",
+    [lambda w: w.T, lambda w: 0.1 * w, no_grad(lambda w: w - 1), Tensor.detach, lambda w: w.data],
 )
 @pytest.mark.parametrize(
     "make", [Own, lambda: nn.Linear(2, 2), lambda: nn.Conv2d(1, 1, 2), lambda: nn.BatchNorm1d(2)]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Node, Tensor, arrays
+from ..engine import Node
 from ..other_spellings import answers_spellings_of
 from .contents import Container, is_parameter, load_state, modules_in, name_of, state_of, walk
 from .side_effects import Buffer, watched
@@ -59,12 +59,6 @@ class Module(Container):
         if isinstance(old, Buffer) and not isinstance(value, Buffer):
             old.data = value
             return
-        if isinstance(old, Tensor) and old.requires_grad and old.op is None and _is_view(value):
-            raise TypeError(
-                f"As {name!r}, a {value.op.name} of a parameter would keep today's numbers, and "
-                "not follow its training. To tie weights, assign the parameter itself, or use it "
-                "in forward, as in h @ self.encoder.weight."
-            )
         super().__setattr__(name, value)
         for path, item in walk(value, (name,), skip=[id(self)]):
             is_new_leaf = isinstance(item, Node) and item.requires_grad and not item.is_computed
@@ -123,11 +117,6 @@ class Module(Container):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the data from a `state_dict`. If any of it does not fit, nothing changes."""
         load_state(self, state)
-
-
-def _is_view(value: Any) -> bool:
-    is_moved = isinstance(value, Tensor) and value.op in (arrays.transpose, arrays.reshape)
-    return is_moved and value.sources[0].op is None
 
 
 def _has_own_switch(module: Any) -> bool:

@@ -319,6 +319,7 @@ def test_reductions_and_array_ops_have_short_formulas(f, expected):
         (lambda X: np.linalg.norm(X[0], 1), "f = Σ |X[0]|\n"),
         (lambda X: (X[:, 1] ** 2).sum(), "∂f/∂X = scatter(2X[:, 1], [:, 1])"),
         (lambda X: (np.concatenate([X, X], axis=1) ** 2).sum(), "concatenate(X, X, axis=1)"),
+        (lambda X: np.tril(X).sum(), "f = Σ where(mask, X, 0)"),
         (lambda X: (X[[1, 0]] ** 2).sum(), "c holds positions: [1, 0]."),
     ],
 )

@@ -154,6 +154,13 @@ def test_y_is_the_output_of_a_lecture_and_never_a_logit(model, loss, output):
     assert "t − y" in str(table) and "(y)" not in str(table)
 
 
+def test_a_saturated_classifier_is_printed_with_no_warning():
+    net = nn.Linear(1, 1, rng=0)
+    net.weight.data = [[1000]]
+    table = deltas(net, [1], 0, nn.binary_cross_entropy_with_logits)
+    assert (table.output[-1], table.delta[-1]) == (1, -1) and "NaN" not in str(table)
+
+
 def test_another_loss_on_a_classifier_is_shown_to_take_the_net():
     model = models.LogisticRegression().fit([[0], [1], [2], [3]], [0, 1, 0, 1])
     table = deltas(model, [2], 1, nn.squared_error, notation="neurons")

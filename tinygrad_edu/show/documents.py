@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from ..symbolic import text
-from . import output
+from . import output, web
 
+STEPPER_TITLE = "Backpropagation, step by step"
 _LATEX_LINE = 75  # characters, about
 _CJK = re.compile("[\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef]+")
 _PREAMBLE = r"""% Typeset with xelatex.
@@ -53,15 +55,11 @@ class Section:
 
 
 class Document:
-    """What can be printed, and has `markdown` and `latex` to paste into a larger document."""
+    """What can be printed, and has `markdown`, `latex` and perhaps `html` to paste elsewhere."""
 
-    @property
-    def markdown(self) -> str:
-        raise NotImplementedError
+    if TYPE_CHECKING:  # a subclass has them as properties
 
-    @property
-    def latex(self) -> str:
-        raise NotImplementedError
+        def __getattr__(self, name: str) -> str: ...
 
     def save(self, path: output.FilePath) -> None:
         """Write a `.txt`, `.md` or `.tex` file (for XeLaTeX), or the stepper as `.html`."""
@@ -70,8 +68,8 @@ class Document:
             ".tex": lambda: latex_document(self.latex),
             ".txt": lambda: f"{self}\n",
         }
-        if page := getattr(self, "_stepper_page", None):  # a derivation has none
-            formats[".html"] = page
+        if hasattr(type(self), "html"):  # a derivation has no stepper
+            formats[".html"] = lambda: web.document(STEPPER_TITLE, self.html)
         output.save(path, formats)
 
 

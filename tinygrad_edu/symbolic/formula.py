@@ -33,14 +33,13 @@ class Formula(Expression):
 
     def on_data(self, function: Any, args: Any, kwargs: Any) -> Any:
         """A function that is none of our ops, such as SciPy's erf, appears by its name."""
-        formulas = [as_formula(arg) for arg in args]
         plain = [arg.data if isinstance(arg, Formula) else arg for arg in args]
         data = function(*plain, **kwargs)
         if function in (np.shape, np.ndim, np.size):
             return data
         if function in (np.ones_like, np.zeros_like):
             return Formula("number", (), data)
-        return call(function.__name__, formulas, data)
+        return call(function.__name__, [as_formula(arg) for arg in args], data)
 
     def __bool__(self) -> bool:
         return bool(self.data)
@@ -48,6 +47,12 @@ class Formula(Expression):
     def with_data(self, data: Numeric, **params: Any) -> "Formula":
         """The same formula, where it stands for other numbers."""
         return Formula(self.op, self.args, data, **self.params | params)
+
+    def named_parts(self) -> list["Formula"]:
+        """Each use of a name, or of a derivative such as ∂y/∂x."""
+        if self.op in ("name", "partial"):
+            return [self]
+        return [part for arg in self.args for part in arg.named_parts()]
 
     def equals(self, number: float) -> bool:
         return self.op == "number" and bool(np.all(self.data == number))
@@ -77,7 +82,6 @@ def as_written(op_name: str, *args: Formula) -> Formula:
 def tidied(op_name: str, args: Sequence[Formula], data: Numeric, /, **params: Any) -> Formula:
     """Leave out what a person would not write: 1·x, x¹, 2 − 1, and the engine's guards."""
     first, last = args[0], args[-1]
-
     if op_name in ("add", "sub", "mul", "neg") and all(arg.op == "number" for arg in args):
         return Formula("number", (), data)
     if op_name in ("zero_wins", "identity", "astype"):

@@ -16,8 +16,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from sympy import Add, Expr, Mul, Symbol
 from sympy.utilities.lambdify import implemented_function
 
-from ...engine import BUILTINS, Function, Numeric, Op, Params
-from ...engine.arrays import broadcasts
+from ...engine import BUILTINS, Function, Numeric, Op, Params, broadcasts
 from ...symbolic import Formula, Identifiers, Text, named
 
 Shape = tuple[int, ...]
@@ -283,9 +282,8 @@ class Algebra:
         distinct = np.random.default_rng(0).random  # numbers by which each element is recognised
         if self.shape(x) != shape:  # x is broadcast, and the index may take whole copies of it
             part = distinct(self.shape(x))
-            if broadcasts(part.shape, index.shape) and np.all(
-                part == index.run(np.broadcast_to(part, shape))
-            ):
+            taken = index.run(np.broadcast_to(part, shape))
+            if broadcasts(part.shape, index.shape) and np.all(part == taken):
                 return x
         elif is_call(x, "stack", "concatenate"):
             parts = [distinct(own) for own in x.call.shapes]
@@ -307,22 +305,15 @@ class Algebra:
             return outside * x
         if is_call(x, "transpose"):
             return outside * x.args[0]
-        if is_call(x, "matmul", "outer") and all(len(s) <= 2 for s in x.call.shapes):
-            (a, b), (left, right) = x.args, x.call.shapes  # (AB)ᵀ = BᵀAᵀ
-            swapped = replace(x.call, shapes=(right[::-1], left[::-1]), shape=call.shape)
-            return outside * self.call(swapped, self.flip(b, right), self.flip(a, left))
         return outside * self.as_it_is(call, x)
-
-    def flip(self, x: Expr, shape: Shape) -> Expr:
-        call = Call("transpose", BUILTINS["transpose"], {"axes": (1, 0)}, (shape,), shape[::-1])
-        return self._transpose(call, x) if len(shape) == 2 else x
 
     def _matmul(self, call: Call, a: Expr, b: Expr) -> Expr:
         left, right = call.shapes
         if not without_ones(left) or not without_ones(right):
             return self.reshape(a, left, call.shape) * self.reshape(b, right, call.shape)
         if len(left) == 1 and len(right) == 2:  # a vector is a column, so x @ W is Wᵀx
-            return self._matmul(replace(call, shapes=(right[::-1], left)), self.flip(b, right), a)
+            flip = Call("transpose", BUILTINS["transpose"], {"axes": (1, 0)}, (right,), right[::-1])
+            return self._matmul(replace(call, shapes=(flip.shape, left)), self.call(flip, b), a)
         outside, factors = sympy.S.One, []
         for x, shape in zip((a, b), call.shapes, strict=True):
             number, x = _split(x, lambda factor: bool(self.shape(factor)))

@@ -9,9 +9,9 @@ import numpy as np
 import sympy
 from sympy import Add, Expr
 
-from ...engine import Node, Numeric, backward_pass, ones, order
+from ...engine import Node, ones, order
 from .algebra import count_terms, is_call, size
-from .check import Checker, Expected, Point, largest
+from .check import Checker
 from .graph import NamedGraph
 from .simplify import factored, simplify
 from .terms import as_term, of_symbol
@@ -95,10 +95,11 @@ class ChainRule:
         forms[0] = self._with_one_hot_targets(forms[0])
         if user.shape:
             if v.shape != user.shape or (forms[0] / gradient).has(gradient):
-                right = self.checker.first_right(forms, _engine_pass(nodes, v, from_root=True))
+                expected = self.checker.sent_to(v, nodes, from_root=True)
+                right = self.checker.first_right(forms, expected)
                 return None if right is None else Path(user, right, None)
             forms = [form / gradient for form in forms if not (form / gradient).has(gradient)]
-        expected = _engine_pass(nodes, v, from_root=False)
+        expected = self.checker.sent_to(v, nodes, from_root=False)
         if (local := self.checker.first_right(forms, expected)) is None:
             return None
         has_new_label = not local.free_symbols <= rule.free_symbols
@@ -142,10 +143,7 @@ class ChainRule:
             short = self._with_one_hot_targets(short)
             if size(short) <= longest:
                 break
-
-        def expected(point: Point) -> tuple[Numeric, float]:
-            return point.gradients[point.copies[v]], point.largest
-
+        expected = self.checker.gradient(v)
         result = self.checker.first_right([short, plain], expected)
         if result is None:  # rounding may have spoilt a long product
             upstreams, result = names, self.checker.first_right([total(names)], expected)
@@ -203,15 +201,3 @@ def _graph(root: Node, nodes: Sequence[Node], wrt: set[Node]) -> NamedGraph:
             if max(np.size(x) for node in nodes for x in node.operands) <= 30:
                 return NamedGraph(root, nodes, wrt, by_element=True)
     return NamedGraph(root, nodes, wrt, by_element=False)
-
-
-def _engine_pass(nodes: Sequence[Node], v: Node, from_root: bool) -> Expected:
-    """What the engine sends to `v` through `nodes`, from the root's gradient or else from 1."""
-
-    def expected(point: Point) -> tuple[Numeric, float]:
-        copies = [point.copies[node] for node in nodes]
-        seed = point.gradients[copies[-1]] if from_root else ones(copies[-1].shape)
-        totals = backward_pass(copies, seed)
-        return totals[point.copies[v]], largest(totals)
-
-    return expected

@@ -1,7 +1,8 @@
 """Compare a formula with the engine, at the graph's own values and at other points."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ class Point(NamedTuple):
     write: Writer
 
 
-Expected = Callable[[Point], tuple[Numeric, float]]  # a gradient, and the largest in its pass
+Expected = list[tuple[Numeric, float]]  # at each point: a gradient, and the largest in its pass
 
 
 class Checker:
@@ -43,20 +44,30 @@ class Checker:
             if root is not graph.root:
                 values |= {s: copies[v].snapshot() for v, s in graph.symbols.items() if v in copies}
             write = Writer(graph.algebra, values, sums)
-            self.points.append(Point(copies, totals, largest(totals), write))
+            self.points.append(Point(copies, totals, _largest(totals), write))
+
+    def gradient(self, v: Node) -> Expected:
+        return [(point.gradients[point.copies[v]], point.largest) for point in self.points]
+
+    def sent_to(self, v: Node, nodes: Sequence[Node], from_root: bool) -> Expected:
+        """What the engine sends to `v` through `nodes`, from the root's gradient or else from 1."""
+        expected = []
+        for point in self.points:
+            copies = [point.copies[node] for node in nodes]
+            seed = point.gradients[copies[-1]] if from_root else ones(copies[-1].shape)
+            totals = backward_pass(copies, seed)
+            expected.append((totals[point.copies[v]], _largest(totals)))
+        return expected
 
     def first_right(self, forms: Sequence[Expr], expected: Expected) -> Expr | None:
         """The first form that agrees with the engine.
 
         Failing that, a form may be undefined at some points, as y/y is at 0, but never different.
         """
-        targets = [expected(point) for point in self.points]
         undefined = []
         for form in dict.fromkeys(forms):
             with suppress(ArithmeticError, TypeError, ValueError):  # it does not even evaluate
-                found = [
-                    self._compare(form, *pair) for pair in zip(self.points, targets, strict=True)
-                ]
+                found = list(map(partial(self._compare, form), self.points, expected))
                 if all(verdict == "equal" for verdict in found):
                     return form
                 if "equal" in found and "different" not in found:
@@ -73,7 +84,7 @@ class Checker:
         return "undefined" if (is_equal | ~np.isfinite(found)).all() else "different"
 
 
-def largest(totals: Totals) -> float:
+def _largest(totals: Totals) -> float:
     """The engine's rounding error is relative to the largest number that it added up."""
     numbers = np.abs(np.concatenate([np.ravel(total) for total in totals.values()]))
     return numbers.max(where=np.isfinite(numbers), initial=0)

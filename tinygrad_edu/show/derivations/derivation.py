@@ -57,9 +57,8 @@ def derive(node: Node, wrt: Any = None, *, using: Any = ()) -> "Derivation":
 
 
 def _as_nodes(given: Any, name: str) -> list[Node]:
-    found = [
-        leaf for _, leaf in nested.leaves(list(given) if isinstance(given, Iterator) else given)
-    ]
+    given = list(given) if isinstance(given, Iterator) else given
+    found = [leaf for _, leaf in nested.leaves(given)]
     for item in found:
         if not isinstance(item, Node):
             raise TypeError(
@@ -102,9 +101,7 @@ class Derivation(Document):
         from .chain_rule import ChainRule
 
         self._chain = ChainRule(root, nodes, wrt)
-        self._sections = {
-            title: rows for title, rows in working.sections(self._chain).items() if rows
-        }
+        self._sections = working.sections(self._chain)
         equations = [sides for rows in self._sections.values() for sides in rows]
         self._notes = list(working.notes(self._chain, equations))
 
@@ -145,7 +142,7 @@ class Derivation(Document):
             kept = (i for i, key in enumerate(keys) if not i or key not in keys[i + 1 :])
             return Equation("value", [write(sides[i]) for i in kept])
 
-        return [Section.of(title, map(equation, rows)) for title, rows in self._sections.items()]
+        return [Section.of(k, map(equation, rows)) for k, rows in self._sections.items() if rows]
 
     def __repr__(self) -> str:
         notes = "\n".join(f"{Lecture()(name)} {note}." for name, note in self._notes)

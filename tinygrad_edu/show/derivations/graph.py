@@ -187,10 +187,8 @@ class NamedGraph:
         return Formula("partial", [self.terms[of], self.terms[by]], data)
 
 
-def _on_numbers(
-    op: Op, position: int, grad: Numeric, /, *inputs: Numeric, **params: Any
-) -> Numeric:
-    return contribution(op, position, grad, run(op, inputs, params), inputs, params)
+def _on_numbers(op: Op, i: int, grad: Numeric, /, *inputs: Numeric, **params: Any) -> Numeric:
+    return contribution(op, i, grad, run(op, inputs, params), inputs, params)
 
 
 def _is_sum(node: Node) -> bool:

@@ -78,15 +78,13 @@ class Wording:
     def needed_for(self, step: Step) -> dict[str, Numeric]:
         """The numbers that a step is worked from, by name, where its equations have only names."""
         if step.local is None:
-            parts = _named_parts(self._rule(step))
-        else:
-            parts = _named_parts(edges.forward_formula(step.node, self.names))
-        has_arrays = step.local is None or step.node.shape
-        return {self.write(part): part.data for part in parts if has_arrays}
+            return {self.write(part): part.data for part in self._rule(step).named_parts()}
+        parts = edges.forward_formula(step.node, self.names).named_parts()
+        return {self.write(part): part.data for part in parts if step.node.shape}
 
     def _by_rule(self, step: Step) -> list[Equation]:
         write, formula = self.write, self._rule(step)
-        shapes = {write(part): part.shape for part in _named_parts(formula)}
+        shapes = {write(part): part.shape for part in formula.named_parts()}
         shapes[self.gradient(step.input)] = step.input.shape
         listed = (f"{name}{write.words(f': {shape}')}" for name, shape in shapes.items())
         sides = [self._share(step), write(formula), write.numbers(step.contribution)]
@@ -102,9 +100,3 @@ class Wording:
 def _without_shapes(sides: list[str], data: Numeric) -> list[str]:
     """Arithmetic on arrays too large to print would only read "shape × shape"."""
     return sides if text.is_small(data) else [*sides[:-2], sides[-1]]
-
-
-def _named_parts(formula: Formula) -> list[Formula]:
-    if formula.op in ("name", "partial"):
-        return [formula]
-    return [part for arg in formula.args for part in _named_parts(arg)]

@@ -8,7 +8,7 @@ from ...engine import Node, Numeric, Tensor, as_array
 from ...symbolic import Latex, Text, edges, text
 from .. import documents, web
 from ..documents import Document, Section
-from . import frames, stepper
+from . import stepper
 from .backward_trace import Step, backward_steps
 from .equations import Wording
 
@@ -79,9 +79,6 @@ class Explanation(Document):
     def html(self) -> str:
         """The stepper, to paste into a page. `save` writes a whole page."""
         return stepper.fragment(self._root, self._seed, self._digits)
-
-    def _stepper_page(self) -> str:
-        return web.document(frames.TITLE, self.html)
 
     def _repr_html_(self) -> str | None:
         if not stepper.fits(self._root):

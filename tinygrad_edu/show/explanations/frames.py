@@ -5,10 +5,8 @@ scripts in `web/stepper` only show them.
 from dataclasses import asdict, dataclass, field
 
 from .. import style, web
-from ..documents import Equation
+from ..documents import STEPPER_TITLE, Equation
 from .quiz import Question
-
-TITLE = "Backpropagation, step by step"
 
 # For each colour of the pictures, the page's CSS has a variable that follows the theme.
 _VARIABLES = {
@@ -58,4 +56,4 @@ class Frame:
 def fragment(svg: str, frames: list[Frame], legend: str) -> str:
     """The stepper on a picture. The last frame is the summary, and shows the `legend`."""
     data = {"frames": list(map(asdict, frames)), "legend": legend, "colours": _THEMED}
-    return web.fragment("stepper", TITLE, data, svg=svg)
+    return web.fragment("stepper", STEPPER_TITLE, data, svg=svg)

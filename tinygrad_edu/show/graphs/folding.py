@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import chain, product
 
@@ -40,9 +40,8 @@ class FoldedGraph:
     def __init__(self, roots: Node | list[Node], max_nodes: int, join_sums: bool = True) -> None:
         self.roots = dict.fromkeys(roots if isinstance(roots, list) else [roots])  # an ordered set
         self.max_nodes = max_nodes
-        found: dict[Node, Sequence[Node]] = {}
-        self.nodes = edges.order_all(self.roots, lambda n: found.setdefault(n, edges.inputs(n)))
-        self.inputs = {node: found[node] for node in self.nodes}
+        self.nodes = edges.order_all(self.roots, edges.inputs)
+        self.inputs = {node: edges.inputs(node) for node in self.nodes}
         self.groups = find_groups(self.inputs)
         self.absorbed = self._parts_of_sums() if join_sums else set()  # into a long sum's box
         self.shown = [node for node in self.nodes if node not in self.absorbed]
@@ -77,9 +76,6 @@ class FoldedGraph:
 
     def _sources(self, node: Node) -> list[Node]:
         return [self.inputs[user][position] for user, position in self.terms[node]]
-
-    def _absorbed_inputs(self, node: Node) -> list[Node]:
-        return [source for source in self.inputs[node] if source in self.absorbed]
 
     def _parts_of_sums(self) -> set[Node]:
         """The unnamed nodes that only pass a sum on and, in a network, the neurons' products."""
@@ -166,7 +162,7 @@ class FoldedGraph:
                     box.sources[self.box_of[source]] = None
         if rest := boxes.get(_LEFT_OUT):
             for node in [node for node in rest.nodes if node.op is ops.add]:
-                rest.nodes += order(node, self._absorbed_inputs)[:-1]
+                rest.nodes += order(node, lambda n: [*self.absorbed & {*self.inputs[n]}])[:-1]
         # Each box comes after its sources, as far as a folded graph allows.
         self.boxes = edges.order_all([self.box_of[n] for n in self.roots], lambda b: [*b.sources])
 

@@ -27,9 +27,7 @@ class Titles:
         box = self.graph.box_of.get(node)
         in_formulas = box and box.kind == "node" and (node.op is None or node.shape)
         if node in self.names.chosen or in_formulas:
-            params = self.names(node).params
-            name, copy = text.shortened(params["name"]), params["copy"]
-            return f"{name}#{copy}" if copy > 1 else name
+            return text.shortened(self.write(self.names(node)))
         return ""
 
     def title(self, node: Node) -> str:

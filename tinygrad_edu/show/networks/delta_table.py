@@ -1,9 +1,9 @@
 """`deltas`: the table that students compute by hand, and its working, checked by the engine."""
 
-import html
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from html import escape
 from itertools import chain
 
 import numpy as np
@@ -75,6 +75,7 @@ class DeltaTable(Document):
         self, working: Working, learning_rate: float | None, update_biases: bool, max_neurons: int
     ) -> None:
         run, self.working, self._max_neurons = working.run, working, max_neurons
+        self._fits = max(working.sizes) <= min(max_neurons, MAX_WIDTH)  # the working is shown
         self.notation, self.digits = working.notation, working.digits
         self.learning_rate, self.update_biases = learning_rate, update_biases
         self.weights = [layer.weights for layer in run.layers]
@@ -147,14 +148,11 @@ class DeltaTable(Document):
 
     # --- As text ---
 
-    def _fits(self) -> bool:
-        return max(self.working.sizes) <= min(self._max_neurons, MAX_WIDTH)
-
     def _shown(self, printer: type[WorkingText] = WorkingText) -> list[Section]:
         write = printer(self.digits)
         return [
             Section.of(title, (Equation("step", step.sides(write)) for step in steps))
-            for title, steps in (self.sections if self._fits() else {}).items()
+            for title, steps in (self.sections if self._fits else {}).items()
         ]
 
     def _title(self) -> str:
@@ -164,7 +162,8 @@ class DeltaTable(Document):
     def _notes(self) -> list[str]:
         run, minus, translate = self.working.run, self.notation.sign < 0, self.notation.translate
         error, in_loss = "t − y" if minus else "y − t", run.layers[-1].in_loss
-        if self.working.loss()[1][0].op != "sub":  # the working has no such closed form
+        sent = run.gradient(run.nodes[-1][1])
+        if run.targets is None or not np.allclose(sent, run.outputs[-1] - run.targets, atol=1e-14):
             error = f"{'−' if minus else ''}∂E/∂{'net' if in_loss else 'y'}"
         delta = f"y = {in_loss}(net), and δ = {error}" if in_loss else f"δ = f′(net) ({error})"
         notes = [translate(f"Output layer: {delta}")]
@@ -181,7 +180,7 @@ class DeltaTable(Document):
 
     def _remarks(self) -> list[str]:
         remarks = [f"The two δ columns differ by at most {text.number(self.difference, 2)}"]
-        if not self._fits():
+        if not self._fits:
             most = min(self._max_neurons, MAX_WIDTH)
             remarks.append(f"The working is left out, because a layer is wider than {most}")
             if self.learning_rate is not None:
@@ -221,7 +220,7 @@ class DeltaTable(Document):
 
     def _repr_html_(self) -> str:
         def tagged(tag: str, items: Iterable[object]) -> str:
-            return "".join(f"<{tag}>{html.escape(str(item))}</{tag}>" for item in items)
+            return "".join(f"<{tag}>{escape(str(item))}</{tag}>" for item in items)
 
         headings, *rows = self._rows()
         working = (
@@ -239,7 +238,7 @@ class DeltaTable(Document):
     def latex(self) -> str:
         """The working, or the table if a layer is too wide, for a document that uses amsmath."""
         lines = [rf"\noindent Here ${symbols_in_latex(self.notation.definition)}$."]
-        if self._fits():
+        if self._fits:
             return "\n".join([*lines, documents.as_latex(self._shown(WorkingLatex))])
         headings, *body = self._rows()
         cells = [[f"${symbols_in_latex(h)}$".replace(" ", "~") for h in headings], *body]
@@ -248,8 +247,10 @@ class DeltaTable(Document):
         lines += [text.latex(remark) + "." for remark in self._remarks()[1:]]
         return "\n".join(lines) + "\n"
 
-    def _stepper_page(self) -> str:
-        return stepper.page(self.working, lambda: self.sections)
+    @property
+    def html(self) -> str:
+        """The stepper, to paste into a page. `save` writes a whole page."""
+        return stepper.fragment(self.working, self.sections)
 
 
 def _shaped_like(old: list, given: Sequence[Data] | None, name: str) -> list:

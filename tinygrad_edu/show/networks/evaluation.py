@@ -70,14 +70,6 @@ def standard_neurons(layer: Model) -> list[nn.Neuron]:
     return neurons if all(standard) else []
 
 
-def _layer_on_tensors(neurons: list[nn.Neuron], x: Data) -> Tensor:
-    """Run a layer of Values on Tensors, where a whole batch takes one matrix product."""
-    weights, biases = as_tensor([n.w for n in neurons]), as_tensor([n.b for n in neurons])
-    if weights.shape[1] != x.shape[-1]:
-        raise ValueError(f"The network takes {weights.shape[1]} features, but got {x.shape[-1]}.")
-    return activate(neurons, x @ weights.T + biases)
-
-
 def activate(neurons: list[nn.Neuron], net: Tensor) -> Tensor:
     if all(type(n) is nn.Neuron and n.activation == neurons[0].activation for n in neurons):
         return neurons[0].activate(net)
@@ -89,8 +81,11 @@ def forward(network: Model, X: np.ndarray) -> Data:
     layers = [standard_neurons(layer) for layer in nn.layers_of(network)]
     if all(layers):
         y = as_tensor(np.atleast_1d(X))
-        for neurons in layers:
-            y = _layer_on_tensors(neurons, y)
+        for neurons in layers:  # on Tensors, a whole batch takes one matrix product
+            if (count := len(neurons[0].w)) != y.shape[-1]:
+                raise ValueError(f"The network takes {count} features, but got {y.shape[-1]}.")
+            weights, biases = as_tensor([n.w for n in neurons]), as_tensor([n.b for n in neurons])
+            y = activate(neurons, y @ weights.T + biases)
         return y
     parameters = network.parameters() if isinstance(network, nn.Module) else []
     if X.ndim > 1 and any(isinstance(parameter, Value) for parameter in parameters):

@@ -83,10 +83,10 @@ class SamplePass:
                 "so its update is a sum of terms. Leave learning_rate out, or use explain(loss)."
             )
         layers = []
-        for i, layer in enumerate(self.layers):
+        for i, (layer, x) in enumerate(zip(self.layers, [self.x, *self.outputs], strict=False)):
             weights_move, biases_move = self.trained(i)
             step = learning_rate * self.deltas[i]
-            weights = layer.weights + np.where(weights_move, np.outer(step, self.inputs(i)), 0)
+            weights = layer.weights + np.where(weights_move, np.outer(step, x), 0)
             layers.append(replace(layer, weights=weights))
             if biases and layer.biases is not None:
                 layers[-1].biases = layer.biases + np.where(biases_move, step, 0)
@@ -98,9 +98,6 @@ class SamplePass:
         flags = [np.full(p.shape, p.requires_grad) for p in layer.parameters]
         weights, biases = np.split(np.concatenate(flags, axis=None), [layer.weights.size])
         return weights.reshape(layer.weights.shape), biases
-
-    def inputs(self, i: int) -> np.ndarray:
-        return self.outputs[i - 1] if i else self.x
 
     def gradient(self, node: Tensor) -> np.ndarray:
         """∂E/∂node, by the engine."""

@@ -1,12 +1,12 @@
 """The stepper on a network: a frame for each output, each δ and each update."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
 from ...engine import BUILTINS, Numeric
 from ...symbolic import Formula, Text, named, text
-from .. import style, web
+from .. import style
 from ..documents import Equation
 from ..explanations import Change, Frame, frames, quiz
 from .diagram import Diagram
@@ -18,7 +18,7 @@ _COMPUTED = ("net", "output", "loss", "delta")  # the picture starts without the
 _TITLES = {"loss": "The loss", "new-loss": "The new loss"}
 
 
-def page(working: Working, get_sections: Callable[[], dict[str, list[DeltaStep]]]) -> str:
+def fragment(working: Working, sections: dict[str, list[DeltaStep]]) -> str:
     weights = sum(layer.weights.size for layer in working.run.layers)
     if max(working.sizes) > _MAX_WIDTH or weights > _MAX_WEIGHTS:
         raise ValueError(
@@ -26,7 +26,6 @@ def page(working: Working, get_sections: Callable[[], dict[str, list[DeltaStep]]
             f"{_MAX_WEIGHTS} weights, but this network has {max(working.sizes)} and {weights}. "
             "Use draw_network, or save the table as .md or .txt."
         )
-    sections = get_sections()
     steps = [step for section in sections.values() for step in section]
     kinds = ("input", "target")
     given = {used.id: used for step in steps for used in step.uses if used.kind in kinds}
@@ -50,7 +49,7 @@ def page(working: Working, get_sections: Callable[[], dict[str, list[DeltaStep]]
     brief = Working(working.run, working.notation, min(working.digits, _PICTURE_DIGITS))
     diagram = Diagram(brief, max(working.sizes), len(working.sizes), _COMPUTED, ())
     legend = "An arrow shows its weight, and a ring its neuron's δ. Thicker is larger."
-    return web.document(frames.TITLE, frames.fragment(diagram.picture(False).svg, found, legend))
+    return frames.fragment(diagram.picture(False).svg, found, legend)
 
 
 def _title(step: DeltaStep) -> str:

@@ -60,7 +60,8 @@ class DeltaStep(Quantity):
     @property
     def uses(self) -> list[Quantity]:
         """The quantities in the formula, each once."""
-        return list({used.id: used for used in _quantities(self.formula)}.values())
+        quantities = (part.params["quantity"] for part in self.formula.named_parts())
+        return list({used.id: used for used in quantities}.values())
 
     def sides(self, write: Text | None = None) -> list[str]:
         """The name, the formula, the formula with numbers, and the result. None comes twice."""
@@ -70,13 +71,6 @@ class DeltaStep(Quantity):
 
     def __repr__(self) -> str:
         return " = ".join(self.sides())
-
-
-def _quantities(formula: Formula) -> Iterator[Quantity]:
-    if "quantity" in formula.params:
-        yield formula.params["quantity"]
-    for arg in formula.args:
-        yield from _quantities(arg)
 
 
 class WorkingText(Text):

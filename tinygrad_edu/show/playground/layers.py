@@ -47,13 +47,9 @@ def _layers_in_graph(output: Node, x: Node) -> list[Layer]:
             node = node.inputs[0]
         else:
             return []
-    is_whole = (
-        node is x
-        and x.ndim == 2
-        and layers
-        and len(as_tensor(layers[-1].weights)) == as_tensor(output).size
-    )
-    return layers if is_whole else []
+    if node is not x or x.ndim != 2 or not layers:
+        return []
+    return layers if len(as_tensor(layers[-1].weights)) == as_tensor(output).size else []
 
 
 def as_json(layers: list[Layer], params: list[Node]) -> list[dict]:

@@ -60,7 +60,7 @@ class Learner:
         else:
             self.targets = self._targets(output.shape, is_default=loss is None)
             if loss is None and self.loss is nn.squared_error:
-                self.loss = _mean_squared_error
+                self.loss = lambda output, t: nn.squared_error(output, t, "mean")
         with evaluation.unchanged_models(record=True):  # a bad target raises the loss's own error
             for first in range(0, len(output), self.batch_size):
                 rows = slice(first, first + self.batch_size)
@@ -181,10 +181,6 @@ def batch_loss(network: nn.Module, loss: Function, penalty: Function | None) -> 
         return error if penalty is None else error + penalty()
 
     return loss_fn
-
-
-def _mean_squared_error(output: Tensor, target: Tensor) -> Tensor:
-    return nn.squared_error(output, target, "mean")
 
 
 def _last_op(network: nn.Module, x: np.ndarray) -> str:

@@ -29,9 +29,8 @@ def new_weights(network: nn.Module, rng: np.random.Generator) -> dict[Node, Nume
     pairs: list[tuple[nn.Module, nn.Module]] = []
     for part in nn.layers_of(network, open_own=True):
         if nn.is_standard(part, nn.Linear, nn.Conv2d):  # both go by the inputs of one neuron
-            pairs.append(
-                (part, nn.Linear(part.weight.snapshot()[0].size, len(part.weight), rng=rng))
-            )
+            fan_in = part.weight.snapshot()[0].size
+            pairs.append((part, nn.Linear(fan_in, len(part.weight), rng=rng)))
         elif nn.is_standard(part, nn.Embedding):
             pairs.append((part, nn.Embedding(*part.weight.shape, rng=rng)))
         pairs += [(n, nn.Neuron(len(n.w), rng=rng)) for n in evaluation.standard_neurons(part)]

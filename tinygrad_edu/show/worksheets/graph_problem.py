@@ -59,11 +59,9 @@ class GraphProblem:
     def exercise(self, numbers: Numbers, latex: bool) -> Exercise:
         copies, write = self._copies(numbers), rounding(Latex if latex else Text)
         root = copies[self.root]
-        wording, steps = Wording(root, write), backward_steps(root, ones(root.shape))
+        wording, targets = Wording(root, write), {copies[target] for target in self.targets}
+        steps = [s for s in backward_steps(root, ones(root.shape)) if s.input not in targets]
         totals = {step.input: step.total for step in steps}
-        for target in self.targets:
-            totals.pop(copies[target], None)
-        steps = [step for step in steps if step.input in totals]
 
         given = [wording.forward(node) for node in wording.graph if node.op is None]
         forward = [wording.forward(node) for node in wording.graph if node.op is not None]

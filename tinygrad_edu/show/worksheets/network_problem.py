@@ -25,8 +25,8 @@ class NetworkProblem:
         if sum(weights.size for weights in table.weights) > MAX_WEIGHTS:
             raise ValueError(f"A worksheet takes at most {MAX_WEIGHTS} weights. Use fewer neurons.")
         run = table.working.run
-        functions = (function for layer in run.layers for function in layer.functions)
-        if any(isinstance(f, nn.Dropout) and f.training for f in functions):
+        self.functions = [function for layer in run.layers for function in layer.functions]
+        if any(isinstance(f, nn.Dropout) and f.training for f in self.functions):
             raise ValueError("A sheet cannot give dropout's random mask. Call net.eval() first.")
         if run.loss_name == "the loss":
             raise ValueError("A sheet must name its loss. Define it with def, or use one from nn.")
@@ -83,10 +83,9 @@ class NetworkProblem:
             for quantity in used.values()
             if quantity.kind == kind
         ]
-        functions = (function for layer in run.layers for function in layer.functions)
         given += [
             Equation("value", [write.words(name), write.numbers(option)])
-            for function in functions
+            for function in self.functions
             if isinstance(function, nn.Activation)
             for name, option in vars(function).items()
             if isinstance(option, float)

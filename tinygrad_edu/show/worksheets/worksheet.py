@@ -88,6 +88,11 @@ def _checked_questions(ask: Collection[str] | str | None, rate: float | None) ->
     return [kind for kind in QUESTIONS if kind in asked]
 
 
+def _result(worked: Equation, is_blank: bool) -> Equation:
+    name, answer = worked.sides[0], worked.sides[-1]
+    return Equation("value", [name, pages.with_blanks(answer) if is_blank else answer])
+
+
 class Worksheet:
     """One page for each variant. `problems` has the variants, and `key` the same with answers."""
 
@@ -120,21 +125,18 @@ class Worksheet:
         task = f"Compute {', '.join(others)} and {last}." if others else f"Compute {last}."
         for number, numbers in enumerate(self._variants, 1):
             exercise, remarks = self._source.exercise(numbers, latex), [task]
-            answers = {
-                kind: [Equation("value", [row.sides[0], row.sides[-1]]) for row in worked]
-                for kind, worked in exercise.answers.items()
-            }
-            if LOCAL in self._ask and not answers[LOCAL]:
+            worked = exercise.answers
+            if LOCAL in self._ask and not worked[LOCAL]:
                 raise ValueError("This problem has no local derivative to ask for. Leave it out.")
-            exercise.given += [known for kind in given for known in answers[kind]]
-            exercise.answers = {kind: answers[kind] for kind in self._ask}
+            exercise.given += [_result(row, False) for kind in given for row in worked[kind]]
+            exercise.answers = {k: [_result(r, k in blank) for r in worked[k]] for k in self._ask}
             if UPDATE not in self._ask:
                 exercise.working.pop()  # the update comes last
             exercise.working = [part for part in exercise.working if part.items and self._is_key]
             values, grads = self._source.results(numbers)
             if not all(is_exact(result).all() for result in (*values, *grads)):
                 remarks.append(_ROUNDING)
-            picture = next(filter(pages.fits, self._source.pictures(numbers, shown, blank)), None)
+            picture = next(filter(pages.scale, self._source.pictures(numbers, shown, blank)), None)
             if picture is None:
                 remarks.append("There is no picture, because it would be too small to read.")
                 exercise.formulas[:0] = exercise.drawn

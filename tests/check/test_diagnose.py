@@ -49,6 +49,7 @@ def naive_softmax(h):
         (lambda x: x / (x - 50), "div", "inf", "input 0 = 50 ('net') input 1 = 0"),
         (lambda x: (x * 1e200) ** 2, "pow", "inf", "learning rate"),
         (lambda x: (x - 1).sqrt(), "sqrt", "inf", "backward pass, for input 0[0]"),
+        (lambda x: (x - 1).sqrt().cos(), "sqrt", "nan", "infinitely steep at 0"),
         (lambda x: (x + np.full(2, -np.inf)).softmax(), "softmax", "nan", "Mask"),
         (lambda x: x * [1, np.nan], None, "nan", "already holds nan at [1]"),
         # The NaN of the branch that was not taken comes first, but does no harm.

@@ -1,44 +1,24 @@
 """Go through the layers: units that are all alike, saturated or dead, and depth."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from ...engine import Builtin, Node, Numeric
+from ...engine import Builtin, Node
 from ...phrases import counted
 from ...symbolic import describe
 from .activations import NETS, Activation, input_of
 from .finding import Finding
-from .graph import LossGraph, sum_by_unit
+from .graph import LossGraph, joined
 
 ENOUGH_SAMPLES = 8  # with fewer, a healthy ReLU is often off for all of them
 TOO_UNEVEN = 1e3  # the ratio between the gradients of the first and the last layer
 SMALL_WEIGHTS = "random weights of size about 1/sqrt(inputs)"
 
 
-def by_depth(graph: LossGraph, marked: Collection[Node]) -> list[list[Node]]:
-    """Group the `marked` nodes by the number of marked nodes on the longest path before them."""
-    if not marked:
-        return []
-    depth: dict[Node, int] = {}
-    layers: list[list[Node]] = []
-    for node, sources in graph.sources.items():
-        deepest = 0
-        for source in sources:
-            if (before := depth.get(source, 0)) > deepest:
-                deepest = before
-        if node in marked:
-            if deepest == len(layers):
-                layers.append([])
-            layers[deepest].append(node)
-            deepest += 1
-        depth[node] = deepest
-    return layers
-
-
 class Layer:
-    """The activations of one depth that share a curve. Single numbers are joined into an array."""
+    """The activations of one depth that share a curve, as flat arrays with one entry per output."""
 
     def __init__(self, graph: LossGraph, depth: int, parts: list[Activation]) -> None:
         self.node, self.curve = parts[0].steps[-1], parts[0].curve
@@ -46,39 +26,32 @@ class Layer:
         weight = graph.weight_before(self.node)
         after = f" after {graph.name(weight)}" if weight is not None and weight.shape else ""
         self.subject = f"In layer {depth}, {parts[0]}{after}"
-        self.nets = [input_of(part.steps) for part in parts]
-        self.grads = [graph.totals[part.steps[-1]] for part in parts]
-        units: list[Numeric] = [graph.units(part.net) for part in parts]
-        self.knows_units = all(unit is not None for unit in units)
-        if not self.knows_units:
-            units = [_usual_units(part.net.shape) for part in parts]
-        if not any(part.net.shape for part in parts):
-            self.nets, self.grads = [np.array(self.nets)], [np.array(self.grads)]
-            units = [np.array(units)]
-        self.units = units
-        repeats = [
-            np.full(u.shape, np.size(x) / u.size) for u, x in zip(units, self.nets, strict=True)
-        ]
-        self.samples = sum_by_unit(units, repeats)
+        self.nets = joined(input_of(part.steps) for part in parts)
+        self.grads = joined(graph.totals[part.steps[-1]] for part in parts)
+        nets = [part.net for part in parts]
+        units = graph.units(nets)
+        self.knows_units = units is not None
+        self.units = joined(units[net] if units else _usual_units(net.shape) for net in nets)
+        self.samples = np.bincount(self.units)
 
-    def means(self, arrays: Iterator[np.ndarray]) -> np.ndarray:
+    def means(self, numbers: np.ndarray) -> np.ndarray:
         """For each unit, the mean over the samples."""
         present = self.samples > 0
-        return sum_by_unit(self.units, arrays)[present] / self.samples[present]
+        return np.bincount(self.units, numbers)[present] / self.samples[present]
 
 
 def _usual_units(shape: tuple[int, ...]) -> np.ndarray:
     """The channels of a batch of images, and otherwise the last axis of a batch."""
-    if len(shape) == 4:
-        return np.arange(shape[1]).reshape(-1, 1, 1)
-    return np.arange(shape[-1]) if len(shape) > 1 else np.array(0)
+    if len(shape) < 2:
+        return np.zeros(shape, int)
+    return np.indices(shape)[1 if len(shape) == 4 else -1]
 
 
 def faulty_layers(
     graph: LossGraph, activations: dict[Node, Activation]
 ) -> Iterator[Finding | None]:
     """Of each kind of fault, the first layer that has it."""
-    depths = by_depth(graph, activations)
+    depths = graph.by_depth(activations)
     found: dict[str, list[Finding]] = defaultdict(list)
     for depth, nodes in enumerate(depths):
         groups = defaultdict(list)
@@ -100,8 +73,8 @@ def faulty_layers(
 def _symmetric(layer: Layer) -> Finding | None:
     if not (layer.is_hidden and layer.knows_units):
         return None
-    for arrays in (map(abs, layer.nets), iter(layer.nets), map(abs, layer.grads)):
-        means = layer.means(arrays)
+    for numbers in (abs(layer.nets), layer.nets, abs(layer.grads)):
+        means = layer.means(numbers)
         if len(means) < 2 or not np.ptp(means) <= 1e-6 * abs(means).max():
             return None
     return Finding(
@@ -117,21 +90,19 @@ def _symmetric(layer: Layer) -> Finding | None:
 def _stuck(graph: LossGraph, layer: Layer) -> Finding | None:
     """Units on the flat parts of their activation."""
     curve = layer.curve
-    sides = [(net >= curve.high) * np.float32(1) - (net <= curve.low) for net in layer.nets]
-    flat, size = sum(map(np.count_nonzero, sides)), sum(map(np.size, sides))
-    samples = int(layer.samples.max())
+    above, below = layer.nets >= curve.high, layer.nets <= curve.low
+    flat, size, samples = np.count_nonzero(above | below), above.size, int(layer.samples.max())
     if flat <= size * (0.5 if samples >= ENOUGH_SAMPLES or not layer.is_hidden else 0.9):
         return None
     if not layer.is_hidden:
         # A trained classifier is sure and right, and a hinge loss is 0. The loss then pushes an
         # output further into the flat part, or not at all.
-        pairs = zip(sides, layer.grads, strict=True)
-        rise = curve.last - curve.first
-        wrong = sum(np.count_nonzero(side * grad * rise > 0) for side, grad in pairs)
+        push = layer.grads * (curve.last - curve.first)
+        wrong = np.count_nonzero((above & (push > 0)) | (below & (push < 0)))
         if wrong <= 0.01 * flat or (wrong <= 0.1 * flat and graph.has_learnt):
             return None
     if curve.saturates:
-        kind, largest = "saturated", max(np.max(abs(net)) for net in layer.nets)
+        kind, largest = "saturated", abs(layer.nets).max()
         evidence = f"is saturated in {flat:,} of {counted(size, 'output')}, with |net| up to "
         evidence += f"{largest:.3g}"
         remedy = "The curve is flat there, so hardly any gradient passes. Scale the inputs to mean "
@@ -140,7 +111,7 @@ def _stuck(graph: LossGraph, layer: Layer) -> Finding | None:
             "rate." if layer.is_hidden else "rate. At the output, use a loss that takes logits."
         )
     else:
-        dead = layer.means(map(abs, sides)) > 1 - 1e-9
+        dead = layer.means(above | below) == 1
         most = samples >= ENOUGH_SAMPLES and dead.mean() >= 0.75 and dead.size > 4
         if not (most or (dead.all() and (size >= ENOUGH_SAMPLES or not graph.has_gradient))):
             return None
@@ -160,10 +131,10 @@ def _uneven_depth(
     """A gradient that shrinks or grows from layer to layer on its way back."""
     if graph.products:  # what follows the last weights belongs to the loss
         layers = [layer for layer in layers if layer[0] in graph.hidden]
-    layers = layers or by_depth(graph, graph.products)
+    layers = layers or graph.by_depth(graph.products)
     if len(layers) < 3:
         return None
-    grads = [abs(np.concatenate([graph.totals[n] for n in layer], None)) for layer in layers]
+    grads = [abs(joined(graph.totals[node] for node in layer)) for layer in layers]
     sizes = [float(grad[np.isfinite(grad)].sum()) for grad in grads]
     first, last, deepest = sizes[0], sizes[-1], len(sizes) - 1
     if not last or last / TOO_UNEVEN <= first <= last * TOO_UNEVEN:
@@ -201,26 +172,19 @@ def _uneven_depth(
 
 def blocking_step(graph: LossGraph) -> Finding | None:
     """A step function that stops every gradient, as in squared error on a perceptron."""
-    nodes, totals = graph.nodes, graph.totals
     if graph.has_gradient:
         return None
-    unary = {node.op for node in nodes if len(node.sources) == 1 and not node.params}
-    elementwise = [op for op in unary if isinstance(op, Builtin) and op.elementwise and op.rule(0)]
-    flat = {
-        op for op in elementwise if not np.any(op.backward(0, 1.0, op.forward(NETS), [NETS], {}))
-    }
-    for node in reversed(nodes):
-        if node.op in flat and np.any(totals[node]):
-            if not any(np.any(totals[user]) for user in nodes if _bypasses(user, node)):
-                return Finding(
-                    "blocked",
-                    node,
-                    f"Every gradient is 0, because {describe(node)} has a slope of 0 everywhere.",
-                    "Train through a sigmoid, or use perceptron_loss.",
-                )
-            break
+    for node, (x, *others) in reversed(graph.sources.items()):
+        op = node.op
+        if others or node.params or not (isinstance(op, Builtin) and op.elementwise):
+            continue
+        # Nothing else may take the gradient past the step, as the product does in x * step(x).
+        receivers = {user for user in graph.users[x] if np.any(graph.totals[user])}
+        if receivers == {node} and not np.any(op.backward(0, 1.0, op.forward(NETS), [NETS], {})):
+            return Finding(
+                "blocked",
+                node,
+                f"Every gradient is 0, because {describe(node)} has a slope of 0 everywhere.",
+                "Train through a sigmoid, or use perceptron_loss.",
+            )
     return None
-
-
-def _bypasses(user: Node, step: Node) -> bool:
-    return user is not step and step.sources[0] in set(user.sources)

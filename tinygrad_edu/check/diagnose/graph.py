@@ -1,6 +1,6 @@
 """The graph of a loss, read as a network: its weights, its weighted sums and their units."""
 
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...engine import (
     arrays,
     ops,
     order,
+    replay,
 )
 from ...nn import ParameterName
 from ...symbolic import describe
@@ -29,26 +30,9 @@ def moves_elements(op: Op) -> bool:
     return op.takes_booleans and op is not ops.where
 
 
-def users_of(
-    nodes: Sequence[Node], sources: Mapping[Node, Sequence[Node]]
-) -> dict[Node, list[Node]]:
-    """For each node, those that have it as an input: once for each use."""
-    users: dict[Node, list[Node]] = {node: [] for node in nodes}
-    for node, given in sources.items():
-        for source in given:
-            if source is not None:
-                users[source].append(node)
-    return users
-
-
-def evaluate(nodes: Iterable[Node], values: Mapping[Node, Numeric]) -> dict[Node, Numeric]:
-    """Run `nodes` again, where some have other `values`. Unlike `replay`, this builds no graph."""
-    values = dict(values)
-    for node in nodes:
-        if node not in values and node.op is not None:
-            operands = map(values.get, node.sources, node.operands)
-            values[node] = node.op.forward(*map(np.asarray, operands), **node.params)
-    return values
+def joined(parts: Iterable[Numeric]) -> np.ndarray:
+    """All the numbers in one flat array. A layer of Values then reads like one of Tensors."""
+    return np.concatenate(list(parts), axis=None)
 
 
 class LossGraph:
@@ -63,7 +47,10 @@ class LossGraph:
         self.nodes, self.value = order(loss), float(np.sum(loss.snapshot()))
         self.totals: Totals = {}  # the gradient at each node, once the backward pass has run
         self.sources = {node: node.sources for node in self.nodes if node.op is not None}
-        self.users = users_of(self.nodes, self.sources)
+        self.users: dict[Node | None, list[Node]] = {node: [] for node in [None, *self.nodes]}
+        for node, sources in self.sources.items():
+            for source in sources:
+                self.users[source].append(node)
 
         # A leaf Value may be data. If nothing tells the weights apart, all leaves count as weights.
         leaves = [n for n in self.nodes if n.op is None and not isinstance(n, _DATA)]
@@ -133,38 +120,62 @@ class LossGraph:
     def has_gradient(self) -> bool:
         return any(np.any(self.totals[node]) for node in self.nodes if node.op is None)
 
-    def units(self, node: Node, reach: int = 8) -> Numeric | None:
-        """Which unit (neuron) computed each element: numbers that broadcast to the node's shape.
+    def by_depth(self, marked: Collection[Node]) -> list[list[Node]]:
+        """Group the `marked` nodes by how many of them lie on the longest path before each."""
+        depth: dict[Node, int] = {}
+        layers: list[list[Node]] = []
+        for node, sources in self.sources.items():
+            deepest = 0
+            for source in sources:
+                if (before := depth.get(source, 0)) > deepest:
+                    deepest = before
+            if node in marked:
+                if deepest == len(layers):
+                    layers.append([])
+                layers[deepest].append(node)
+                deepest += 1
+            depth[node] = deepest
+        return layers
+
+    def units(self, nodes: Iterable[Node], reach: int = 8) -> dict[Node, np.ndarray] | None:
+        """For each element of each node, the number of the unit (neuron) that computed it.
 
         Elements with the same number are one unit's outputs for different samples. The result is
-        None if no weighted sum is near.
+        None unless every node has a weighted sum near it.
         """
-        if (maker := self.maker.get(node)) is None or not reach:
-            return None
+        units = {}
+        for node in nodes:
+            if (maker := self.maker.get(node)) is None or not reach:
+                return None
+            if (numbers := self._units_made_by(maker, reach)) is None:
+                return None
+            units[node] = np.broadcast_to(numbers, node.shape) if node.shape else numbers
+        return units
+
+    def _units_made_by(self, maker: Node, reach: int) -> np.ndarray | None:
         if maker in self.products:
             shape = _shape_of_units(maker, self.products[maker])
-            key: Hashable = (self.views[self.products[maker]], shape)
+            key = (self.views[self.products[maker]], shape)
             if key not in self._units:
                 first, self.unit_count = self.unit_count, self.unit_count + int(np.prod(shape))
                 self._units[key] = np.arange(first, self.unit_count).reshape(shape)
             return self._units[key]
         if maker not in self._units:  # rearrange the numbers as the op did the elements
-            parts: dict[Node, Numeric] = {
-                s: self.units(s, reach - 1) for s in self.sources[maker] if s is not None
-            }
             self._units[maker] = None
-            if all(part is not None for part in parts.values()):
-                full = {s: np.broadcast_to(part, s.shape) for s, part in parts.items()}
-                self._units[maker] = np.asarray(evaluate([maker], full)[maker], int)
+            if parts := self.units((s for s in maker.sources if s is not None), reach - 1):
+                operands = map(parts.get, maker.sources, maker.operands)
+                self._units[maker] = np.asarray(maker.op.forward(*operands, **maker.params), int)
         return self._units[maker]
 
     def loss_with(self, values: Mapping[Node, Numeric]) -> float:
         """The loss, if some nodes had other values. Masks and branches stay as they were."""
+        if self.loss in values:
+            return float(np.sum(values[self.loss]))
         try:
-            results = evaluate(self.sources, values)
+            copies = replay([node for node in self.nodes if node not in values], values)
         except (ArithmeticError, ValueError):  # as from math.log(0) in a user's op
             return np.nan
-        return float(np.sum(results.get(self.loss, self.value)))
+        return float(np.sum(copies[self.loss].snapshot()))
 
     @cached_property
     def loss_at_zero(self) -> float:
@@ -176,14 +187,12 @@ class LossGraph:
 
         One sample has no others to compare with, so it must be a tenth of the loss at weights of 0.
         """
-        outputs = [node for node in self.products if node not in self.hidden]
-        units: list[Numeric] = [self.units(node) for node in outputs]
-        if not outputs or any(unit is None for unit in units):
+        if not (outputs := self.units(n for n in self.products if n not in self.hidden)):
             return False
-        samples = sum_by_unit(units, (np.ones(node.shape) for node in outputs))
-        means = sum_by_unit(units, (node.result for node in outputs)) / samples
-        pairs = zip(outputs, units, strict=True)
-        averaged = {node: np.broadcast_to(means[unit], node.shape) for node, unit in pairs}
+        units = joined(outputs.values())
+        samples = np.bincount(units)
+        means = np.bincount(units, joined(node.result for node in outputs)) / samples
+        averaged = {node: means[numbers] for node, numbers in outputs.items()}
         constant = self.loss_with(averaged) if samples.max() > 1 else self.loss_at_zero / 5
         return bool(0 <= 2 * self.value < min(constant, self.loss_at_zero))
 
@@ -210,12 +219,3 @@ def _shape_of_units(product: Node, weight: Node) -> tuple[int, ...]:
         return (shape[-3], 1, 1)
     in_columns = product.op is arrays.matmul and product.sources[0] is weight and len(shape) > 1
     return (shape[-2], 1) if in_columns else shape[-1:]
-
-
-def sum_by_unit(units: Sequence[Numeric], numbers: Iterable[Numeric]) -> np.ndarray:
-    """Add up the elements of each unit, over several arrays. The result is indexed by unit."""
-    sums = [
-        arrays.unbroadcast(array, unit.shape) if unit.shape else np.add.reduce(array, None)
-        for unit, array in zip(units, numbers, strict=True)
-    ]
-    return np.bincount(np.concatenate(units, None), np.concatenate(sums, None))

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...engine import Builtin, Node, Numeric, Totals, broadcasts, contribution, ops
+from ...engine import Builtin, Node, Numeric, Totals, along_edge, broadcasts, contribution, ops
 from ...symbolic import describe, edges
 from ..report import index_text, name_of, number, origin
 from .finding import Finding
-from .graph import users_of
 from .remedies import SMALLER, maker_of, remedy_for
 
 
@@ -139,54 +138,41 @@ def _made_by(node: Node, bad: Numeric) -> Finding:
     return _non_finite(value, node, summary, values)
 
 
-def _contributions(node: Node, upstream: Numeric) -> Iterator[tuple[int, Numeric]]:
-    for position, source in enumerate(node.sources):
-        if source is not None:
-            call = (np.asarray(upstream)[()], node.result, node.operands, node.params)
-            yield position, contribution(node.op, position, *call)
-
-
 def first_in_backward(nodes: Sequence[Node], totals: Totals) -> Finding | None:
     """Follow a leaf's gradient that is not finite back to the rule that made it so."""
     node = next((n for n in nodes if n.op is None and not _finite(totals[n])), None)
     if node is None:
         return None
-    users = users_of(nodes, {user: user.sources for user in nodes})
-    while True:
-        passed = (
-            (user, position, grad)
-            for user in dict.fromkeys(users[node])
-            for position, grad in _contributions(user, totals[user])
-            if user.sources[position] is node and not _finite(grad)
-        )
-        if (found := next(passed, None)) is None:
-            return Finding(
-                "inf", node, f"The gradients of {describe(node)} add up to inf.", SMALLER
-            )
-        node, position, grad = found
-        if _finite(totals[node]):
-            break
+    edges = [(user, i, source) for user in nodes for i, source in enumerate(user.sources)]
+    for user, position, source in edges:  # in topological order, so one pass follows the path
+        if source is node:
+            grad = along_edge(user, position, np.asarray(totals[user])[()])
+            if not _finite(grad) and _finite(totals[user]):
+                return _made_by_rule(user, position, grad)
+            node = node if _finite(grad) else user
+    # In cos(√x) at 0, the engine makes 0 × ∞ a NaN, because the element is used.
+    for user, position, source in edges:
+        if source is node and user.op.domain_edge and not _finite(_local(user, position)):
+            return _made_by_rule(user, position, totals[node])
+    return Finding("inf", node, f"The gradients of {describe(node)} add up to inf.", SMALLER)
 
+
+def _made_by_rule(node: Node, position: int, grad: Numeric) -> Finding:
     element = _first_bad(grad)
     value = np.ravel(grad)[element]
-    values = _inputs_at(
-        node, element if np.shape(grad) == node.shape else _steepest(node, position)
-    )
     summary = (
         f"The rule of {describe(node)} made the first {number(value)} of the backward pass, "
         f"for input {position}{index_text(element, np.shape(grad))}."
     )
-    return _non_finite(value, node, summary, values)
+    if np.shape(grad) != node.shape:  # the input was broadcast
+        element = _first_bad(_local(node, position))
+    return _non_finite(value, node, summary, _inputs_at(node, element))
 
 
 def _local(node: Node, position: int) -> np.ndarray:
     """The derivative of an elementwise op, in the shape of its result."""
     local = edges.local_derivative(node, position)
     return np.zeros(node.shape) if local is None else np.asarray(local)
-
-
-def _steepest(node: Node, position: int) -> int:
-    return _first_bad(_local(node, position)) if node.op and node.op.elementwise else 0
 
 
 def zero_times_infinity(nodes: Sequence[Node], totals: Totals) -> Finding | None:

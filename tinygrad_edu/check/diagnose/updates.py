@@ -10,7 +10,7 @@ from ...engine import Node, Numeric, arrays, ops
 from ...optim import Optimizer
 from ...phrases import counted, listed
 from .finding import Finding
-from .graph import LossGraph
+from .graph import LossGraph, joined
 
 LARGE_WEIGHT = 10  # no usual initialisation gives one
 TINY_GAIN = 1e-4  # the share of the loss that one step removes
@@ -65,8 +65,8 @@ def stale_gradient(graph: LossGraph) -> Finding | None:
         weights = [w for w in weights if graph.acts_as_weight(w, graph.weights)] or weights
     if not weights:
         return None
-    held = np.concatenate([weight.peek_grad() for weight in weights], None)
-    right = np.concatenate([graph.totals[weight] for weight in weights], None) * np.max(seed)
+    held = joined(weight.peek_grad() for weight in weights)
+    right = joined(graph.totals[weight] for weight in weights) * np.max(seed)
     excess = abs(held - right / 2) - abs(right / 2)  # how far outside the range from 0 to `right`
     stale = excess > 1e-4 * abs(right).max(initial=0) + 1e-12
     if not stale.any() or (graph.has_guessed and np.any((held == right) & (right != 0))):

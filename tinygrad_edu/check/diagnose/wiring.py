@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...engine import Builtin, Node, Numeric, arrays, ops, order
+from ...engine import Builtin, Node, arrays, ops, order
 from ...nn import is_one_hot
 from ...symbolic import describe
 from .activations import LINEAR, Activation
 from .finding import Finding
-from .gradient_flow import by_depth
-from .graph import LossGraph, moves_elements
+from .graph import LossGraph, joined, moves_elements
 
 # The ops that exponentiate their first input, and divide by a sum along `axis`.
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp", "cross_entropy")
@@ -133,16 +132,14 @@ def _bounded(
 
 def _softmax_axis(graph: LossGraph, softmaxes: list[Softmax]) -> Finding | None:
     """A softmax should compare the different units of one sample."""
-    across_samples, all_units = [], set()
+    across_samples, all_units = [], set[int]()
     for node, logits, axes in softmaxes:
-        x = logits[0]
-        units: list[Numeric] = [graph.units(logit) for logit in logits]
+        x, units = logits[0], graph.units(logits)
         count = len(logits) * arrays.count(x, axes)
-        knows_units = all(unit is not None for unit in units)
         where = "The softmax" if node.op is arrays.softmax else f"The softmax in {describe(node)}"
         if axes:
             where += f" runs along axis {', '.join(map(str, axes))} of shape {x.shape}, and"
-        if count == 1 and (knows_units or node not in graph.hidden):
+        if count == 1 and (units or node not in graph.hidden):
             return Finding(
                 "softmax axis",
                 node,
@@ -150,10 +147,10 @@ def _softmax_axis(graph: LossGraph, softmaxes: list[Softmax]) -> Finding | None:
                 "No gradient passes it. For two classes, use one output with "
                 "binary_cross_entropy_with_logits, or two outputs with cross_entropy.",
             )
-        if knows_units and node not in graph.hidden and (axes or not graph.has_guessed):
-            all_units.update(np.concatenate(units, None).tolist())
+        if units and node not in graph.hidden and (axes or not graph.has_guessed):
+            all_units.update(np.unique(joined(units.values())))
             one_sum = tuple(slice(None) if axis in axes else 0 for axis in range(x.ndim))
-            compared = [np.broadcast_to(unit, x.shape)[one_sum] for unit in units]
+            compared = [np.broadcast_to(units[logit], x.shape)[one_sum] for logit in logits]
             if len(np.unique(compared)) < count:
                 across_samples.append((node, f"{where} adds up the outputs of different samples."))
     if not across_samples or len(all_units) < 2:  # one score for each item is a ranking
@@ -205,13 +202,13 @@ def no_activation(graph: LossGraph) -> Finding | None:
     if not following:
         return None
 
-    layers = by_depth(graph, products)
+    layers = graph.by_depth(products)
     weights = [{graph.views[products[n]]: products[n] for n in layer} for layer in layers]
     sizes = [sum(math.prod(w.shape[:2]) for w in of_layer.values()) for of_layer in weights]
     for i, layer in enumerate(layers):
         inputs = {s: following[s] for n in layer for s in graph.sources[n] if s in following}
-        units = [unit for unit in map(graph.units, inputs) if unit is not None]
-        width = len(np.unique(np.concatenate(units, None))) if units else 0
+        units = graph.units(inputs)
+        width = len(np.unique(joined(units.values()))) if units else 0
         if width < 2 or width**2 < min(sizes[i - 1 : i + 1]):  # a bottleneck is linear on purpose
             continue
         # Python's max(0, x) on Values leaves no trace in the graph, but passes nothing negative.

@@ -53,6 +53,11 @@ def test_a_formula_that_fits_the_output_at_one_point_alone_is_not_called_confuse
     assert gradcheck(lambda x: x**2, 3.0, gradient=lambda x: x + 15).kind == "other"
 
 
+def test_a_formula_is_not_called_confused_because_all_its_slopes_are_small():
+    report = gradcheck(lambda x: 1e-9 * np.sin(x), 0.8, gradient=lambda x: 1e-9 * np.cos(1.1 * x))
+    assert (report.status, report.kind) == ("fail", "other")
+
+
 # --- The L2 term ---
 
 

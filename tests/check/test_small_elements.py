@@ -130,6 +130,21 @@ def test_noise_that_looks_smooth_by_chance_does_not_fail_a_long_array(seed):
     assert_gradcheck(lambda x: -np.log(logistic(x)), x, gradient=lambda x: logistic(x) - 1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("f", "g", "scale"),
+    [
+        (lambda x: np.sin(x) / x, lambda x: (x * np.cos(x) - np.sin(x)) / x**2, 1e-5),
+        (lambda x: np.expm1(x) / x, lambda x: (np.exp(x) * (x - 1) + 1) / x**2, 1e-4),
+        (np.tanh, lambda x: 1 - np.tanh(np.float32(x)) ** 2, 3),
+    ],
+)
+def test_a_right_formula_that_loses_digits_itself_does_not_fail(f, g, scale, seed):
+    x = scale * np.random.default_rng(seed).normal(size=100)
+    assert gradcheck(f, x, gradient=g).status != "fail"
+    assert gradcheck(f, x, gradient=lambda x: -g(x)).status == "fail"
+
+
 def test_noise_in_f_does_not_fail_the_engine():
     for x in [1e-4, *np.geomspace(1e-6, 0.02, 15)]:
         assert gradcheck(lambda x: (1 - x.cos()) / x**2, x).status != "fail", x

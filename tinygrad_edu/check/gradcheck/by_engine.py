@@ -35,7 +35,7 @@ def check_by_engine(call: Call, parameters: Parameters | None, rng: Generator) -
     program = Program(call, parameters)
     undecided = Report("inconclusive", "a gradient is wrong, and this one may be affected.")
     results = {v.name: undecided for v in program.variables}
-    results |= {v.name: messages.label_report(v) for v in program.labels}
+    results |= {v.name: Report("unchecked", messages.IS_LABEL) for v in program.labels}
     for attempt in range(ROUNDS):
         try:
             report, affected = _check(program, rng)
@@ -47,6 +47,8 @@ def check_by_engine(call: Call, parameters: Parameters | None, rng: Generator) -
             if attempt == 0:
                 raise
             break  # a rule that was set aside stops the backward pass for all
+        if attempt == 0 and report.status == "fail" and not affected and len(results) > 1:
+            return replace(report, results=results)  # it cannot be traced to an input
         if report.status != "fail" or len(program.variables) == 1:
             affected = program.variables
         results |= {v.name: report for v in affected}
@@ -54,9 +56,7 @@ def check_by_engine(call: Call, parameters: Parameters | None, rng: Generator) -
         if not affected or not any(v.x.size for v in rest):
             break
         program.select(rest)
-    if any(result.status == "fail" for result in results.values()):
-        return messages.failure_of_all(results)
-    return replace(report, results=results)
+    return messages.combined(results)
 
 
 def _check(program: Program, rng: Generator) -> tuple[Report, list[Variable]]:
@@ -103,17 +103,18 @@ def _check(program: Program, rng: Generator) -> tuple[Report, list[Variable]]:
 def _pass_or_inconclusive(
     program: Program, graph: Graph, rules: RuleChecks, outcome: Outcome
 ) -> Report:
-    notes = [messages.labels_note(program.labels), *rules.notes.values()]
+    notes = list(rules.notes.values())
     if unreached := listed(v.name for v in program.unreached(graph)):
         notes.append(f"Note: no gradient reaches {unreached}.")
 
     # If every rule is right and no gradient is lost, the chain rule makes the whole right.
     worst_to_pass = Verdict.KINKS_MEET if rules.all_confirmed else Verdict.KINK
     if outcome.verdict > worst_to_pass:
-        summary, remedy = messages.why_inconclusive(outcome)
+        report = messages.inconclusive(outcome)
         origin = first_in_forward(graph.nodes) if outcome.verdict == Verdict.NOT_FINITE else None
-        causes = origin.paragraphs() if origin else [remedy]
-        return Report("inconclusive", summary, (*causes, *notes))
+        return replace(
+            report, details=(*(origin.paragraphs() if origin else report.details), *notes)
+        )
 
     summary = "the gradient agrees with finite differences."
     if outcome.verdict == Verdict.ROUNDING:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from .mistakes import locate_mistake, name_mistake, name_shape_mistake
 MAX_ELEMENTS = 2000  # of one input are all tested
 WORK = 2e8  # but no more than this, divided by the size of all inputs
 UPSTREAM_NAMES = ("upstream", "dout", "grad_output")
-AGREEMENT = "your gradient agrees with finite differences."
 
 
 class HandGradient:
@@ -173,7 +171,6 @@ def check_by_hand(call: Call, g: Function, require_all: bool, rng: Generator) ->
     point = {v: v.x for v in without_labels(call.variables, run_both)}
     out = derivation.value(point)
     given = derivation.gradients(point, random_factors(rng, out.shape))
-    labels = [v for v in call.variables if v not in point]
     missing = listed(v.name for v in point if v not in given)
     checked = [v for v in point if v in given and v.x.size]
     if not out.size or not (checked or (require_all and missing)):
@@ -182,30 +179,19 @@ def check_by_hand(call: Call, g: Function, require_all: bool, rng: Generator) ->
 
     results = {}
     for variable in call.variables:
-        name = variable.name
-        if variable in labels:
-            results[name] = messages.label_report(variable)
-        elif variable not in checked:
-            results[name] = Report("unchecked", f"no gradient was returned for {name}.")
-        else:
+        if variable in checked:
             claim = derivation.claim(point, variable, rng)
             claim.scale = scale
             if given[variable].dtype == np.float32:
                 claim.tolerance = FLOAT32_TOLERANCE
-            results[name] = _check_input(claim, name)
-    if any(report.status == "fail" for report in results.values()):
-        return messages.failure_of_all(results, locate_mistake(results))
-    if require_all and missing:
+            results[variable.name] = _check_input(claim, variable.name)
+        else:
+            reason = messages.NOT_RETURNED if variable in point else messages.IS_LABEL
+            results[variable.name] = Report("unchecked", reason)
+    if require_all and missing and all(report.status != "fail" for report in results.values()):
         summary = f"no gradient was returned for {missing}."
         return Report("fail", summary, tuple(overview(results)), kind="unchecked", results=results)
-
-    notes = [line for report in results.values() if report.ok for line in report.details]
-    notes.append(messages.labels_note(labels))
-    notes.append(missing and f"Not checked: {missing}, for which no gradient was returned.")
-    for report in results.values():
-        if report.status == "inconclusive":
-            return replace(report, details=(*report.details, *notes), results=results)
-    return Report("pass", AGREEMENT, tuple(notes), results=results)
+    return messages.combined(results, locate_mistake(results))
 
 
 def _check_input(claim: Claim, name: str) -> Report:
@@ -220,6 +206,6 @@ def _check_input(claim: Claim, name: str) -> Report:
         details = (*messages.worst_element(outcome, "f", "your gradient"), hint, sampled)
         return Report("fail", f"your gradient for {name} is wrong.", details, kind=kind)
     if outcome.verdict > Verdict.KINK:
-        summary, remedy = messages.why_inconclusive(outcome)
-        return Report("inconclusive", summary, (remedy,))
-    return Report("pass", AGREEMENT, tuple(messages.notes_on_pass(outcome, name)))
+        return messages.inconclusive(outcome)
+    notes = messages.notes_on_pass(outcome, name)
+    return Report("pass", "your gradient agrees with finite differences.", tuple(notes))

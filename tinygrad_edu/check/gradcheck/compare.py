@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from .claim import OUT_OF_DOMAIN, Claim, random_factors, same
-from .finite_differences import PRECISE, Slopes, finite
+from .finite_differences import PRECISE, TOLERANCE, Slopes, finite
 
 DIRECTIONS = 3
 
@@ -105,17 +105,15 @@ def _claim_is_rounded(
 ) -> np.ndarray:
     """Where the difference may be a rounding error of the claim, which is computed in floats."""
     claimed, size = claim.claimed[elements], abs(claim.x.ravel()[elements])
-    miss, (noise, noise_of_f) = slopes.distance(claimed), _measure_noise(claim)[:, elements]
-    # A gradient also jumps at a tie. That is no noise, unless it is small or f is as noisy.
-    limit = np.maximum(abs(slopes.slope), 1.0) * PRECISE / 10
-    limit += finite((1e3 * np.max(claim.noise) + 10 * noise_of_f) / size)
-    excused = miss <= np.minimum(8 * noise, limit)
-    if claim.rules_confirmed:  # then the rounding error inside f is known, and the claim shares it
-        excused |= miss <= finite(10 * claim.noise / size)
+    miss = slopes.distance(claimed)
+    excused = miss <= 8 * _noise_of_claim(claim, elements, differs * slopes.step / 100)
+    # The claim shares the rounding errors of f.
+    excused |= miss <= finite(10 * np.broadcast_to(claim.noise, claim.x.size)[elements] / size)
 
     # σ(40) − 1 rounds to 0, and shows no noise. So small a difference counts only if it stays the
     # same fraction of the slope when x moves, which a rounding error does not.
-    tiny = differs & (miss <= 1e-13 * abs(claim.upstream).max())
+    last_digits = 1e-13 if claim.tolerance == TOLERANCE else 1e-6  # of float64, or of float32
+    tiny = differs & (miss <= last_digits * abs(claim.upstream).max())
     systematic = slopes.precise
     if tiny.any() and not (differs & ~tiny & ~excused).any():
         other, ratio = claim.at(claim.near(1e-3)), claimed / slopes.slope
@@ -124,22 +122,20 @@ def _claim_is_rounded(
     return excused | (tiny & ~systematic)
 
 
-def _measure_noise(claim: Claim) -> np.ndarray:
-    """The rounding errors of the claimed gradient and of f, for each element of x.
+def _noise_of_claim(claim: Claim, elements: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """The rounding error of the claimed gradient, within `reach` of each element.
 
-    Over a very short distance a smooth function is linear. What is left of it is noise.
+    Over so short a distance a smooth gradient is linear, and what is left of it is noise. All the
+    points lie on one side of x, since a gradient may also jump at a tie.
     """
-    x, noise = claim.x, np.zeros((2, claim.x.size))
-
-    def changes(step: np.ndarray) -> np.ndarray:
-        moved = np.asarray(x + step)
-        of_claim = claim.gradient(moved, claim.upstream).ravel() - claim.claimed
-        return np.array(np.broadcast_arrays(of_claim, claim.change(moved)))
-
-    for by in np.logspace(-15, -7, 7):
-        step = finite(x * by * random_factors(claim.rng, x.shape))
+    noise, step = np.zeros(len(elements)), np.zeros_like(claim.x)
+    for by in np.logspace(-15, -1, 8):
+        length = np.minimum(by * abs(claim.x.flat[elements]), reach)
+        step.flat[elements] = finite(length * random_factors(claim.rng, length.shape))
         with suppress(*OUT_OF_DOMAIN):
-            noise = np.fmax(noise, abs(0.37 * changes(step) + changes(-0.37 * step)))
+            points = (np.asarray(claim.x + t * step) for t in (0.63, 1, 2))
+            a, b, c = (claim.gradient(x, claim.upstream).flat[elements] for x in points)
+            noise = np.fmax(noise, abs((a - b) + 0.37 * (c - b)))
     return noise
 
 
@@ -152,7 +148,8 @@ def compare(claim: Claim) -> Outcome:
     no_gradient = outcome.wrong and any(_kinks_meet(outcome) for _ in range(3))
     on_kink = outcome.verdict in (Verdict.KINK, Verdict.KINKS_MEET) or outcome.slopes.kink.any()
     if no_gradient or (on_kink and outcome.verdict < Verdict.RANDOM):
-        beside = compare_near(claim, 1e-3)
+        moved = claim.at(claim.near(1e-3))
+        beside = moved and compare_at_point(moved)
         if beside and beside.wrong:
             return outcome if no_gradient else beside
         if beside and no_gradient:
@@ -161,24 +158,15 @@ def compare(claim: Claim) -> Outcome:
     return outcome
 
 
-def compare_near(claim: Claim, by: float) -> Outcome | None:
-    moved = claim.at(claim.near(by))
-    return compare_at_point(moved) if moved else None
-
-
 def compare_at_point(claim: Claim) -> Outcome:
-    def is_random(repeats: int) -> bool:
-        return not all(same(claim.f(claim.x), claim.out) for _ in range(repeats))
-
-    if is_random(min(claim.repeats, 1)):
+    # Dropout on a few numbers often draws the same mask twice, so f is run again several times.
+    if not all(same(claim.f(claim.x), claim.out) for _ in range(claim.repeats)):
         return Outcome(claim, np.arange(0), Slopes(0), np.arange(0), Verdict.RANDOM)
     outcome = _compare_elements(claim)
     if not outcome.wrong and not claim.is_linear(-64):  # it may clip the upstream, or drop its sign
         other = _compare_elements(replace(claim, weights=-64 * claim.upstream))
         outcome = other if other.wrong else outcome
-    if is_random(claim.repeats):  # dropout on a few numbers often draws the same mask twice
-        outcome.verdict = Verdict.RANDOM
-    elif not claim.all_finite:
+    if not claim.all_finite:
         outcome.verdict = max(outcome.verdict, Verdict.NOT_FINITE)
     return outcome
 
@@ -209,6 +197,8 @@ def retest_small_elements(outcome: Outcome) -> Outcome:
         small = np.flatnonzero((verdicts == Verdict.ZERO) | (verdicts == Verdict.ROUNDING))
         nearer = claim.at(claim.near(0.01, factor)) if len(small) else None
         if nearer and not same(nearer.claimed, claim.claimed):  # it may be a stored array
+            # A formula that cancels near 0, as that for (eˣ − 1) / x does, may round to 0 there.
+            small = small[((nearer.claimed != 0) | (claim.claimed == 0))[outcome.elements[small]]]
             there = judge(nearer, outcome.elements[small], quick=True)
             if there.wrong:
                 return there

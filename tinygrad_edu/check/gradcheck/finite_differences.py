@@ -27,6 +27,7 @@ class Slopes:
     def __init__(self, count: int) -> None:
         self.slope, self.gap, self.error = np.zeros((3, count))
         self.rounding = np.zeros(count)  # the part of the error that is due to rounding
+        self.step = np.zeros(count)  # the step size that gave the estimate
         self.nearby = np.zeros(count)  # how steep the function is a long step away
         self.edge = np.zeros(count, bool)  # the function is undefined on one side
         self.ambiguous = np.zeros(count, bool)  # another step size supports the claimed slope
@@ -131,6 +132,7 @@ class Table:
         which, best = self.which, (row, np.arange(len(self.which)))
         found.slope[which], found.gap[which] = self.slope[best], self.gap[best]
         found.error[which], found.rounding[which] = self.error[best], self.rounding[best]
+        found.step[which] = self.h[2:][best]
 
     def copy_best(self, claimed: np.ndarray, found: Slopes) -> None:
         """Take the estimate with the least error that no shorter step contradicts."""

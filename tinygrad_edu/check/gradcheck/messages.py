@@ -8,15 +8,16 @@ import numpy as np
 
 from ...phrases import counted, listed
 from ..report import Report, index_text, number, overview
-from .arguments import Variable
 from .claim import Claim
 from .compare import DIRECTIONS, Outcome, Verdict, judge
 
-MAX_OUTPUTS = 64  # up to here, the report looks for the worst entry of the Jacobian
+MAX_OUTPUTS = 64  # among so many, the report looks for the worst entry of the Jacobian
 ONE_PART = (
     "If it is (loss, grad), write gradcheck(lambda x: f(x)[0], x, gradient=lambda x: f(x)[1]). "
     "If it is (out, cache), use gradient=lambda x, upstream: backward(upstream, f(x)[1])."
 )
+IS_LABEL = "f does not accept a small change (labels or indices?)."
+NOT_RETURNED = "no gradient was returned."
 INCONCLUSIVE = {
     Verdict.RANDOM: (
         "f gives different results for the same input.",
@@ -53,15 +54,6 @@ def _place(claim: Claim, element: int) -> str:
     return f"{claim.name(element)} = {number(claim.x.flat[element])}"
 
 
-def why_inconclusive(outcome: Outcome) -> tuple[str, str]:
-    """Why the numbers cannot decide, and what to do about it."""
-    at = "this point"
-    if outcome.verdict in outcome.verdicts:  # and not found along a random direction
-        at = _place(outcome.claim, outcome.elements[outcome.worst])
-    summary, remedy = INCONCLUSIVE[Verdict(outcome.verdict)]
-    return summary.format(at=at), remedy
-
-
 def coverage(outcome: Outcome, of: str) -> str:
     """What was tested, and what was only sampled."""
     size, tested = outcome.claim.x.size, len(outcome.elements)
@@ -71,6 +63,15 @@ def coverage(outcome: Outcome, of: str) -> str:
     if outcome.groups > 1:
         text += f", {outcome.groups} groups with slopes of similar size"
     return text + (f", and all along {DIRECTIONS} random directions." if outcome.groups else ".")
+
+
+def inconclusive(outcome: Outcome) -> Report:
+    """Why the numbers cannot decide, and what to do about it."""
+    at = "this point"
+    if outcome.verdict in outcome.verdicts:  # and not found along a random direction
+        at = _place(outcome.claim, outcome.elements[outcome.worst])
+    summary, remedy = INCONCLUSIVE[Verdict(outcome.verdict)]
+    return Report("inconclusive", summary.format(at=at), (remedy,))
 
 
 def notes_on_pass(outcome: Outcome, of: str) -> list[str]:
@@ -88,18 +89,20 @@ def notes_on_pass(outcome: Outcome, of: str) -> list[str]:
     return notes
 
 
-def label_report(label: Variable) -> Report:
-    return Report("unchecked", f"f does not let {label.name} move (labels or indices?).")
-
-
-def labels_note(labels: Sequence[Variable]) -> str:
-    names = listed(variable.name for variable in labels)
-    return names and f"Not checked: {names}, which f does not let move (labels or indices?)."
-
-
-def failure_of_all(results: dict[str, Report], pattern: Sequence[str] = ()) -> Report:
-    """One report from those of the inputs. It shows the first example of each kind of mistake."""
+def combined(results: dict[str, Report], pattern: Sequence[str] = ()) -> Report:
+    """One report from those of the inputs. The worst decides, and one of each kind is shown."""
     wrong = {name: report for name, report in results.items() if report.status == "fail"}
+    if not wrong:
+        reports = {id(r): r for r in results.values() if r.status != "unchecked"}.values()
+        first = min(reports, key=bool)
+        details = [*first.details, *chain(*(r.details for r in reports if r and r is not first))]
+        for reason in (IS_LABEL, NOT_RETURNED):
+            if names := listed(
+                name for name, report in results.items() if report.summary == reason
+            ):
+                details.append(f"Not checked: {names}, because {reason}")
+        return replace(first, details=tuple(details), results=results)
+
     first, table = next(iter(wrong.values())), overview(results) if len(results) > 1 else []
     if all(report is first for report in wrong.values()):
         return replace(first, details=(*table, *first.details, *pattern), results=results)
@@ -107,9 +110,9 @@ def failure_of_all(results: dict[str, Report], pattern: Sequence[str] = ()) -> R
     for report in wrong.values():
         heading = report.summary[0].upper() + report.summary[1:]
         examples.setdefault((report.kind, report.op), [heading, *report.details])
-    details = (*table, *chain(*examples.values()), *pattern)
     summary = f"the gradients for {listed(wrong)} are wrong."
-    return replace(first, summary=summary, details=details, results=results)
+    details = [*table, *chain(*examples.values()), *pattern]
+    return replace(first, summary=summary, details=tuple(details), results=results)
 
 
 def worst_element(outcome: Outcome, out_name: str, who: str) -> list[str]:
@@ -120,29 +123,22 @@ def worst_element(outcome: Outcome, out_name: str, who: str) -> list[str]:
         wrong = (outcome.verdicts == Verdict.WRONG).sum()
         lines.append(f"Wrong in {wrong:,} of the {tested:,} elements tested. The worst:")
 
-    def derivative(output: int) -> str:
-        index = index_text(output, upstream.shape) if upstream.size > 1 else ""
-        return f"d{out_name}{index}/d{claim.name(element)}"
-
     # Show a plain derivative where there is one, and not its product with a random upstream.
-    linear, divisor, what = claim.is_linear(2), 1.0, "the gradient for a random upstream"
-    if linear and upstream.size == 1:
-        divisor, what = upstream.item(), derivative(0)
-    elif linear and claim.elementwise and upstream.size == claim.x.size:
-        divisor, what = upstream.flat[element], derivative(element)
-    elif linear and (entries := _wrong_jacobian_entries(claim, element)):
+    what = "the gradient for a random upstream"
+    if claim.is_linear(2) and (entries := _wrong_jacobian_entries(claim, element)):
         output = max(entries, key=lambda i: abs(entries[i].claimed - entries[i].slopes.slope)[0])
-        outcome, place, what = entries[output], 0, derivative(output)
+        index = index_text(output, upstream.shape) if upstream.size > 1 else ""
+        outcome, place, what = entries[output], 0, f"d{out_name}{index}/d{claim.name(element)}"
     elif upstream.size == 1:
         what = f"the gradient for an upstream of {number(upstream.item())}"
 
     slopes = outcome.slopes
-    slope, gap = slopes.slope[place] / divisor, slopes.gap[place] / divisor
-    measured = f"{number(slope)} +/- {slopes.error[place] / abs(divisor):.0e}"
+    slope, gap = slopes.slope[place], slopes.gap[place]
+    measured = f"{number(slope)} +/- {slopes.error[place]:.0e}"
     if slopes.kink[place]:
         measured = f"{number(slope - gap / 2)} to the left, {number(slope + gap / 2)} to the right"
     lines.append(f"    {what}, at {_place(claim, element)}")
-    lines.append(f"      {who:<20}{number(outcome.claimed[place] / divisor)}")
+    lines.append(f"      {who:<20}{number(outcome.claimed[place])}")
     lines.append(f"      {'finite differences':<20}{measured}")
     if claim.moved:
         lines.append(
@@ -154,7 +150,12 @@ def worst_element(outcome: Outcome, out_name: str, who: str) -> list[str]:
 
 def _wrong_jacobian_entries(claim: Claim, element: int) -> dict[int, Outcome]:
     """By output. An upstream that is 1 for one output picks that row of the Jacobian."""
-    rows = np.eye(claim.out.size if claim.out.size <= MAX_OUTPUTS else 0)
-    claims = [replace(claim, weights=row.reshape(claim.out.shape)) for row in rows]
-    entries = [judge(row, np.array([element])) for row in claims]
-    return {output: entry for output, entry in enumerate(entries) if entry.wrong}
+    outputs, entries = list(range(min(claim.out.size, MAX_OUTPUTS))), {}
+    if claim.elementwise and claim.out.size == claim.x.size:
+        outputs = [element]
+    for output in outputs:
+        row = np.eye(1, claim.out.size, output).reshape(claim.out.shape)
+        entry = judge(replace(claim, weights=row), np.array([element]))
+        if entry.wrong:
+            entries[output] = entry
+    return entries

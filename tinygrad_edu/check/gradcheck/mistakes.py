@@ -3,7 +3,8 @@
 A mistake is named only if undoing it makes every element right, at a second point too.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,11 @@ import numpy as np
 from ...engine import broadcasts
 from ...phrases import listed
 from ..report import Report
-from .claim import ArrayFunction, Claim, Gradient, WrongShape, same
-from .compare import Outcome, Verdict, compare_at_point, compare_near, judge
+from .claim import OUT_OF_DOMAIN, ArrayFunction, Claim, Gradient, WrongShape, same
+from .compare import Outcome, Verdict, compare_at_point
 from .finite_differences import finite
+
+Undo = Callable[[Claim], Claim]  # from a claim to one that is right if that mistake was made
 
 
 def name_mistake(outcome: Outcome, name: str) -> tuple[str, str]:
@@ -28,45 +31,63 @@ def name_mistake(outcome: Outcome, name: str) -> tuple[str, str]:
             "The result is the same whatever gradient arrives from upstream. "
             "The chain rule is upstream * local derivative."
         )
-    for kind, hint, corrected in _corrections(outcome, name):
-        if _holds(replace(claim, gradient=corrected)):
+    for kind, hint, undo in _usual_mistakes(outcome, name):
+        if _is_right_after(undo, claim):
             return kind, hint
-    if _is_taken_at_output(claim):
-        return "input and output", (
-            f"The input {name} and the output f({name}) were confused: this is the derivative at "
-            f"f({name}), and not at {name}. For the sigmoid s, with y = s(x), the derivative is "
-            "y * (1 - y), and not s(y) * (1 - s(y))."
-        )
-    if _uses_transposed_jacobian(claim):
-        return "transposed", (
-            "It would be right with the Jacobian transposed. Row i of a Jacobian belongs to "
-            "output i, and a backward rule multiplies upstream by its transpose."
-        )
     return "other", ""
 
 
-def _corrections(outcome: Outcome, name: str) -> Iterator[tuple[str, str, Gradient]]:
-    """Each mistake that may have been made: its kind, a hint, and the gradient with it undone."""
+def _is_right_after(undo: Undo, claim: Claim) -> bool:
+    """Whether undoing a mistake makes the claim right, at its x and at a second point."""
+
+    def is_right_at(x: np.ndarray) -> bool | None:
+        with suppress(*OUT_OF_DOMAIN):
+            outcome = compare_at_point(undo(replace(claim, x=x)))
+            if outcome.wrong or outcome.informative:
+                return not outcome.wrong
+        return None
+
+    # At 2, x² passes for 2x. The second point must be in the domain, and show a slope.
+    others = (is_right_at(claim.near(by)) for by in (0.2, 0.2, 0.05, 0.01, 1e-4))
+    return bool(is_right_at(claim.x)) and next((r for r in others if r is not None), False)
+
+
+def _using(gradient: Gradient) -> Undo:
+    return lambda claim: replace(claim, gradient=gradient)
+
+
+def _usual_mistakes(outcome: Outcome, name: str) -> Iterator[tuple[str, str, Undo]]:
+    """Each mistake that may have been made: its kind, a hint, and how to undo it."""
     claim, slopes, claimed = outcome.claim, outcome.slopes, outcome.claimed
     gradient = claim.gradient
     clearest = np.argmax(np.where(slopes.precise, abs(slopes.slope) / slopes.error, 0))
     factor = float(claimed[clearest] / slopes.slope[clearest])
     if abs(factor + 1) < 1e-3:
         hint = "The size is right and the sign is wrong. Look for a lost minus."
-        yield "sign", hint, lambda x, u: -gradient(x, u)
+        yield "sign", hint, _using(lambda x, u: -gradient(x, u))
     if outcome.informative and factor != 0 and slopes.allow(claimed / factor, 1e-4).all():
         hint = _factor_hint(factor, claim.elementwise)
-        yield "factor", hint, lambda x, u: gradient(x, u) / factor
+        yield "factor", hint, _using(lambda x, u: gradient(x, u) / factor)
     if claim.x.ndim > 1 and claim.x.shape[-1] == claim.x.shape[-2]:
         hint = "Its transpose is right. Swap the factors of a product, or add a .T."
-        yield "transposed", hint, lambda x, u: gradient(x, u).mT
-    if claim.elementwise and claim.out.shape == claim.x.shape:
-        hint = (
-            f"The input {name} and the output f({name}) were confused: the formula is right with "
-            f"f({name}) in place of {name}. For the sigmoid s, with y = s(x), the derivative is "
-            "y * (1 - y), and not x * (1 - x)."
+        yield "transposed", hint, _using(lambda x, u: gradient(x, u).mT)
+    if claim.out.shape == claim.x.shape and claim.elementwise:
+        confused = f"The input {name} and the output f({name}) were confused"
+        sigmoid = "For the sigmoid s, with y = s(x), the derivative is y * (1 - y), and not"
+        hint = f"{confused}: the formula is right with f({name}) in place of {name}. {sigmoid}"
+        yield (
+            "input and output",
+            f"{hint} x * (1 - x).",
+            _using(lambda x, u: gradient(claim.f(x), u)),
         )
-        yield "input and output", hint, lambda x, u: gradient(claim.f(x), u)
+        hint = f"{confused}: this is the derivative at f({name}), and not at {name}. {sigmoid}"
+        yield "input and output", f"{hint} s(y) * (1 - s(y)).", _at_output
+    elif claim.out.shape == claim.x.shape:
+        hint = (
+            "It would be right with the Jacobian transposed. Row i of a Jacobian belongs to "
+            "output i, and a backward rule multiplies upstream by its transpose."
+        )
+        yield "transposed", hint, _as_directional_derivative
     if claim.out.size == 1:
         point = claim.x.ravel()[outcome.elements] * claim.upstream.item()
         clearest = np.argmax(finite(abs(point) / slopes.error))
@@ -76,19 +97,18 @@ def _corrections(outcome: Outcome, name: str) -> Iterator[tuple[str, str, Gradie
             f"L2 term (weight decay): the gradient of c * sum({name}**2) is 2 * c * {name}."
         )
         if slopes.allow(claimed + lost * point, 1e-4).all():
-            yield "L2 term", hint, lambda x, u: gradient(x, u) + lost * u.item() * x
+            yield "L2 term", hint, _using(lambda x, u: gradient(x, u) + lost * u.item() * x)
 
 
-def _holds(claim: Claim) -> bool:
-    """Whether a corrected claim is right, at its x and at a second, informative point."""
-    here = compare_at_point(claim) if claim.at(claim.x) else None
-    if not here or here.wrong or not here.informative:
-        return False
-    for by in (0.2, 0.2, 0.05, 0.01, 1e-4):  # at 2, x² passes for 2x
-        there = compare_near(claim, by)
-        if there and (there.wrong or there.informative):
-            return not there.wrong
-    return False
+def _at_output(claim: Claim) -> Claim:
+    """What is claimed at x, as a claim about the slope at f(x)."""
+    return replace(claim, x=claim.out, gradient=lambda y, u: claim.gradient(claim.x, u))
+
+
+def _as_directional_derivative(claim: Claim) -> Claim:
+    """A rule should give Jᵀu. Ju is the slope of f in the direction u, which can be measured."""
+    line = claim.along(claim.upstream.ravel())
+    return replace(line, weights=None, gradient=lambda t, u: np.asarray(u.ravel() @ claim.claimed))
 
 
 def _factor_hint(factor: float, elementwise: bool) -> str:
@@ -108,31 +128,6 @@ def _factor_hint(factor: float, elementwise: bool) -> str:
     return f"{hint} If {count} is the batch size, a sum was taken for a mean: divide by it."
 
 
-def _is_taken_at_output(claim: Claim) -> bool:
-    """Whether the gradient that is claimed at x is the right one at f(x), at a second point too."""
-
-    def holds_at_output(here: Claim | None) -> bool:
-        if here is None or (there := here.at(here.out)) is None:
-            return False
-        there.claimed = here.claimed
-        outcome = judge(there, np.arange(there.x.size), quick=True)
-        return outcome.informative and outcome.verdict <= Verdict.ROUNDING
-
-    if not claim.elementwise or claim.out.shape != claim.x.shape:
-        return False
-    return holds_at_output(claim) and holds_at_output(claim.at(claim.near(0.05)))
-
-
-def _uses_transposed_jacobian(claim: Claim) -> bool:
-    """A rule should give Jᵀu. Ju is the slope of f in the direction u, which can be measured."""
-    if claim.elementwise or claim.out.shape != claim.x.shape:
-        return False
-    line = claim.along(claim.upstream.ravel())
-    line.gradient = lambda t, upstream: np.asarray(upstream.ravel() @ claim.claimed)
-    outcomes = [compare_at_point(replace(line, weights=None)) for _ in range(2)]
-    return all(found.informative and not found.wrong for found in outcomes)
-
-
 def name_shape_mistake(claim: Claim, error: WrongShape) -> tuple[str, str]:
     """As `name_mistake`, for a gradient that does not have the shape of its input."""
     found, wanted = error.found.shape, error.wanted
@@ -150,7 +145,7 @@ def name_shape_mistake(claim: Claim, error: WrongShape) -> tuple[str, str]:
                     return corrected
                 return np.tensordot(upstream, corrected, wrong.axes).reshape(x.shape)
 
-        return _holds(replace(claim, gradient=gradient))
+        return _is_right_after(_using(gradient), claim)
 
     if found[::-1] == wanted and corrected_by(np.transpose):
         return "transposed", f"{hint} Its transpose is right."

@@ -5,7 +5,7 @@ Tested alone, with an upstream of ordinary size, the same rule is plainly wrong.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,31 +20,28 @@ from .messages import worst_element
 from .mistakes import name_mistake, name_shape_mistake
 from .program import Graph
 
-MAX_ELEMENTS = 20_000  # of one use of a built-in elementwise op
+MAX_ELEMENTS = 50_000  # of all the uses of a built-in elementwise op
 RULE_ERRORS = (*OUT_OF_DOMAIN, TypeError, AttributeError)
+
+Edge = tuple[Node, int]  # a node, and the position of one of its inputs
 
 
 @dataclass
 class RuleUse:
-    """One use of one rule."""
+    """The rule for one input of `node`, and the operands on which to test it."""
 
-    op: Op
     node: Node
     position: int
     operands: Sequence[Numeric]
+    pooled: bool = False  # the operands are flat arrays, with the numbers of many uses
     moved: bool = False  # the operands are our own choice
-    # If the operands were collected from one or more uses: the use that an element came from.
-    source_of: Callable[[int], "RuleUse"] | None = None
 
-    @classmethod
-    def of(cls, node: Node, position: int) -> "RuleUse":
-        operands = [np.asarray(data) for data in node.operands]
-        operands = [(data if data.dtype == bool else data.astype(float))[()] for data in operands]
-        return cls(node.op, node, position, operands)
-
-    @property
-    def vectorised(self) -> bool:
-        return isinstance(self.op, Builtin) and self.op.elementwise
+    def __post_init__(self) -> None:
+        self.op: Op = self.node.op
+        arrays = map(np.asarray, self.operands)
+        self.operands = [
+            (data if data.dtype == bool else data.astype(float))[()] for data in arrays
+        ]
 
     @property
     def input_name(self) -> str:
@@ -72,32 +69,45 @@ class RuleUse:
                 raise WrongShape(np.asarray(op.backward(*call)), x.shape) from None
 
         def name(element: int) -> str:
-            return self.input_name + index_text(element, x.shape)
+            return self.input_name + ("" if self.pooled else index_text(element, x.shape))
 
         x = np.asarray(self.operands[position])
         claim = Claim(f, gradient, x, rng, name, budget=24, repeats=0, moved=self.moved)
-        claim.elementwise = op.elementwise and (self.vectorised or is_elementwise(f, x))
+        claim.elementwise = op.elementwise and (self.pooled or is_elementwise(f, x))
         if not isinstance(op, Builtin):  # a user's op gets a closer look
             work = 5000 + sum(np.size(data) for data in self.operands)
             claim.budget, claim.repeats = max(5_000_000 // work, 128), 8
         return claim
 
-    def sampled(self, rng: Generator) -> "RuleUse":
-        if not self.vectorised or np.size(self.node.result) <= MAX_ELEMENTS:
-            return self
-        drawn = rng.integers(0, self.node.result.size, MAX_ELEMENTS)
-        operands = [np.broadcast_to(data, self.node.shape).flat[drawn] for data in self.operands]
-        return replace(self, operands=operands, source_of=lambda element: self)
-
     def on_ordinary_numbers(self, low: float, high: float, rng: Generator) -> "RuleUse":
         operands = list(self.operands)
         for position, data in enumerate(operands):
-            if self.vectorised:
+            if self.pooled:
                 drawn = rng.uniform(-1.0, 1.5, 64)
                 operands[position] = drawn > 0 if data.dtype == bool else drawn
             elif self.node.sources[position] is not None:  # labels and options stay
                 operands[position] = rng.uniform(low, high, data.shape)[()]
-        return replace(self, operands=operands, moved=True, source_of=None)
+        return replace(self, operands=operands, moved=True)
+
+
+def _can_pool(op: Op) -> bool:
+    return isinstance(op, Builtin) and op.elementwise
+
+
+def _uses_to_check(edges: list[Edge], most: int, rng: Generator) -> list[RuleUse]:
+    """Up to `most` uses of one rule. Those of a built-in elementwise op are pooled into one."""
+    first, position = edges[0]
+    if not _can_pool(first.op):
+        chosen = [edges[i] for i in _sample(len(edges), most, rng)]
+        return [RuleUse(node, position, node.operands) for node, position in chosen]
+    rows = [np.broadcast_arrays(*n.operands) if n.shape else n.operands for n, _ in edges]
+    columns = [np.concatenate(column, axis=None) for column in zip(*rows, strict=True)]
+    drawn = _sample(columns[0].size, MAX_ELEMENTS, rng)
+    return [RuleUse(first, position, [column[drawn] for column in columns], pooled=True)]
+
+
+def _sample(count: int, most: int, rng: Generator) -> np.ndarray:
+    return np.sort(rng.choice(count, most, replace=False)) if count > most else np.arange(count)
 
 
 class WrongRule(Exception):
@@ -117,33 +127,22 @@ class RuleChecks:
     """
 
     def __init__(self, graph: Graph, most: int, rng: Generator) -> None:
-        self.rng, self.skipped = rng, 0
+        self.rng, self.skipped, self.all_confirmed = rng, 0, True
         self.notes: dict[tuple[str, str], str] = {}  # on kinks and edges, one of each for an op
-        uses: dict[tuple[Op, int], list[tuple[Node, int]]] = defaultdict(list)
+        by_rule: dict[tuple[Op, int, str], list[Edge]] = defaultdict(list)
         for node in graph.inner:
             for position, source in enumerate(node.sources):
                 if source in graph.dependent:  # stack has one rule, for any number of inputs
-                    uses[node.op, min(position, len(node.op.rules) - 1)].append((node, position))
-        self.uses, self.ops = sum(map(len, uses.values())), {op.name for op, _ in uses}
-        confirmed = [
-            self._confirm(self._to_check(op, group, most)) for (op, _), group in uses.items()
-        ]
-        self.all_confirmed = all(confirmed)
+                    rule = min(position, len(node.op.rules) - 1)
+                    keywords = str(node.params) if _can_pool(node.op) else ""
+                    by_rule[node.op, rule, keywords].append((node, position))
+        self.uses, self.ops = sum(map(len, by_rule.values())), {op.name for op, *_ in by_rule}
+        for edges in by_rule.values():
+            uses = _uses_to_check(edges, most, rng)
+            self.skipped += 0 if uses[0].pooled else len(edges) - len(uses)
+            self.all_confirmed &= self._confirm(uses)
 
-    def _to_check(self, op: Op, uses: list[tuple[Node, int]], most: int) -> Iterator[RuleUse]:
-        scalars = [use for use in uses if not use[0].shape]
-        if op.on_floats and len(scalars) > 1:  # the thousands in a network are checked as one array
-            columns = np.array([node.operands for node, _ in scalars], float).T
-            yield RuleUse(
-                op, *scalars[0], list(columns), source_of=lambda i: RuleUse.of(*scalars[i])
-            )
-            uses = [use for use in uses if use[0].shape]
-        if len(uses) > most:
-            self.skipped += len(uses) - most
-            uses = [uses[i] for i in np.sort(self.rng.choice(len(uses), most, replace=False))]
-        yield from (RuleUse.of(*use).sampled(self.rng) for use in uses)
-
-    def _confirm(self, uses: Iterator[RuleUse]) -> bool:
+    def _confirm(self, uses: list[RuleUse]) -> bool:
         """Whether a rule agrees at a point where a mistake would have shown."""
         informative = False
         for use in uses:
@@ -163,7 +162,7 @@ class RuleChecks:
         confirmed = isinstance(use.op, Builtin)
         for low, high in [(-2.0, 2.0), (0.1, 0.9)] * 3:
             outcome = self._check(use.on_ordinary_numbers(low, high, self.rng))
-            if use.vectorised or (outcome and outcome.informative):
+            if use.pooled or (outcome and outcome.informative):
                 return True
             confirmed |= outcome is not None and outcome.verdict <= Verdict.KINK
         return confirmed
@@ -184,8 +183,6 @@ class RuleChecks:
             raise WrongRule(use, "raises an error", "other", message) from None
         if not outcome.wrong:
             return outcome
-        if use.source_of:
-            return self._check(use.source_of(outcome.elements[outcome.worst]))
         kind, hint = name_mistake(outcome, use.input_name)
         if kind == "nan" and not all(np.isfinite(data).all() for data in use.operands):
             return replace(outcome, verdict=Verdict.EDGE)  # it was given an infinity: no fault

@@ -216,6 +216,20 @@ def test_mistakes_among_convolutions_and_normalisations():
     assert "In layer 1, 'relu' has 6 of 6 units dead" in text(report(*block, bias=-9))
 
 
+def test_average_pooling_is_no_activation():
+    layers = [nn.Conv2d(1, 8, 3, rng=0), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(8, 3, rng=1)]
+    net, images = nn.Sequential(*layers), np.random.default_rng(0).normal(size=(12, 1, 4, 4))
+    assert kinds(diagnose(nn.cross_entropy(net(images), classes), net)) == ["no activation"]
+
+
+@pytest.mark.parametrize("width", range(5, 13))
+def test_equal_units_on_inputs_with_a_mean_of_zero(width):
+    net = Modules([(0 * W + 0.1, b) for W, b in random_weights([3, width, 3], 0)], "sigmoid")
+    inputs = np.random.default_rng(width).normal(size=(25, 3))
+    loss = nn.cross_entropy(net(inputs - inputs.mean(axis=0)), np.arange(25) % 3)
+    assert kinds(diagnose(loss)) == ["symmetric"]
+
+
 def test_sigmoid_outputs_that_all_ended_at_zero():
     labels, weights = np.arange(12), random_weights([3, 12], 0)
     net = Modules([(W, b - 20) for W, b in weights], None)

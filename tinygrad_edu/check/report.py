@@ -12,13 +12,18 @@ from ..engine import Node, Numeric
 from ..phrases import listed
 from ..symbolic import describe
 
-_COLOURS = {"pass": "#2e7d32", "healthy": "#2e7d32", "fail": "#c62828", "broken": "#c62828"}
-
 
 class Readable:
     """Prints as a headline with paragraphs under it. A line that is indented is left as it is."""
 
     status: str
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("pass", "healthy")
+
+    def __bool__(self) -> bool:
+        return self.ok
 
     def paragraphs(self) -> list[str]:
         raise NotImplementedError
@@ -36,7 +41,8 @@ class Readable:
         from html import escape  # here, to keep `import tinygrad_edu` quick
 
         headline, _, rest = escape(str(self)).partition("\n")
-        colour = _COLOURS.get(self.status, "#b26a00")
+        colour = "#c62828" if self.status in ("fail", "broken") else "#b26a00"
+        colour = "#2e7d32" if self.ok else colour
         style = f"border-left: 4px solid {colour}; padding-left: 0.8em; white-space: pre-wrap"
         return f'<pre style="{style}"><b>{headline}</b>\n{rest}</pre>'
 
@@ -67,13 +73,6 @@ class Report(Readable):
     op: str | None = None
     kind: str | None = None
     results: dict[str, "Report"] = field(default_factory=dict)
-
-    @property
-    def ok(self) -> bool:
-        return self.status == "pass"
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     def paragraphs(self) -> list[str]:
         verdict = self.status.upper() + (f" ({self.kind})" if self.kind else "")

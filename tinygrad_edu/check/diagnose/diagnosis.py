@@ -39,13 +39,6 @@ class Diagnosis(Readable):
     notes: tuple[str, ...] = ()  # what was checked, and what was not
 
     @property
-    def ok(self) -> bool:
-        return not self.findings
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    @property
     def kind(self) -> str | None:
         return self.findings[0].kind if self.findings else None
 
@@ -55,7 +48,7 @@ class Diagnosis(Readable):
 
     @property
     def status(self) -> str:  # type: ignore[override]
-        if self.ok:
+        if not self.findings:
             return "healthy"
         return "broken" if self.kind in ("nan", "inf") else "warning"
 

@@ -75,7 +75,7 @@ def _symmetric(layer: Layer) -> Finding | None:
         return None
     for numbers in (abs(layer.nets), layer.nets, abs(layer.grads)):
         means = layer.means(numbers)
-        if len(means) < 2 or not np.ptp(means) <= 1e-6 * abs(means).max():
+        if len(means) < 2 or not np.ptp(means) <= 1e-6 * abs(numbers).mean():
             return None
     return Finding(
         "symmetric",

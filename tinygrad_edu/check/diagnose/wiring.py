@@ -207,7 +207,7 @@ def no_activation(graph: LossGraph) -> Finding | None:
     sizes = [sum(math.prod(w.shape[:2]) for w in of_layer.values()) for of_layer in weights]
     for i, layer in enumerate(layers):
         inputs = {s: following[s] for n in layer for s in graph.sources[n] if s in following}
-        units = graph.units(inputs)
+        units = graph.units(inputs) or graph.units(linear[s] for s in inputs)  # as after pooling
         width = len(np.unique(joined(units.values()))) if units else 0
         if width < 2 or width**2 < min(sizes[i - 1 : i + 1]):  # a bottleneck is linear on purpose
             continue

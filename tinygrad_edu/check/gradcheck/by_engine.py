@@ -47,10 +47,10 @@ def check_by_engine(call: Call, parameters: Parameters | None, rng: Generator) -
             if attempt == 0:
                 raise
             break  # a rule that was set aside stops the backward pass for all
-        if attempt == 0 and report.status == "fail" and not affected and len(results) > 1:
-            return replace(report, results=results)  # it cannot be traced to an input
         if report.status != "fail" or len(program.variables) == 1:
             affected = program.variables
+        elif attempt == 0 and not affected:  # the failure cannot be traced to an input
+            return replace(report, results=results)
         results |= {v.name: report for v in affected}
         rest = [v for v in program.variables if results[v.name] is undecided]
         if not affected or not any(v.x.size for v in rest):
@@ -112,9 +112,8 @@ def _pass_or_inconclusive(
     if outcome.verdict > worst_to_pass:
         report = messages.inconclusive(outcome)
         origin = first_in_forward(graph.nodes) if outcome.verdict == Verdict.NOT_FINITE else None
-        return replace(
-            report, details=(*(origin.paragraphs() if origin else report.details), *notes)
-        )
+        causes = origin.paragraphs() if origin else report.details
+        return replace(report, details=(*causes, *notes))
 
     summary = "the gradient agrees with finite differences."
     if outcome.verdict == Verdict.ROUNDING:

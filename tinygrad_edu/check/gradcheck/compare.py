@@ -193,12 +193,11 @@ def retest_small_elements(outcome: Outcome) -> Outcome:
     claim, verdicts = outcome.claim, outcome.verdicts
     if outcome.verdict > Verdict.ROUNDING or not (outcome.informative or claim.scale):
         return outcome
+    is_small = ~outcome.slopes.precise | (abs(outcome.slopes.slope) < PRECISE)
     for factor in (0.2, 1e-2, 1e-4):
-        small = np.flatnonzero((verdicts == Verdict.ZERO) | (verdicts == Verdict.ROUNDING))
+        small = np.flatnonzero(is_small & np.isin(verdicts, (Verdict.ZERO, Verdict.ROUNDING)))
         nearer = claim.at(claim.near(0.01, factor)) if len(small) else None
         if nearer and not same(nearer.claimed, claim.claimed):  # it may be a stored array
-            # A formula that cancels near 0, as that for (eˣ − 1) / x does, may round to 0 there.
-            small = small[((nearer.claimed != 0) | (claim.claimed == 0))[outcome.elements[small]]]
             there = judge(nearer, outcome.elements[small], quick=True)
             if there.wrong:
                 return there

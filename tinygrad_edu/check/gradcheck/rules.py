@@ -39,9 +39,7 @@ class RuleUse:
     def __post_init__(self) -> None:
         self.op: Op = self.node.op
         arrays = map(np.asarray, self.operands)
-        self.operands = [
-            (data if data.dtype == bool else data.astype(float))[()] for data in arrays
-        ]
+        self.operands = [(x if x.dtype == bool else x.astype(float))[()] for x in arrays]
 
     @property
     def input_name(self) -> str:

@@ -235,6 +235,8 @@ def test_a_constant_that_loses_no_gradient_does_not_fail(f, x):
 
 def test_a_detached_maximum_is_harmless_where_the_softmax_is_saturated():
     assert_gradcheck(lambda x: (x - x.data.max()).softmax(), [[-800.0, 240.0, -1650.0]])
+    for x in 100 * np.random.default_rng(0).normal(size=(20, 3)):
+        assert_gradcheck(lambda x: (x - x.data.max()).softmax(), x)
 
 
 def test_many_slopes_that_underflow_take_few_runs():

@@ -27,7 +27,7 @@ class MultilayerModel(Model):
     activation: str = "relu"
     _: KW_ONLY
     learning_rate: float | None = None
-    _likely_epochs = 400
+    _likely_epochs = 1500  # on one batch, with the runs that cross-validate
 
     def _hypothesis(self, features: int, dtype: np.dtype) -> list[nn.Module]:
         sizes = [features, *np.ravel(self.hidden_layer_sizes).tolist(), self.n_outputs_]

@@ -139,18 +139,15 @@ class Descent:
         eager = EagerStep(problem.batch_loss, optimizer, batches)
         self.steps = compiler.CompiledStep(eager) if problem.compile else eager
 
-    def plan(self, epochs: int, rows: np.ndarray) -> np.ndarray:
-        """The order of the samples in each epoch. If `rows` are only some of the samples, they
-        repeat to fill the epoch, so that all batches keep their shapes and one recording serves."""
+    def run(self, epochs: int, rows: np.ndarray) -> list[float]:
+        """Train on these rows, and return the mean loss of each epoch. If they are only some of the
+        samples, they repeat to fill it, so that batches keep their shapes and one trace serves."""
         samples = len(self.problem.X)
         passes = np.tile(rows, (math.ceil(epochs * samples / len(rows)), 1))
         if self.problem.shuffle:
             passes = self.problem.rng.permuted(passes, axis=1)
-        return passes.ravel()[: epochs * samples].reshape(epochs, samples)
-
-    def run(self, epochs: int, rows: np.ndarray) -> list[float]:
-        """Train on these rows. Returns the mean loss of each epoch."""
+        plan = passes.ravel()[: epochs * samples].reshape(epochs, samples)
         losses = np.empty(epochs * self.problem.steps_per_epoch)
-        self.steps.run(self.plan(epochs, rows), 0, len(losses), losses)
+        self.steps.run(plan, 0, len(losses), losses)
         self.optimizer.zero_grad()
         return losses.reshape(epochs, -1).mean(axis=1).tolist()

@@ -77,6 +77,7 @@ def awkward():
     yield "heavy tails", REGRESSORS, X, y + rng.standard_t(2, 1000)
     yield "one-hot", REGRESSORS, one_hot, effect
     yield "tiny", REGRESSORS, *datasets.make_regression(30, 3, noise=20, random_state=0)
+    yield "tiny and noisy", REGRESSORS, *datasets.make_regression(40, 3, noise=100, random_state=0)
     yield "wide", REGRESSORS, *datasets.make_regression(100, 500, effective_rank=5, random_state=0)
     x = rng.uniform(0, 20, (500, 1))
     yield "sine", REGRESSORS, x, np.sin(x[:, 0]) + rng.normal(0, 0.1, 500)

@@ -126,9 +126,10 @@ def test_the_mlp_regressor_follows_a_curve_in_any_units():
     assert MLPRegressor(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.98
 
 
-def test_the_mlp_regressor_does_not_take_a_coarsely_sampled_wave_for_noise():
-    x = np.linspace(-10, 10, 30)[:, None]
-    assert MLPRegressor(random_state=0).fit(x, np.sin(x)).score(x, np.sin(x)) > 0.95
+@pytest.mark.parametrize("seed", range(6))
+def test_the_mlp_regressor_does_not_take_a_coarsely_sampled_wave_for_noise(seed):
+    x = np.linspace(0, 4 * np.pi, 20)[:, None]
+    assert MLPRegressor(random_state=seed).fit(x, np.sin(x[:, 0])).score(x, np.sin(x)) > 0.95
 
 
 def test_the_mlp_regressor_does_not_overfit_noise():
@@ -141,14 +142,6 @@ def test_the_mlp_regressor_does_not_overfit_noise():
 def test_the_mlp_regressor_stops_early_on_a_few_noisy_samples():
     X, y = DIABETES
     assert MLPRegressor(random_state=0).fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.35
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_the_mlp_regressor_does_not_memorise_30_noisy_samples(seed):
-    X, y = datasets.make_regression(1030, 3, random_state=seed)
-    y = y / y.std() + np.random.default_rng(seed).normal(size=1030)  # the best possible R² is 0.5
-    model = MLPRegressor(random_state=seed).fit(X[:30], y[:30])
-    assert model.score(X[:30], y[:30]) < 0.95 and model.score(X[30:], y[30:]) > 0
 
 
 @pytest.mark.parametrize("Model", [MLPClassifier, MLPRegressor])

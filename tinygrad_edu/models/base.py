@@ -30,8 +30,8 @@ _SETTLED_STEPS = 10_000
 _FORMULAS = {
     nn.perceptron_loss: "Σ (step(net) − t)·net",
     nn.squared_error: "½ Σ (t − y)²",
-    nn.binary_cross_entropy_with_logits: "−t log σ(y) − (1 − t) log(1 − σ(y))",
-    nn.cross_entropy: "−Σ t log softmax(y)",
+    nn.binary_cross_entropy_with_logits: "−t log σ(net) − (1 − t) log(1 − σ(net))",
+    nn.cross_entropy: "−Σ t log softmax(net)",
 }
 
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ... import nn
 from ...engine import Tensor
 from ...optim import Adam
 from .problem import Descent, Problem, outputs
@@ -72,25 +71,20 @@ def _epochs_before_overfitting(problem: Problem, descent: Descent, limit: int) -
     if samples not in _FEW_SAMPLES or checks < 4 or limit < checks * per_check:
         return None
     # The loss of each sample at each check, from the run in which it is in the validation set.
-    losses, training_loss = np.tile(problem.sample_losses(), (1 + checks, 1)), 0.0
+    losses = np.tile(problem.sample_losses(), (1 + checks, 1))
     for validation in np.array_split(problem.rng.permutation(samples), _FOLDS):
         training = np.delete(np.arange(samples), validation)
         for check in range(1, 1 + checks):
             descent.run(per_check, training)
             losses[check, validation] = problem.sample_losses(validation)
-        training_loss += problem.sample_losses(training).mean() / _FOLDS
         learnt = _unexplained(problem, training) <= _PLATEAU
         problem.weights, descent.optimizer.state = start, [{} for _ in start]
     best = int(losses.mean(axis=1).argmin())
-    # On few samples a rise is seldom clear. Another sign is a training loss well below the
-    # validation loss, above all if that was lowest early. A cross-entropy always falls so low.
-    share = 0.5 if best <= checks / 3 else 0.15
-    memorises = problem.loss is nn.squared_error and training_loss < share * losses[best].mean()
-    if memorises and any(len(np.unique(x)) ** 2 > samples for x in problem.X.T):  # no truth table
-        return max(best, 1) * per_check
     # If no training helps on unseen samples, as with a truth table, the table is all there is.
-    rises = _clearly_above_zero(losses[-1] - losses[best] - _tail_noise(losses[0]))
-    return best * per_check if best and learnt and rises else None
+    overfits = (
+        best and learnt and _clearly_above_zero(losses[-1] - losses[best] - _tail_noise(losses[0]))
+    )
+    return best * per_check if overfits else None
 
 
 def _train_until_stop(descent: Descent, per_round: int, limit: int) -> tuple[int | None, bool]:

@@ -7,6 +7,7 @@ matter (threads, fused optimisers, unrolling), the fastest counts.
 """
 
 import compileall
+import gc
 import random
 import subprocess
 import sys
@@ -86,7 +87,9 @@ def values():
         steps = [partial(step, network(nn, sizes), *data) for nn in (tg.nn, micrograd.nn)]
         losses = [[run() for _ in range(3)] for run in steps]
         assert_same(*losses)
-        ours, theirs = fastest(*steps, rounds=500 // samples)
+        # A turn is ten steps, so that each side pays for collecting its own garbage, and no other.
+        turns = [lambda run=run: [run() for _ in range(10)] for run in steps]
+        ours, theirs = (t / 10 for t in fastest(*turns, rounds=3, before=gc.collect))
         work = f"`Value`, {'-'.join(map(str, sizes))} on {samples} points"
         report(work, "micrograd", ours, theirs, target)
     peaks = []

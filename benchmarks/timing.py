@@ -6,15 +6,18 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 
-def fastest(*contestants, rounds=7, pause=0.0):
+def fastest(*contestants, rounds=7, pause=0.0, before=None):
     """The least time in seconds of each function. They take turns, so all meet the same noise.
 
     `pause` lets the spinning threads of one library fall asleep before the next one starts.
+    `before` runs ahead of each turn, and is not timed.
     """
     best = [float("inf")] * len(contestants)
     for _ in range(rounds):
         for number, run in enumerate(contestants):
             time.sleep(pause)
+            if before:
+                before()
             start = time.perf_counter()
             run()
             best[number] = min(best[number], time.perf_counter() - start)

@@ -1,5 +1,7 @@
 """The training loop, on the engine."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -226,3 +228,12 @@ def test_a_result_computed_from_another_network_may_serve_every_step():
     sgd = optim.SGD(net.parameters(), 0.05)
     losses = train(lambda x, t: nn.mse_loss(net(features), T), sgd, X, T, epochs=3).loss
     assert losses[0] > losses[1] > losses[2]
+
+
+def test_the_garbage_collector_pauses_for_a_step_and_runs_again_after_an_error():
+    def loss(x, t):
+        raise KeyError(gc.isenabled())
+
+    with pytest.raises(KeyError, match="False"):
+        train(loss, Setup().optimizer, X, T)
+    assert gc.isenabled()

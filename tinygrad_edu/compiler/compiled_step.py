@@ -4,10 +4,9 @@ A step with hidden state is left to the engine. So is any unusual step, such as 
 out of range or a first NaN: the engine's errors, warnings and rules then apply unchanged.
 """
 
-import gc
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, Protocol
 
@@ -15,6 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..engine import Node, Numeric
+from ..garbage_collector import garbage_collector_paused
 from ..optim import Optimizer, State
 from .codegen import require_llvm
 from .fingerprint import Fingerprint
@@ -29,18 +29,6 @@ class EagerStep(Task, Protocol):
     batches: Any  # a training.Batches
 
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None: ...
-
-
-@contextmanager
-def _garbage_collector_paused() -> Iterator[None]:
-    """Symbols form no cycles, yet searching them for some would double the time to trace."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @cache
@@ -70,7 +58,7 @@ class CompiledStep:
         self.has_moved = self.has_diverged = False
         self.hidden_state = ""  # what it is, if there is any
 
-    @_garbage_collector_paused()
+    @garbage_collector_paused()
     def refresh(self) -> None:
         """A callback has run. If it changed anything that the step depends on, trace again."""
         if self.traces and self.fingerprint.has_user_code and not self.fingerprint.changed():
@@ -120,7 +108,7 @@ class CompiledStep:
     def _variables(self) -> list[State]:
         return variables(self.optimizer, self.fingerprint.buffers)
 
-    @_garbage_collector_paused()
+    @garbage_collector_paused()
     def _compile_or_step(self, plan: np.ndarray, step: int, losses: np.ndarray) -> bool:
         """Compile for this step's batch size and return True, or let the engine take the step."""
         rows = self.batches.rows(step)

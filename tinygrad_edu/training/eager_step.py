@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..engine import DIFFERENTIATING, DataValue, Node, Numeric, Tensor, Value, order
+from ..garbage_collector import garbage_collector_paused
 from ..nn import ParameterName, restoring_buffers_on_error
 from ..optim import Optimizer
 from .batches import Batches
@@ -22,6 +23,7 @@ class EagerStep:
         self.calls = 0
         self.first_uses: set[Node] = set()  # the first loss's nodes that read a parameter
 
+    @garbage_collector_paused()
     def run(self, plan: np.ndarray, start: int, stop: int, losses: np.ndarray) -> None:
         """Take steps `start` up to `stop` of a plan, and store their losses."""
         wrap = _as_values if self.on_values else Tensor.constant

@@ -1,5 +1,8 @@
 """No assignment to a module leaves it with weights that silently stop training."""
 
+from collections import deque
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -60,6 +63,61 @@ def test_a_layer_that_would_not_run_or_not_train_is_refused():
         net.parameters()
     with pytest.raises(TypeError, match="'head' would never run"):
         net.head = nn.Linear(1, 1)
+
+
+class Called:
+    def __init__(self, item):
+        self.items = [item]
+
+    def __call__(self, x):
+        return x
+
+
+class Forwarded:
+    def __init__(self, item):
+        self.item = item
+
+    def forward(self, x):
+        return x
+
+
+HOLDERS = {
+    "deque": (lambda item: deque([item]), "a list or a dict"),
+    "set": (lambda item: {item}, "a list or a dict"),
+    "namespace": (lambda item: SimpleNamespace(item=item), "a list or a dict"),
+    "callable": (Called, "Called, a subclass"),
+    "forward": (Forwarded, "Forwarded, a subclass"),
+}
+WEIGHTS = [Value(1.0), Tensor(X, requires_grad=True), nn.Linear(2, 1)]
+
+
+@pytest.mark.parametrize("weights", WEIGHTS, ids=["Value", "Tensor", "Linear"])
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_weights_are_refused_where_a_module_does_not_search(holder, weights):
+    hold, remedy = HOLDERS[holder]
+    net = Own()
+    net.extra = hold(weights)
+    for use in (net.parameters, net.state_dict):
+        with pytest.raises(TypeError, match=f"'extra' would be left out.*{remedy}"):
+            use()
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_those_places_may_hold_data_results_and_the_modules_own_parameters(holder):
+    net = Own()
+    with no_grad():
+        prediction = net.bias * 2
+    items = Tensor(X), net.weight.sum(), prediction, net.weight, net, nn.ReLU()
+    net.extra = [HOLDERS[holder][0](item) for item in items]
+    assert [name for name, _ in net.named_parameters()] == ["weight", "bias"]
+
+
+@pytest.mark.parametrize("weights", WEIGHTS, ids=["Value", "Tensor", "Linear"])
+def test_weights_are_refused_as_a_class_attribute(weights):
+    with pytest.raises(TypeError, match=r"Net\.layer belongs to the class.*self\.layer"):
+
+        class Net(nn.Module):
+            activation, mean, layer = nn.ReLU(), Tensor(X), weights
 
 
 def test_a_parameter_that_was_switched_on_later_can_be_frozen_and_unfrozen():

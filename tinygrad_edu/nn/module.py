@@ -11,7 +11,12 @@ from ..engine import Node
 from ..other_spellings import answers_spellings_of
 from .contents import Container, is_parameter, load_state, modules_in, name_of, state_of, walk
 from .side_effects import Buffer, watched
-from .untrained import noting_contents, refusing_old_results, require_no_lost_parameter
+from .untrained import (
+    noting_contents,
+    refusing_old_results,
+    require_no_class_parameter,
+    require_no_lost_parameter,
+)
 
 
 class ParameterName(str):
@@ -47,6 +52,7 @@ class Module(Container):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        require_no_class_parameter(cls)
         methods = {name: f for name, f in vars(cls).items() if isinstance(f, FunctionType)}
         if "__init__" in methods:
             cls.__init__ = noting_contents(methods["__init__"])  # type: ignore[method-assign]
@@ -75,7 +81,7 @@ class Module(Container):
                 names.setdefault(item, name_of(path))
             else:
                 others.append((path, item))
-        require_no_lost_parameter(self, others)
+        require_no_lost_parameter(self, names, others)
         return [(name, parameter) for parameter, name in names.items()]
 
     def parameters(self) -> list[Any]:

@@ -1,13 +1,15 @@
 """Refuse a module in which a weight would never train, or never be saved."""
 
+from collections import deque
 from collections.abc import Collection
 from functools import wraps
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..engine import Function, Node, nested
+from ..engine import DataValue, Function, Node, nested
 from .contents import Container, is_parameter, name_of, set_by_forward, walk
 
 # A module's notes on what its `__init__` stored.
@@ -63,12 +65,16 @@ def refusing_old_results(forward: Function) -> Function:
     return run
 
 
-def require_no_lost_parameter(module: Container, found: list[tuple[nested.Path, Any]]) -> None:
-    """`found` is all that the module holds, apart from its parameters."""
+def require_no_lost_parameter(
+    module: Container, parameters: Collection[Node], found: list[tuple[nested.Path, Any]]
+) -> None:
+    """`found` is all that the module holds, apart from its `parameters`."""
     declared: dict[nested.Path, Collection[str]] = {
         path[:-1]: names for path, names in found if path[-1] == _PARAMETERS
     }
     for path, item in found:
+        if path[-1] == _PARAMETERS:
+            continue
         if isinstance(item, (Node, np.ndarray, Real)):
             was_parameter = any(key in declared.get(path[:i], ()) for i, key in enumerate(path))
             if was_parameter and not set_by_forward(module, path):
@@ -77,8 +83,35 @@ def require_no_lost_parameter(module: Container, found: list[tuple[nested.Path, 
                     "would never train. To set or update a parameter, assign to its .data, as in "
                     "w.data -= step. If it is no parameter, start it as plain data in __init__."
                 )
-        elif callable(getattr(item, "parameters", None)) and not isinstance(item, Container | type):
+        elif remedy := _remedy_if_left_out(item, parameters):
+            raise TypeError(f"The parameters of {name_of(path)!r} would be left out. {remedy}")
+
+
+def _remedy_if_left_out(item: Any, parameters: Collection[Node]) -> str:
+    """`item` is something in which a module does not search for parameters."""
+    if isinstance(item, (set, frozenset, deque, SimpleNamespace)):
+        contents = vars(item) if isinstance(item, SimpleNamespace) else list(item)
+        return "Keep them in a list or a dict." if _has_weights(contents, parameters) else ""
+    if isinstance(item, (Container, type)):
+        return ""
+    is_layer = callable(item) or hasattr(item, "forward")
+    if callable(getattr(item, "parameters", None)) or (
+        is_layer and _has_weights(getattr(item, "__dict__", {}), parameters)
+    ):
+        return f"Make its class, {type(item).__name__}, a subclass of nn.Module."
+    return ""
+
+
+def require_no_class_parameter(cls: type) -> None:
+    for name, item in vars(cls).items():
+        if _has_weights(item):
             raise TypeError(
-                f"The parameters of {name_of(path)!r} would be left out. Make its class, "
-                f"{type(item).__name__}, a subclass of nn.Module."
+                f"{cls.__name__}.{name} belongs to the class, so it would never train. Create it "
+                f"in __init__, as self.{name}. For a constant, use plain data."
             )
+
+
+def _has_weights(contents: object, apart_from: Collection[Node] = ()) -> bool:
+    nodes = (item for _, item in walk(contents) if isinstance(item, Node))
+    leaves = (node for node in nodes if not node.is_computed and not isinstance(node, DataValue))
+    return any(leaf.requires_grad and leaf not in apart_from for leaf in leaves)
